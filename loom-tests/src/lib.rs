@@ -1,6 +1,6 @@
 //! What the loom models share: a runner, a stage, and a way to show a failure.
 //!
-//! `leasehold_model` here is the shipped source, built on loom's primitives by `core/`.
+//! `leasehold_model` here is the shipped source, built on loom's primitives by `model-loom/`.
 
 mod quarantine;
 mod runner;

@@ -70,12 +70,14 @@ fn describe(event: &Event, next: Option<&Event>) -> Option<String> {
         Action::Notify => format!("notifies in {}", function()),
         Action::Touch if next.is_none() => format!("reaches for a cell in {}", function()),
         Action::Touch => return None,
-        Action::Free if event.place.file().ends_with("local.rs") => "frees its storage".to_owned(),
+        Action::Free if event.place.file().ends_with("thread/mod.rs") => {
+            "frees its storage".to_owned()
+        }
         Action::Free => "frees the slot".to_owned(),
     })
 }
 
-/// The states of `model/src/word.rs`.
+/// The states of `model/src/slot/word.rs`.
 fn word(bits: u64) -> &'static str {
     match bits {
         0 => "idle",

@@ -2,11 +2,11 @@
 
 use crate::backend::Vendor;
 use crate::contain::contain;
-use crate::hints::{Scope, Wanted};
-use crate::local::Hold;
 use crate::slot::{AnySlot, Slot};
-use crate::stream::Binding;
-use crate::sync::with_local;
+use crate::thread::Binding;
+use crate::thread::Hold;
+use crate::thread::with_local;
+use crate::thread::{Scope, Wanted};
 use crate::{Backend, Error, Prepare, Stream, StreamId};
 use std::fmt;
 use std::ptr::NonNull;

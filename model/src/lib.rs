@@ -53,31 +53,29 @@
 
 #![warn(missing_docs, missing_debug_implementations, unreachable_pub)]
 
-mod backend;
-mod contain;
-mod context;
-mod entry;
-mod error;
-mod hints;
-mod lease;
-mod local;
-mod object;
-mod policy;
-mod pool;
-mod shelf;
-mod slot;
-mod stats;
-mod stream;
+pub(crate) mod backend;
+pub(crate) mod contain;
+pub(crate) mod context;
+pub(crate) mod deadline;
+pub(crate) mod error;
+pub(crate) mod lease;
+pub(crate) mod number;
+pub(crate) mod object;
+pub(crate) mod policy;
+pub(crate) mod slot;
+pub(crate) mod stats;
+pub(crate) mod stream;
+// The model checkers' builds bring their own.
+#[cfg(not(checker))]
 mod sync;
-mod table;
+pub(crate) mod table;
 #[cfg(feature = "testing")]
 pub mod testing;
-mod trace;
-mod word;
+pub(crate) mod thread;
+pub(crate) mod trace;
 
 pub use backend::{Backend, Native, Ownership, Prepare};
-pub use context::Context;
-pub use entry::CloseToken;
+pub use context::{CloseToken, Context};
 pub use error::Error;
 pub use lease::Lease;
 pub use object::{Object, ObjectLease};
@@ -85,7 +83,3 @@ pub use policy::Policy;
 pub use stats::Stats;
 pub use stream::{Stream, StreamId};
 pub use table::{Identity, Table};
-
-// Only the builds in `loom-tests/` set `checker`; they reach the facade's controls through this.
-#[cfg(checker)]
-pub use sync::control;

@@ -1,8 +1,9 @@
 //! A native object that closes when its last user lets go.
 
-use crate::entry::{Entry, Outcome};
+use crate::context::{Entry, Outcome};
+use crate::deadline::Deadline;
 use crate::lease::Patience;
-use crate::sync::{Counted, Deadline};
+use crate::sync::Counted;
 use crate::{Backend, CloseToken, Error, Lease, Native, Ownership, Stats};
 use std::fmt;
 use std::ops::Deref;

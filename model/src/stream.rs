@@ -1,6 +1,5 @@
 //! How streams are told apart without asking the vendor.
 
-use crate::local::ThreadId;
 use std::any::Any;
 use std::sync::{Arc, Weak};
 
@@ -46,48 +45,5 @@ impl<T: Send + Sync + 'static> Stream for Arc<T> {
 
     fn watch(&self) -> Option<Weak<dyn Any + Send + Sync>> {
         Some(Arc::<T>::downgrade(self))
-    }
-}
-
-/// A [`StreamId`] that means the same on every thread.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Binding {
-    Pinned(usize),
-    Unpinned(usize),
-    Thread(ThreadId),
-}
-
-impl Binding {
-    #[inline]
-    pub(crate) fn new(id: StreamId, thread: ThreadId) -> Self {
-        match id {
-            StreamId::Pinned(number) => Self::Pinned(number),
-            StreamId::Unpinned(number) => Self::Unpinned(number),
-            StreamId::PerThread => Self::Thread(thread),
-        }
-    }
-}
-
-/// The stream that a pool has given a handle to.
-#[derive(Clone)]
-pub(crate) struct Assignment {
-    pub(crate) binding: Binding,
-    watch: Option<Weak<dyn Any + Send + Sync>>,
-}
-
-impl Assignment {
-    pub(crate) fn new<S: Stream + ?Sized>(stream: &S, thread: ThreadId) -> Self {
-        let binding = Binding::new(stream.id(), thread);
-        let watch = match binding {
-            Binding::Thread(_) => Some(crate::local::watch_thread()),
-            _ => stream.watch(),
-        };
-        Self { binding, watch }
-    }
-
-    /// The checkers do not see this read, and need not: either answer is safe, since it only
-    /// ranks handles that the caller must still claim.
-    pub(crate) fn is_gone(&self) -> bool {
-        self.watch.as_ref().is_some_and(|watch| watch.strong_count() == 0)
     }
 }

@@ -84,11 +84,7 @@ const WEAKER: [(&str, &str); 5] = [
 
 /// Finds the orderings in the source, so that a new one cannot be left out.
 pub fn weakened(core: &Tree) -> Vec<Bug> {
-    let shipped = |path: &Path| {
-        !["testing", "sync/loom", "sync/shuttle"]
-            .iter()
-            .any(|part| path.to_string_lossy().contains(part))
-    };
+    let shipped = |path: &Path| !path.starts_with("model/src/testing");
     let mut bugs = Vec::new();
     for (path, source) in core.iter().filter(|(path, _)| shipped(path)) {
         for (strong, weak) in WEAKER {

@@ -37,7 +37,7 @@ impl Scratch {
             return Err(std::io::Error::last_os_error().into());
         }
         let mut clean = core.clone();
-        for part in ["Cargo.toml", "core", "src", "tests"] {
+        for part in ["Cargo.toml", "model-loom", "src", "tests"] {
             clean.extend(read_tree(&Path::new("loom-tests").join(part))?);
         }
         clean.insert("Cargo.toml".into(), manifest()?);
@@ -105,7 +105,7 @@ fn manifest() -> Result<String> {
         let (before, version) = package.split_once("\nversion = \"")?;
         let (version, after) = version.split_once('"')?;
         Some(format!(
-            "[workspace]\nresolver = \"3\"\nmembers = [\"loom-tests\", \"loom-tests/core\"]\n\n\
+            "[workspace]\nresolver = \"3\"\nmembers = [\"loom-tests\", \"loom-tests/model-loom\"]\n\n\
              [workspace.package]{before}\nversion = \"{version}-planted\"{after}"
         ))
     };

@@ -3,9 +3,9 @@
 use super::ledger::{HandleRecord, PoolName, require};
 use super::{Call, Checker, Failure};
 use crate::backend::Vendor;
-use crate::local::ThreadId;
-use crate::stream::Binding;
-use crate::sync::fresh_number;
+use crate::number::fresh_number;
+use crate::thread::Binding;
+use crate::thread::ThreadId;
 use crate::{Backend, Error, Lease, Native, Prepare, Stream};
 use std::any::TypeId;
 use std::fmt;

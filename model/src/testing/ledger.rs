@@ -1,7 +1,7 @@
 //! The checker's own books for one context.
 
 use super::{Call, Fault};
-use crate::stream::Binding;
+use crate::thread::Binding;
 use std::any::TypeId;
 use std::collections::HashMap;
 

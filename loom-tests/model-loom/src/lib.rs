@@ -1,0 +1,9 @@
+//! The source of `leasehold-model`, built on loom's primitives.
+
+// The glob puts the core's modules at this crate's root, where its `crate::` paths look for them.
+#[path = "../../../model/src/lib.rs"]
+mod shipped;
+pub use shipped::*;
+
+mod sync;
+pub use sync::control;

@@ -1,0 +1,178 @@
+//! loom's primitives.
+//!
+//! Each one also writes what it does in a journal, and fails if it is used after its drop.
+
+mod atomic;
+mod journal;
+mod thread;
+
+pub(crate) use atomic::{AtomicBool, AtomicU64};
+
+/// Stands in for `thread/storage.rs`.
+pub(crate) mod storage {
+    pub(crate) use super::thread::{arm_thread_exit, with_local};
+}
+
+/// What a model needs besides the core's own API.
+pub mod control {
+    pub use super::atomic::{AtomicBool, AtomicU64, guard_mixed_atomics};
+    pub use super::journal::{Action, Event, has_waited, note, take_journal};
+    pub use super::thread::{JoinHandle, Thread, at_exit, thread_name};
+}
+
+use crate::deadline::Deadline;
+use journal::{Action, record};
+use std::mem::ManuallyDrop;
+use std::ops::{Deref, DerefMut};
+use std::panic::Location;
+use std::sync::Arc;
+use thread::step;
+
+/// Notices a use after its drop, provided that the allocator has not handed the memory out again.
+#[derive(Debug)]
+struct Canary(bool);
+
+impl Canary {
+    fn new() -> Self {
+        Self(true)
+    }
+
+    #[track_caller]
+    fn check(&self) {
+        // SAFETY: the pointer comes from a reference. Volatile, or the check is optimised away.
+        let alive = unsafe { std::ptr::read_volatile(&self.0) };
+        assert!(alive, "broke memory safety: a value was used after it was freed");
+    }
+}
+
+impl Drop for Canary {
+    fn drop(&mut self) {
+        // SAFETY: the pointer comes from a reference. Volatile, or the write is optimised away.
+        unsafe { std::ptr::write_volatile(&mut self.0, false) };
+    }
+}
+
+pub(crate) struct Mutex<T>(loom::sync::Mutex<T>, Canary);
+
+pub(crate) struct Guard<'a, T>(loom::sync::MutexGuard<'a, T>, RecordUnlock);
+
+struct RecordUnlock;
+
+impl Drop for RecordUnlock {
+    fn drop(&mut self) {
+        record(Action::Unlock);
+    }
+}
+
+impl<T> Mutex<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self(loom::sync::Mutex::new(value), Canary::new())
+    }
+
+    #[track_caller]
+    pub(crate) fn lock(&self) -> Guard<'_, T> {
+        self.1.check();
+        let guard = step(|| self.0.lock()).expect("loom never poisons");
+        record(Action::Lock);
+        Guard(guard, RecordUnlock)
+    }
+}
+
+impl<T> Deref for Guard<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T> DerefMut for Guard<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.0
+    }
+}
+
+pub(crate) struct Condvar(loom::sync::Condvar);
+
+impl Condvar {
+    pub(crate) fn new() -> Self {
+        Self(loom::sync::Condvar::new())
+    }
+
+    #[track_caller]
+    pub(crate) fn notify_all(&self) {
+        step(|| self.0.notify_all());
+        record(Action::Notify);
+    }
+
+    /// loom has no clock: a deadline has either passed already, or never comes.
+    #[track_caller]
+    pub(crate) fn wait<'a, T>(&self, guard: Guard<'a, T>, until: Deadline) -> (Guard<'a, T>, bool) {
+        if until == Deadline::Now {
+            return (guard, true);
+        }
+        let Guard(guard, unlock) = guard;
+        record(Action::Wait);
+        let guard = step(|| self.0.wait(guard)).expect("loom never poisons");
+        record(Action::Lock);
+        (Guard(guard, unlock), false)
+    }
+}
+
+pub(crate) struct UnsafeCell<T>(loom::cell::UnsafeCell<T>, Canary, &'static Location<'static>);
+
+impl<T> UnsafeCell<T> {
+    #[track_caller]
+    pub(crate) fn new(value: T) -> Self {
+        Self(loom::cell::UnsafeCell::new(value), Canary::new(), Location::caller())
+    }
+
+    /// Counts as a write, so any two calls must be ordered.
+    #[track_caller]
+    pub(crate) fn get(&self) -> *mut T {
+        record(Action::Touch);
+        self.1.check();
+        self.0.with_mut(|pointer| pointer)
+    }
+}
+
+impl<T> Drop for UnsafeCell<T> {
+    fn drop(&mut self) {
+        journal::record_at(Action::Free, self.2);
+    }
+}
+
+/// loom sees the count. No thread switch comes between the two counts' changes, so the value is
+/// dropped by the thread that loom saw last.
+pub(crate) struct Counted<T> {
+    count: ManuallyDrop<loom::sync::Arc<()>>,
+    value: Arc<T>,
+}
+
+impl<T> Counted<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self { count: ManuallyDrop::new(loom::sync::Arc::new(())), value: Arc::new(value) }
+    }
+}
+
+impl<T> Clone for Counted<T> {
+    fn clone(&self) -> Self {
+        Self { count: step(|| self.count.clone()), value: Arc::clone(&self.value) }
+    }
+}
+
+impl<T> Deref for Counted<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+impl<T> Drop for Counted<T> {
+    fn drop(&mut self) {
+        // SAFETY: `count` is not used again.
+        step(|| unsafe { ManuallyDrop::drop(&mut self.count) });
+        record(Action::Note("drops a reference"));
+    }
+}

@@ -1,0 +1,196 @@
+//! The primitives under shuttle. Each is a point where threads may switch, and reports what it did.
+//!
+//! Two things differ from production. Every atomic is sequentially consistent, so orderings are
+//! left to loom. And there is no clock: see [`Condvar::wait`].
+
+pub mod control;
+pub(crate) mod storage;
+
+use crate::deadline::Deadline;
+use control::{Event, emit, this_thread};
+use shuttle::rand::{Rng, thread_rng};
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, PoisonError};
+use std::time::{Duration, Instant};
+
+pub(crate) use shuttle::sync::atomic::AtomicBool;
+pub(crate) use std::cell::UnsafeCell;
+
+pub(crate) struct Mutex<T> {
+    inner: shuttle::sync::Mutex<T>,
+    id: usize,
+}
+
+impl<T: 'static> Mutex<T> {
+    pub(crate) fn new(value: T) -> Self {
+        let id = control::next_id();
+        emit(Event::NewLock { lock: id, data: &value });
+        Self { inner: shuttle::sync::Mutex::new(value), id }
+    }
+
+    pub(crate) fn lock(&self) -> Guard<'_, T> {
+        assert!(control::held_lock().is_none(), "broke Progress: a thread took a second lock");
+        self.guard(self.inner.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn guard<'a>(&'a self, inner: shuttle::sync::MutexGuard<'a, T>) -> Guard<'a, T> {
+        this_thread().lock.set(Some(self.id));
+        emit(Event::Lock { lock: self.id });
+        Guard { mutex: self, inner: Some(inner) }
+    }
+}
+
+pub(crate) struct Guard<'a, T: 'static> {
+    mutex: &'a Mutex<T>,
+    inner: Option<shuttle::sync::MutexGuard<'a, T>>,
+}
+
+impl<'a, T> Guard<'a, T> {
+    /// Reports the end of the critical section, and hands over the guard that is to end it.
+    fn leave(&mut self) -> Option<shuttle::sync::MutexGuard<'a, T>> {
+        let inner = self.inner.take()?;
+        emit(Event::Unlock { lock: self.mutex.id, data: &*inner });
+        this_thread().lock.set(None);
+        Some(inner)
+    }
+}
+
+const LOCKED: &str = "a guard has its lock until it is consumed";
+
+impl<T> Deref for Guard<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.inner.as_ref().expect(LOCKED)
+    }
+}
+
+impl<T> DerefMut for Guard<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        self.inner.as_mut().expect(LOCKED)
+    }
+}
+
+impl<T> Drop for Guard<'_, T> {
+    fn drop(&mut self) {
+        drop(self.leave());
+    }
+}
+
+pub(crate) struct Condvar(shuttle::sync::Condvar);
+
+impl Condvar {
+    pub(crate) fn new() -> Self {
+        Self(shuttle::sync::Condvar::new())
+    }
+
+    pub(crate) fn notify_all(&self) {
+        self.0.notify_all();
+    }
+
+    /// A near deadline passes at random. One beyond [`control::HORIZON`] never does, so a lost
+    /// wake-up shows as a deadlock there too. Any wait may end for no reason.
+    pub(crate) fn wait<'a, T>(
+        &self,
+        mut guard: Guard<'a, T>,
+        until: Deadline,
+    ) -> (Guard<'a, T>, bool) {
+        let near = match until {
+            Deadline::Now => return (guard, true),
+            Deadline::At(instant) => instant < Instant::now() + control::HORIZON,
+            Deadline::Never => false,
+        };
+        let (mutex, inner) = (guard.mutex, guard.leave().expect(LOCKED));
+        if near || thread_rng().gen_ratio(1, 16) {
+            drop(inner);
+            return (mutex.lock(), near && thread_rng().gen_ratio(1, 4));
+        }
+        (mutex.guard(self.0.wait(inner).unwrap_or_else(PoisonError::into_inner)), false)
+    }
+}
+
+pub(crate) struct AtomicU64 {
+    inner: shuttle::sync::atomic::AtomicU64,
+    id: usize,
+}
+
+/// Forwards read-modify-writes, and reports each one's result.
+macro_rules! forward {
+    ($($method:ident),*) => {$(
+        #[allow(dead_code, reason = "a planted bug may use an operation that the core does not")]
+        pub(crate) fn $method(&self, operand: u64, order: Ordering) -> u64 {
+            self.wrote(self.inner.$method(operand, order))
+        }
+    )*};
+}
+
+impl AtomicU64 {
+    pub(crate) fn new(value: u64) -> Self {
+        let id = control::next_id();
+        emit(Event::NewAtomic { atomic: id, value });
+        Self { inner: shuttle::sync::atomic::AtomicU64::new(value), id }
+    }
+
+    forward!(swap, fetch_or, fetch_and, fetch_add);
+
+    #[allow(dead_code, reason = "as for the operations above")]
+    pub(crate) fn store(&self, value: u64, order: Ordering) {
+        self.swap(value, order);
+    }
+
+    pub(crate) fn compare_exchange(
+        &self,
+        current: u64,
+        new: u64,
+        success: Ordering,
+        failure: Ordering,
+    ) -> Result<u64, u64> {
+        self.inner.compare_exchange(current, new, success, failure).map(|old| self.wrote(old))
+    }
+
+    pub(crate) fn load(&self, order: Ordering) -> u64 {
+        if control::note_probed(self.id) { self.value() } else { self.inner.load(order) }
+    }
+
+    /// Shuttle switches before an operation, so no thread has run since this write.
+    fn wrote(&self, old: u64) -> u64 {
+        emit(Event::Write { atomic: self.id, value: self.value() });
+        old
+    }
+
+    fn value(&self) -> u64 {
+        // SAFETY: one thread runs at a time, and the value steers no thread of the test.
+        unsafe { self.inner.raw_load() }
+    }
+}
+
+/// Shuttle's own `Arc` is std's, which never switches threads.
+pub(crate) struct Counted<T>(Arc<T>);
+
+impl<T> Counted<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self(Arc::new(value))
+    }
+}
+
+impl<T> Clone for Counted<T> {
+    fn clone(&self) -> Self {
+        shuttle::thread::sleep(Duration::ZERO);
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<T> Deref for Counted<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T> Drop for Counted<T> {
+    fn drop(&mut self) {
+        shuttle::thread::sleep(Duration::ZERO);
+    }
+}

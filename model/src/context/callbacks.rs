@@ -1,0 +1,48 @@
+//! Registering and removing close callbacks.
+
+use super::state::Callback;
+use super::{Entry, Outcome};
+use crate::Native;
+use crate::number::fresh_number;
+use std::fmt;
+use std::sync::Arc;
+
+/// Can remove a callback that `on_close` registered. Dropping the token leaves the callback.
+pub struct CloseToken {
+    entry: Arc<dyn Callbacks>,
+    number: u64,
+}
+
+impl CloseToken {
+    /// Drops the callback unrun. Returns `false` if it is too late: the callback has begun, or
+    /// has been dropped.
+    pub fn remove(self) -> bool {
+        self.entry.take(self.number).is_some()
+    }
+}
+
+impl fmt::Debug for CloseToken {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CloseToken").finish_non_exhaustive()
+    }
+}
+
+trait Callbacks: Send + Sync {
+    fn take(&self, number: u64) -> Option<Callback>;
+}
+
+impl<N: Native> Callbacks for Entry<N> {
+    fn take(&self, number: u64) -> Option<Callback> {
+        self.lock().ok()?.callbacks.remove(&number)
+    }
+}
+
+impl<N: Native> Entry<N> {
+    pub(crate) fn on_close(self: &Arc<Self>, callback: Callback) -> Outcome<CloseToken, N> {
+        let mut state = self.lock()?;
+        state.check_open()?;
+        let number = fresh_number();
+        state.callbacks.insert(number, callback);
+        Ok(CloseToken { entry: Arc::<Self>::clone(self), number })
+    }
+}

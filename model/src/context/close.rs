@@ -1,0 +1,138 @@
+//! The three ways a context ends: close, abandon, and the exit gate.
+
+use super::state::{Fate, Phase};
+use super::{Entry, Locked, Outcome};
+use crate::contain::{contain, quietly};
+use crate::deadline::{Deadline, wait_while};
+use crate::thread::{Hold, ThreadId};
+use crate::{Error, Native, Ownership, trace};
+
+impl<N: Native> Entry<N> {
+    /// Refuses leases from now on, and leaves the rest to a `close`.
+    pub(crate) fn begin_close(&self) {
+        if let Ok(mut state) = self.lock() {
+            state.begin_closing();
+            state.freeze_all();
+        }
+    }
+
+    /// Closes, or joins a close in progress. The caller has checked that it may wait.
+    pub(crate) fn close(&self, deadline: Deadline) -> Outcome<(), N> {
+        let mut outcome = Ok(());
+        let mut expired = false;
+        let mut announced = !trace::ENABLED;
+        let mut state = self.lock()?;
+        state.begin_closing();
+        loop {
+            let ended = state.remove_idle();
+            if !ended.is_empty() {
+                state = self.end_handles(state, ended, &mut outcome);
+                self.tell_closers(&state);
+            } else if state.phase == Phase::Closed {
+                return outcome;
+            } else if state.fate == Fate::Exit {
+                return Err(Error::ShutDown);
+            } else if state.can_finish() {
+                // A failed destroy must not hide that the exit gate cut the close short.
+                return match self.finish(state) {
+                    Err(Error::ShutDown) => Err(Error::ShutDown),
+                    finished => outcome.and(finished),
+                };
+            } else if expired {
+                return Err(Error::TimedOut { leases: state.leases() });
+            } else if !std::mem::replace(&mut announced, true) {
+                let leases = state.leases();
+                drop(state);
+                for (library, _) in leases {
+                    trace::emit("close_wait", library, self.address());
+                }
+                state = self.state.lock();
+            } else {
+                (state, expired) = self.changed.wait(state, deadline);
+            }
+        }
+    }
+
+    /// With every handle gone: runs the callbacks, releases the native object, drops its parent
+    /// and leaves the table. A dead context has no callbacks or release.
+    pub(super) fn finish<'a>(&'a self, mut state: Locked<'a, N>) -> Outcome<(), N> {
+        let _hold = Hold::new();
+        let mut outcome = Ok(());
+        state.phase = Phase::Finishing(ThreadId::current());
+        while state.phase != Phase::Closed {
+            if state.fate == Fate::Exit {
+                state.phase = Phase::Closing;
+                self.changed.notify_all();
+                return Err(Error::ShutDown);
+            }
+            let legal = state.fate == Fate::Destroy;
+            let callback = state.callbacks.pop_last();
+            let last = callback.is_none();
+            let parent = state.parent.take_if(|_| last);
+            drop(state);
+
+            let alive = legal && self.is_alive();
+            let result = match callback {
+                Some((_, callback)) => contain(|| {
+                    if alive {
+                        callback()
+                    } else {
+                        drop(callback)
+                    }
+                    Ok(())
+                }),
+                None => self.let_go(alive, parent),
+            };
+            let failure = Self::keep_first(&mut outcome, result);
+
+            state = self.state.lock();
+            if let Some(error) = failure {
+                state.record(None, error);
+            }
+            if last {
+                state.phase = Phase::Closed;
+            }
+        }
+        self.changed.notify_all();
+        outcome
+    }
+
+    fn let_go(&self, alive: bool, parent: Option<Box<dyn Send>>) -> Outcome<(), N> {
+        let owned = alive && self.ownership == Ownership::Owned;
+        let released = if owned { contain(|| self.native.release()) } else { Ok(()) };
+        if !alive && self.ownership == Ownership::Owned {
+            quietly(|| self.native.abandon());
+        }
+        let dropped = contain(|| {
+            drop(parent);
+            Ok(())
+        });
+        if let Some((registry, identity)) = &self.listing {
+            registry.remove(identity.address, self);
+        }
+        released.and(dropped)
+    }
+
+    pub(crate) fn abandon(&self) {
+        self.give_up(Fate::Abandon);
+    }
+
+    /// The first half of the exit gate: no vendor call is begun for this context again.
+    pub(crate) fn shut_gate(&self) {
+        self.give_up(Fate::Exit);
+    }
+
+    fn give_up(&self, fate: Fate) {
+        if let Ok(mut state) = self.lock() {
+            let ended = self.revoke(&mut state, fate);
+            self.settle(state, ended);
+        }
+    }
+
+    /// The second half: waits for the calls of other threads, and says whether they all ended.
+    /// The exiting thread's own never will.
+    pub(crate) fn await_gate(&self, deadline: Deadline) -> bool {
+        let me = ThreadId::current();
+        wait_while(&self.changed, self.state.lock(), deadline, |state| state.is_busy_beside(me))
+    }
+}

@@ -1,0 +1,114 @@
+//! How handles end.
+
+use super::state::Fate;
+use super::{Entry, Locked, Outcome};
+use crate::contain::quietly;
+use crate::slot::Listed;
+use crate::thread::{Hold, ThreadId};
+use crate::{Native, trace};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Slots whose words the calling thread has ended, and whose handles it must end (Once).
+pub(super) type Ended<N> = Vec<Arc<dyn Listed<N>>>;
+
+impl<N: Native> Entry<N> {
+    /// Ends every idle handle, and says how many there were.
+    pub(crate) fn trim(&self) -> usize {
+        let Ok(mut state) = self.lock() else { return 0 };
+        let ended = state.remove_idle();
+        let count = ended.len();
+        self.settle(state, ended);
+        count
+    }
+
+    /// The last step of each change that does not wait: ends the handles in `ended`, and tells
+    /// any closer. A revoked context may have no closer, so whoever comes by does its work.
+    pub(super) fn settle<'a>(&'a self, mut state: Locked<'a, N>, mut ended: Ended<N>) {
+        loop {
+            if state.fate != Fate::Destroy {
+                ended.extend(state.remove_idle());
+            }
+            if ended.is_empty() {
+                break;
+            }
+            // A failure is in the stats, which is all that a trim or an exit can do with it.
+            state = self.end_handles(state, std::mem::take(&mut ended), &mut Ok(()));
+        }
+        self.tell_closers(&state);
+        if state.fate == Fate::Abandon && state.can_finish() {
+            drop(self.finish(state));
+        }
+    }
+
+    pub(super) fn tell_closers(&self, state: &Locked<N>) {
+        if !state.is_open() {
+            self.changed.notify_all();
+        }
+    }
+
+    /// Ends handles one at a time, each outside the lock and by the fate of that moment.
+    /// The first failure goes to `outcome`.
+    pub(super) fn end_handles<'a>(
+        &'a self,
+        mut state: Locked<'a, N>,
+        mut ended: Ended<N>,
+        outcome: &mut Outcome<(), N>,
+    ) -> Locked<'a, N> {
+        let me = ThreadId::current();
+        let _hold = Hold::new();
+        state.ending.push(me);
+        while let Some(slot) = ended.pop() {
+            let (shelf, legal) = (slot.place().shelf, state.fate == Fate::Destroy);
+            drop(state);
+            let destroy = legal && self.is_alive();
+            // SAFETY: this thread ended the word.
+            let result = unsafe { slot.end_handle(destroy) };
+            trace::emit(
+                if destroy { "destroy" } else { "abandon" },
+                slot.library(),
+                self.address(),
+            );
+            quietly(|| drop(slot));
+            let failure = Self::keep_first(outcome, result);
+
+            state = self.state.lock();
+            if let Some(error) = failure {
+                state.record(Some(shelf), error);
+            }
+            if destroy {
+                state.shelves[shelf].destroyed += 1;
+            } else {
+                state.shelves[shelf].abandoned += 1;
+                ended.extend(self.revoke(&mut state, Fate::Abandon));
+            }
+        }
+        me.remove_one(&mut state.ending);
+        state
+    }
+
+    /// Puts a failure in `outcome` unless one is there, and returns it for the stats.
+    pub(super) fn keep_first(
+        outcome: &mut Outcome<(), N>,
+        result: Outcome<(), N>,
+    ) -> Option<Arc<crate::Error<N::Error>>> {
+        let error = result.err()?;
+        if outcome.is_ok() {
+            *outcome = Err(error.clone());
+        }
+        Some(Arc::new(error))
+    }
+
+    /// Makes vendor calls illegal from now on. The caller must end the idle slots it is given.
+    #[must_use]
+    pub(super) fn revoke(&self, state: &mut Locked<N>, fate: Fate) -> Ended<N> {
+        if fate <= state.fate {
+            return Vec::new();
+        }
+        state.fate = fate;
+        // Relaxed: see `is_revoked`.
+        self.revoked.store(true, Relaxed);
+        state.begin_closing();
+        state.remove_idle()
+    }
+}

@@ -1,0 +1,172 @@
+//! A context that stays open until it is closed.
+
+mod acquire;
+mod assignment;
+mod callbacks;
+mod close;
+mod end;
+mod library;
+mod pool;
+mod release;
+mod shared;
+pub(crate) mod state;
+
+pub use callbacks::CloseToken;
+pub(crate) use library::Place;
+use shared::Locked;
+pub(crate) use shared::{Entry, Outcome};
+
+use crate::deadline::Deadline;
+use crate::lease::Patience;
+use crate::{Backend, Error, Lease, Native, Policy, Stats, thread};
+use std::any::TypeId;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// One life of one native context, from [`Table::open`](crate::Table::open).
+///
+/// Clones are equal, and name the same entry. Dropping them closes nothing. In a forked child,
+/// every method that can fail gives [`Error::Forked`], and the others do nothing.
+pub struct Context<N: Native>(pub(crate) Arc<Entry<N>>);
+
+impl<N: Native> Context<N> {
+    /// The platform's name for this context. After a close it may name nothing.
+    #[inline]
+    pub fn native(&self) -> &N {
+        &self.0.native
+    }
+
+    /// Sets the policy of library `B`. Repeating the policy in force always succeeds.
+    ///
+    /// # Errors
+    /// [`Error::InvalidPolicy`], [`Error::PolicyFixed`] after the first handle, [`Error::Closed`].
+    pub fn configure<B: Backend<Native = N>>(&self, policy: Policy) -> Outcome<(), N> {
+        self.0.configure::<B>(policy)
+    }
+
+    /// Creates handles until `stream` has `count`, or the pool is at its cap. Until its first
+    /// lease, any stream may take such a handle.
+    ///
+    /// # Errors
+    /// [`Error::BeyondCap`], [`Error::Closed`], or the backend's failure.
+    pub fn warm_up<B: Backend<Native = N>>(
+        &self,
+        key: &B::Key,
+        stream: &B::Stream,
+        count: usize,
+    ) -> Outcome<(), N> {
+        self.0.warm_up::<B>(key, stream, count)
+    }
+
+    /// Leases a handle that is bound to `stream`. At the cap, waits its turn.
+    ///
+    /// # Errors
+    /// [`Error::Closed`], or the backend's failure. [`Error::WouldDeadlock`] if the pool has a cap
+    /// and this thread holds any lease, or if it already holds its `per_thread` handle.
+    #[inline(always)]
+    pub fn lease<B: Backend<Native = N>>(
+        &self,
+        key: &B::Key,
+        stream: &B::Stream,
+    ) -> Outcome<Lease<B>, N> {
+        self.0.lease(key, stream, Patience::Wait)
+    }
+
+    /// Like [`lease`](Self::lease), but never waits, and so may be called while holding a lease.
+    ///
+    /// # Errors
+    /// [`Error::Exhausted`], [`Error::Closed`], or the backend's failure.
+    #[inline(always)]
+    pub fn try_lease<B: Backend<Native = N>>(
+        &self,
+        key: &B::Key,
+        stream: &B::Stream,
+    ) -> Outcome<Lease<B>, N> {
+        self.0.lease(key, stream, Patience::Refuse)
+    }
+
+    /// Has the closing thread run `callback`, after the last destroy and before the release.
+    /// The newest runs first. If the context is abandoned, callbacks are dropped unrun.
+    ///
+    /// # Errors
+    /// [`Error::Closed`].
+    pub fn on_close(&self, callback: impl FnOnce() + Send + 'static) -> Outcome<CloseToken, N> {
+        self.0.on_close(Box::new(callback))
+    }
+
+    /// The counts of all libraries together. They stay readable after a close.
+    pub fn stats(&self) -> Stats<Error<N::Error>> {
+        self.0.stats(None)
+    }
+
+    /// The counts of library `B`.
+    pub fn stats_of<B: Backend<Native = N>>(&self) -> Stats<Error<N::Error>> {
+        self.0.stats(Some(TypeId::of::<B>()))
+    }
+
+    /// Destroys every idle handle, whichever thread used it last, and returns their number.
+    /// A failed destroy shows in [`stats`](Self::stats).
+    pub fn trim(&self) -> usize {
+        self.0.trim()
+    }
+
+    /// Refuses new leases, waits for the current ones, destroys every handle, runs the callbacks
+    /// and releases an owned context. Closing again, or from several threads, is fine.
+    ///
+    /// # Errors
+    /// [`Error::WouldDeadlock`], with nothing done, if this thread holds any lease or is inside a
+    /// backend call or callback. [`Error::ShutDown`] if the process is exiting. Otherwise the
+    /// context is closed, and the error is the first failure among the steps this call ran.
+    pub fn close(&self) -> Outcome<(), N> {
+        self.close_by(Deadline::Never)
+    }
+
+    /// Like [`close`](Self::close), but waits for other threads no longer than `timeout`. Since
+    /// that cannot deadlock, a thread that holds a lease may call it.
+    ///
+    /// # Errors
+    /// [`Error::TimedOut`] leaves the context closing: it grants nothing, and a later close
+    /// finishes the job.
+    pub fn close_timeout(&self, timeout: Duration) -> Outcome<(), N> {
+        self.close_by(Deadline::after(timeout))
+    }
+
+    fn close_by(&self, deadline: Deadline) -> Outcome<(), N> {
+        self.0.check_fork()?;
+        if deadline == Deadline::Never && thread::is_holding() {
+            return Err(Error::WouldDeadlock);
+        }
+        self.0.close(deadline)
+    }
+
+    /// Gives up a dead context without waiting: its handles are abandoned, the leased ones as they
+    /// come back, and then its parent is dropped. No callback or release follows, though a step
+    /// that another thread has already decided on goes ahead if [`Native::is_alive`] allows it.
+    pub fn abandon(&self) {
+        self.0.abandon();
+    }
+}
+
+impl<N: Native> Clone for Context<N> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<N: Native> PartialEq for Context<N> {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl<N: Native> Eq for Context<N> {}
+
+impl<N: Native> fmt::Debug for Context<N> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context")
+            .field("address", &format_args!("{:#x}", self.0.address()))
+            .field("ownership", &self.0.ownership)
+            .finish_non_exhaustive()
+    }
+}

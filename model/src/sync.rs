@@ -1,0 +1,51 @@
+//! Every primitive that the core synchronises with.
+//!
+//! The model checkers build the core with their own versions of this file and of
+//! `thread/storage.rs`, and change nothing else. `Counted` is an `Arc` whose count is part of a
+//! protocol; a plain `Arc` only ever frees memory. Locks ignore poisoning, because no panic can
+//! leave the data that they guard half-changed.
+
+use crate::deadline::Deadline;
+use std::sync::{self, PoisonError};
+use std::time::Instant;
+
+pub(crate) use std::cell::UnsafeCell;
+pub(crate) use std::sync::atomic::{AtomicBool, AtomicU64};
+pub(crate) use std::sync::{Arc as Counted, MutexGuard as Guard};
+
+pub(crate) struct Mutex<T>(sync::Mutex<T>);
+
+impl<T> Mutex<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self(sync::Mutex::new(value))
+    }
+
+    pub(crate) fn lock(&self) -> Guard<'_, T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub(crate) struct Condvar(sync::Condvar);
+
+impl Condvar {
+    pub(crate) fn new() -> Self {
+        Self(sync::Condvar::new())
+    }
+
+    pub(crate) fn notify_all(&self) {
+        self.0.notify_all();
+    }
+
+    /// Waits for a notification, or less. Also says whether the deadline has passed.
+    pub(crate) fn wait<'a, T>(&self, guard: Guard<'a, T>, until: Deadline) -> (Guard<'a, T>, bool) {
+        match until {
+            Deadline::Now => (guard, true),
+            Deadline::Never => (self.0.wait(guard).unwrap_or_else(PoisonError::into_inner), false),
+            Deadline::At(instant) => {
+                let left = instant.saturating_duration_since(Instant::now());
+                let woken = self.0.wait_timeout(guard, left);
+                (woken.unwrap_or_else(PoisonError::into_inner).0, Instant::now() >= instant)
+            }
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! What ends all the contexts of a table: shutdown, process exit and fork.
+
+use super::{Rows, Table};
+use crate::contain::contain;
+use crate::context::{Entry, Outcome};
+use crate::deadline::{Deadline, wait_while};
+use crate::thread::{self, Hold, ThreadId};
+use crate::{Error, Native};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+impl<N: Native> Table<N> {
+    /// Runs the vendor calls that lead up to [`open`](Self::open), where those are still legal.
+    /// A shutdown and the exit gate wait for them, and they count as a backend call.
+    ///
+    /// # Errors
+    /// Those of `calls`; or, without running it, [`Error::Forked`] or [`Error::ShutDown`].
+    pub fn admit<R>(&self, calls: impl FnOnce() -> Outcome<R, N>) -> Outcome<R, N> {
+        let me = ThreadId::current();
+        let mut rows = self.lock_rows()?;
+        if rows.shut {
+            return Err(Error::ShutDown);
+        }
+        rows.admitted.push(me);
+        drop(rows);
+
+        let hold = Hold::new();
+        let outcome = contain(|| Ok(calls())).and_then(|outcome| outcome);
+        drop(hold);
+
+        let mut rows = self.lock_rows()?;
+        me.remove_one(&mut rows.admitted);
+        if rows.shut {
+            self.0.left.notify_all();
+        }
+        drop(rows);
+        outcome
+    }
+
+    /// Waits until no other thread is inside `admit`, and says whether that came about.
+    fn await_admitted(&self, deadline: Deadline) -> bool {
+        let me = ThreadId::current();
+        let busy = |rows: &Rows<N>| rows.admitted.iter().any(|&thread| thread != me);
+        self.lock_rows().map_or(true, |rows| wait_while(&self.0.left, rows, deadline, busy))
+    }
+
+    /// Closes every context, and opens none again.
+    ///
+    /// # Errors
+    /// As for [`Context::close`]. A failure in one context does not keep the others open.
+    pub fn shutdown(&self) -> Outcome<(), N> {
+        self.0.check_fork()?;
+        if thread::is_holding() {
+            return Err(Error::WouldDeadlock);
+        }
+        let entries = self.shut()?;
+        // All refuse leases before any is waited for.
+        entries.iter().for_each(|entry| entry.begin_close());
+        self.await_admitted(Deadline::Never);
+        let mut outcome = Ok(());
+        for entry in entries {
+            match entry.close(Deadline::Never) {
+                // The exit gate has taken over, which no earlier failure may hide.
+                Err(Error::ShutDown) => return Err(Error::ShutDown),
+                closed => outcome = outcome.and(closed),
+            }
+        }
+        outcome
+    }
+
+    /// The exit gate, to be shut before the vendor's exit handlers run. It abandons every handle,
+    /// and waits up to `timeout` for the leases and vendor calls of other threads.
+    /// Returns whether those all ended.
+    pub fn exit(&self, timeout: Duration) -> bool {
+        let deadline = Deadline::after(timeout);
+        let entries = self.shut().unwrap_or_default();
+        entries.iter().for_each(|entry| entry.shut_gate());
+        entries.iter().all(|entry| entry.await_gate(deadline)) && self.await_admitted(deadline)
+    }
+
+    /// Declares that the calling thread ends only with the process, and will call
+    /// [`exit`](Self::exit). The `per_thread` handles that it creates from now on, in any table,
+    /// are left to that gate: destroying them first could wait for the device without limit.
+    pub fn mark_main_thread(&self) {
+        thread::mark_main();
+    }
+
+    fn shut(&self) -> Outcome<Vec<Arc<Entry<N>>>, N> {
+        let mut rows = self.lock_rows()?;
+        rows.shut = true;
+        Ok(rows.by_address.values().flatten().cloned().collect())
+    }
+
+    /// Call this in the child of a fork, before it starts a thread. If the table has been used,
+    /// it and its contexts give [`Error::Forked`] from now on, and take no lock.
+    /// It is async-signal-safe.
+    pub fn after_fork(&self) {
+        // Relaxed: the child has one thread.
+        self.0.forked.store(self.0.used.load(Relaxed), Relaxed);
+    }
+}
