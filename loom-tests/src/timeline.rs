@@ -57,7 +57,9 @@ fn describe(event: &Event, next: Option<&Event>) -> Option<String> {
         },
         Action::Atomic { read, wrote } => {
             let seen = match read {
-                Some(bits) if event.place.file().ends_with("word.rs") => word(bits).to_owned(),
+                Some(bits) if event.place.file().ends_with("slot/state.rs") => {
+                    word(bits).to_owned()
+                }
                 Some(value) => value.to_string(),
                 None => return Some(format!("{}: stores", function())),
             };
@@ -77,7 +79,7 @@ fn describe(event: &Event, next: Option<&Event>) -> Option<String> {
     })
 }
 
-/// The states of `model/src/slot/word.rs`.
+/// The states of `model/src/slot/state.rs`.
 fn word(bits: u64) -> &'static str {
     match bits {
         0 => "idle",

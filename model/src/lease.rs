@@ -2,9 +2,9 @@
 
 use crate::backend::Vendor;
 use crate::contain::contain;
-use crate::slot::{AnySlot, Slot};
+use crate::slot::{KeptSlot, Slot};
 use crate::thread::Binding;
-use crate::thread::Hold;
+use crate::thread::Busy;
 use crate::thread::with_local;
 use crate::thread::{Scope, Wanted};
 use crate::{Backend, Error, Prepare, Stream, StreamId};
@@ -26,7 +26,7 @@ pub(crate) enum Patience {
 pub struct Lease<B: Backend> {
     /// Not counted: the Listed rule keeps a held slot allocated.
     slot: NonNull<Slot<B>>,
-    _hold: Hold,
+    _busy: Busy,
 }
 
 impl<B: Backend> Lease<B> {
@@ -35,7 +35,7 @@ impl<B: Backend> Lease<B> {
     pub(crate) unsafe fn new(slot: &Arc<Slot<B>>) -> Self {
         // SAFETY: an `Arc` is never null.
         let slot = unsafe { NonNull::new_unchecked(Arc::as_ptr(slot).cast_mut()) };
-        Self { slot, _hold: Hold::new() }
+        Self { slot, _busy: Busy::new() }
     }
 
     /// Takes a hinted slot, with no lock and no allocation. The lease is not yet `ready`.
@@ -57,7 +57,7 @@ impl<B: Backend> Lease<B> {
                 let uncapped_only = patience == Patience::Wait && local.holds.get() > 0;
                 let slot =
                     local.hints.try_take(Wanted { scope, key, binding, uncapped_only }, me)?;
-                let lease = Self { slot, _hold: Hold::new() };
+                let lease = Self { slot, _busy: Busy::new() };
                 // SAFETY: `try_take` made this thread the holder.
                 if unsafe { lease.slot().notes(|notes| notes.binding) } != binding {
                     // The pool has since given the handle to another stream.
@@ -124,7 +124,7 @@ impl<B: Backend> Lease<B> {
     pub fn enter(&self) -> Result<(), Error<Vendor<B>>> {
         let entry = &self.slot().entry;
         entry.check_fork()?;
-        if entry.is_revoked() {
+        if entry.is_abandoned() {
             return Err(Error::Closed);
         }
         entry.enter()

@@ -1,6 +1,6 @@
 //! A native object that closes when its last user lets go.
 
-use crate::context::{Entry, Outcome};
+use crate::context::{Outcome, SharedContext};
 use crate::deadline::Deadline;
 use crate::lease::Patience;
 use crate::sync::Counted;
@@ -17,7 +17,7 @@ use std::sync::Arc;
 pub struct Object<N: Native, P = ()>(Counted<Inner<N, P>>);
 
 struct Inner<N: Native, P> {
-    entry: Arc<Entry<N>>,
+    entry: Arc<SharedContext<N>>,
     /// Dropped after `Inner::drop` has released the child (Owned).
     parents: P,
 }
@@ -33,7 +33,10 @@ impl<N: Native, P> Drop for Inner<N, P> {
 impl<N: Native, P> Object<N, P> {
     /// Wraps `native` without retaining it.
     pub fn new(native: N, ownership: Ownership, parents: P) -> Self {
-        Self(Counted::new(Inner { entry: Entry::new(native, ownership, None, None), parents }))
+        Self(Counted::new(Inner {
+            entry: SharedContext::new(native, ownership, None, None),
+            parents,
+        }))
     }
 
     /// The native object, which is not released while this wrapper lives.

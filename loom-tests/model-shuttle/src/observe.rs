@@ -35,7 +35,7 @@ impl Guarded {
             Fate::Abandon => "Abandon",
             Fate::Exit => "Exit",
         };
-        let listed = probe(|| state.shelves.iter().flat_map(|shelf| shelf.peek()).for_each(drop));
+        let listed = probe(|| state.libraries.iter().flat_map(|shelf| shelf.peek()).for_each(drop));
         let ending = state.ending.iter().filter_map(|thread| thread_named(thread.bits())).collect();
         Some(Self { phase, finisher, fate, listed, ending })
     }

@@ -3,14 +3,14 @@
 use super::assignment::Assignment;
 use super::library::{HashedKey, Place};
 use super::pool::Choice;
-use super::{Entry, Locked, Outcome};
+use super::{Locked, Outcome, SharedContext};
 use crate::contain::contain;
 use crate::deadline::Deadline;
 use crate::lease::Patience;
-use crate::slot::Word;
-use crate::slot::{Listed, Slot};
-use crate::thread::{self, Hold, ThreadId};
-use crate::thread::{Hint, Scope};
+use crate::slot::StateWord;
+use crate::slot::{AnySlot, Slot};
+use crate::thread::{self, Busy, ThreadId};
+use crate::thread::{CachedSlot, Scope};
 use crate::{Backend, Error, Lease, Native, Policy, trace};
 use std::sync::Arc;
 
@@ -20,8 +20,8 @@ struct Request<B: Backend> {
     key: HashedKey<B::Key>,
     stream: Assignment,
     /// Whether the thread held anything before this request.
-    was_holding: bool,
-    _hold: Hold,
+    was_busy: bool,
+    _busy: Busy,
 }
 
 impl<B: Backend> Request<B> {
@@ -31,19 +31,19 @@ impl<B: Backend> Request<B> {
             me,
             key: HashedKey::new(key),
             stream: Assignment::new(stream, me),
-            was_holding: thread::is_holding(),
-            _hold: Hold::new(),
+            was_busy: thread::is_busy(),
+            _busy: Busy::new(),
         }
     }
 }
 
 /// A slot that the calling thread has come to hold.
 enum Grant<B: Backend> {
-    Idle(Arc<dyn Listed<B::Native>>),
+    Idle(Arc<dyn AnySlot<B::Native>>),
     Empty(Arc<Slot<B>>),
 }
 
-impl<N: Native> Entry<N> {
+impl<N: Native> SharedContext<N> {
     #[inline(always)]
     pub(crate) fn lease<B: Backend<Native = N>>(
         self: &Arc<Self>,
@@ -52,7 +52,7 @@ impl<N: Native> Entry<N> {
         patience: Patience,
     ) -> Outcome<Lease<B>, N> {
         self.check_fork()?;
-        match Lease::warm(Scope::Entry(Arc::as_ptr(self).addr()), key, stream, patience) {
+        match Lease::warm(Scope::Context(Arc::as_ptr(self).addr()), key, stream, patience) {
             Some(lease) => lease,
             None => self.lease_cold(key, stream, patience)?,
         }
@@ -72,12 +72,12 @@ impl<N: Native> Entry<N> {
         let (pool, key);
         let mut state = self.state.lock();
         state.check_open()?;
-        let shelf = state.find_shelf::<B>();
-        let policy = state.shelves[shelf].policy;
-        if patience == Patience::Wait && policy.can_wait() && request.was_holding {
+        let shelf = state.find_library::<B>();
+        let policy = state.libraries[shelf].policy;
+        if patience == Patience::Wait && policy.can_wait() && request.was_busy {
             return Err(Error::WouldDeadlock);
         }
-        (pool, key) = state.shelves[shelf].find_pool(&request.key, request.me);
+        (pool, key) = state.libraries[shelf].find_pool(&request.key, request.me);
         let place = Place { shelf, pool };
         let (mut state, choice) = self.await_turn(state, place, &request, policy, patience)?;
         let grant = match choice {
@@ -95,7 +95,7 @@ impl<N: Native> Entry<N> {
         // SAFETY: both arms leave this thread holding a slot that has a handle.
         let lease = unsafe { Lease::new(&slot) };
         self.enter_cold()?;
-        thread::remember(Hint::new(slot, request.stream.binding, policy.can_wait()));
+        thread::remember(CachedSlot::new(slot, request.stream.binding, policy.can_wait()));
         Ok(lease)
     }
 
@@ -150,7 +150,7 @@ impl<N: Native> Entry<N> {
         spare: bool,
     ) -> Arc<Slot<B>> {
         let pool = state.pool(place);
-        let word = Word::held_by(request.me, pool.has_waiters());
+        let word = StateWord::held_by(request.me, pool.has_waiters());
         let slot =
             Slot::new(Arc::clone(self), Arc::clone(key), place, word, request.stream.binding);
         let slot = Arc::new(slot);
@@ -161,7 +161,7 @@ impl<N: Native> Entry<N> {
     /// Tells a slot, just taken from `B`'s shelf, which stream it now serves.
     fn reassign<B: Backend<Native = N>>(
         &self,
-        slot: Arc<dyn Listed<N>>,
+        slot: Arc<dyn AnySlot<N>>,
         request: &Request<B>,
     ) -> Arc<Slot<B>> {
         // SAFETY: a shelf lists only the slots of its own backend (Identity).
@@ -201,7 +201,7 @@ impl<N: Native> Entry<N> {
         let late = policy.is_per_thread() && !thread::own(Arc::<Slot<B>>::clone(&slot));
 
         let mut state = self.lock()?;
-        state.shelves[slot.place.shelf].created += 1;
+        state.libraries[slot.place.shelf].created += 1;
         if late {
             // SAFETY: this thread is still the holder.
             unsafe { Self::orphan(&slot) };
@@ -232,8 +232,8 @@ impl<N: Native> Entry<N> {
         let pool = state.pool(slot.place);
         let idle = if fall_back { pool.any_idle() } else { None };
         let idle = idle.map(|index| pool.take(index, request.me, &request.stream));
-        state.shelves[slot.place.shelf].remove(slot);
-        self.settle(state, Vec::new());
+        state.libraries[slot.place.shelf].remove(slot);
+        self.end_and_unlock(state, Vec::new());
         idle.map(|slot| self.reassign(slot, request)).ok_or(error)
     }
 
@@ -251,12 +251,12 @@ impl<N: Native> Entry<N> {
             let (pool, key);
             let mut state = self.lock()?;
             state.check_open()?;
-            let shelf = state.find_shelf::<B>();
-            let policy = state.shelves[shelf].policy;
+            let shelf = state.find_library::<B>();
+            let policy = state.libraries[shelf].policy;
             if count > policy.hard_limit() {
                 return Err(Error::BeyondCap { requested: count, cap: policy.hard_limit() });
             }
-            (pool, key) = state.shelves[shelf].find_pool(&request.key, request.me);
+            (pool, key) = state.libraries[shelf].find_pool(&request.key, request.me);
             let place = Place { shelf, pool };
             if !state.pool(place).lacks(count, request.stream.binding, policy) {
                 break;

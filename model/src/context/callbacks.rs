@@ -1,7 +1,7 @@
 //! Registering and removing close callbacks.
 
 use super::state::Callback;
-use super::{Entry, Outcome};
+use super::{Outcome, SharedContext};
 use crate::Native;
 use crate::number::fresh_number;
 use std::fmt;
@@ -31,13 +31,13 @@ trait Callbacks: Send + Sync {
     fn take(&self, number: u64) -> Option<Callback>;
 }
 
-impl<N: Native> Callbacks for Entry<N> {
+impl<N: Native> Callbacks for SharedContext<N> {
     fn take(&self, number: u64) -> Option<Callback> {
         self.lock().ok()?.callbacks.remove(&number)
     }
 }
 
-impl<N: Native> Entry<N> {
+impl<N: Native> SharedContext<N> {
     pub(crate) fn on_close(self: &Arc<Self>, callback: Callback) -> Outcome<CloseToken, N> {
         let mut state = self.lock()?;
         state.check_open()?;

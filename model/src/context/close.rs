@@ -1,13 +1,13 @@
 //! The three ways a context ends: close, abandon, and the exit gate.
 
 use super::state::{Fate, Phase};
-use super::{Entry, Locked, Outcome};
+use super::{Locked, Outcome, SharedContext};
 use crate::contain::{contain, quietly};
 use crate::deadline::{Deadline, wait_while};
-use crate::thread::{Hold, ThreadId};
+use crate::thread::{Busy, ThreadId};
 use crate::{Error, Native, Ownership, trace};
 
-impl<N: Native> Entry<N> {
+impl<N: Native> SharedContext<N> {
     /// Refuses leases from now on, and leaves the rest to a `close`.
     pub(crate) fn begin_close(&self) {
         if let Ok(mut state) = self.lock() {
@@ -27,14 +27,14 @@ impl<N: Native> Entry<N> {
             let ended = state.remove_idle();
             if !ended.is_empty() {
                 state = self.end_handles(state, ended, &mut outcome);
-                self.tell_closers(&state);
+                self.wake_closers(&state);
             } else if state.phase == Phase::Closed {
                 return outcome;
             } else if state.fate == Fate::Exit {
                 return Err(Error::ShutDown);
             } else if state.can_finish() {
                 // A failed destroy must not hide that the exit gate cut the close short.
-                return match self.finish(state) {
+                return match self.finish_close(state) {
                     Err(Error::ShutDown) => Err(Error::ShutDown),
                     finished => outcome.and(finished),
                 };
@@ -55,8 +55,8 @@ impl<N: Native> Entry<N> {
 
     /// With every handle gone: runs the callbacks, releases the native object, drops its parent
     /// and leaves the table. A dead context has no callbacks or release.
-    pub(super) fn finish<'a>(&'a self, mut state: Locked<'a, N>) -> Outcome<(), N> {
-        let _hold = Hold::new();
+    pub(super) fn finish_close<'a>(&'a self, mut state: Locked<'a, N>) -> Outcome<(), N> {
+        let _busy = Busy::new();
         let mut outcome = Ok(());
         state.phase = Phase::Finishing(ThreadId::current());
         while state.phase != Phase::Closed {
@@ -81,7 +81,7 @@ impl<N: Native> Entry<N> {
                     }
                     Ok(())
                 }),
-                None => self.let_go(alive, parent),
+                None => self.release_native(alive, parent),
             };
             let failure = Self::keep_first(&mut outcome, result);
 
@@ -97,7 +97,7 @@ impl<N: Native> Entry<N> {
         outcome
     }
 
-    fn let_go(&self, alive: bool, parent: Option<Box<dyn Send>>) -> Outcome<(), N> {
+    fn release_native(&self, alive: bool, parent: Option<Box<dyn Send>>) -> Outcome<(), N> {
         let owned = alive && self.ownership == Ownership::Owned;
         let released = if owned { contain(|| self.native.release()) } else { Ok(()) };
         if !alive && self.ownership == Ownership::Owned {
@@ -114,18 +114,18 @@ impl<N: Native> Entry<N> {
     }
 
     pub(crate) fn abandon(&self) {
-        self.give_up(Fate::Abandon);
+        self.abandon_as(Fate::Abandon);
     }
 
     /// The first half of the exit gate: no vendor call is begun for this context again.
     pub(crate) fn shut_gate(&self) {
-        self.give_up(Fate::Exit);
+        self.abandon_as(Fate::Exit);
     }
 
-    fn give_up(&self, fate: Fate) {
+    fn abandon_as(&self, fate: Fate) {
         if let Ok(mut state) = self.lock() {
-            let ended = self.revoke(&mut state, fate);
-            self.settle(state, ended);
+            let ended = self.mark_abandoned(&mut state, fate);
+            self.end_and_unlock(state, ended);
         }
     }
 

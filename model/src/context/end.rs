@@ -1,30 +1,30 @@
 //! How handles end.
 
 use super::state::Fate;
-use super::{Entry, Locked, Outcome};
+use super::{Locked, Outcome, SharedContext};
 use crate::contain::quietly;
-use crate::slot::Listed;
-use crate::thread::{Hold, ThreadId};
+use crate::slot::AnySlot;
+use crate::thread::{Busy, ThreadId};
 use crate::{Native, trace};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Slots whose words the calling thread has ended, and whose handles it must end (Once).
-pub(super) type Ended<N> = Vec<Arc<dyn Listed<N>>>;
+pub(super) type Ended<N> = Vec<Arc<dyn AnySlot<N>>>;
 
-impl<N: Native> Entry<N> {
+impl<N: Native> SharedContext<N> {
     /// Ends every idle handle, and says how many there were.
     pub(crate) fn trim(&self) -> usize {
         let Ok(mut state) = self.lock() else { return 0 };
         let ended = state.remove_idle();
         let count = ended.len();
-        self.settle(state, ended);
+        self.end_and_unlock(state, ended);
         count
     }
 
     /// The last step of each change that does not wait: ends the handles in `ended`, and tells
-    /// any closer. A revoked context may have no closer, so whoever comes by does its work.
-    pub(super) fn settle<'a>(&'a self, mut state: Locked<'a, N>, mut ended: Ended<N>) {
+    /// any closer. A abandoned context may have no closer, so whoever comes by does its work.
+    pub(super) fn end_and_unlock<'a>(&'a self, mut state: Locked<'a, N>, mut ended: Ended<N>) {
         loop {
             if state.fate != Fate::Destroy {
                 ended.extend(state.remove_idle());
@@ -35,13 +35,13 @@ impl<N: Native> Entry<N> {
             // A failure is in the stats, which is all that a trim or an exit can do with it.
             state = self.end_handles(state, std::mem::take(&mut ended), &mut Ok(()));
         }
-        self.tell_closers(&state);
+        self.wake_closers(&state);
         if state.fate == Fate::Abandon && state.can_finish() {
-            drop(self.finish(state));
+            drop(self.finish_close(state));
         }
     }
 
-    pub(super) fn tell_closers(&self, state: &Locked<N>) {
+    pub(super) fn wake_closers(&self, state: &Locked<N>) {
         if !state.is_open() {
             self.changed.notify_all();
         }
@@ -56,7 +56,7 @@ impl<N: Native> Entry<N> {
         outcome: &mut Outcome<(), N>,
     ) -> Locked<'a, N> {
         let me = ThreadId::current();
-        let _hold = Hold::new();
+        let _busy = Busy::new();
         state.ending.push(me);
         while let Some(slot) = ended.pop() {
             let (shelf, legal) = (slot.place().shelf, state.fate == Fate::Destroy);
@@ -77,10 +77,10 @@ impl<N: Native> Entry<N> {
                 state.record(Some(shelf), error);
             }
             if destroy {
-                state.shelves[shelf].destroyed += 1;
+                state.libraries[shelf].destroyed += 1;
             } else {
-                state.shelves[shelf].abandoned += 1;
-                ended.extend(self.revoke(&mut state, Fate::Abandon));
+                state.libraries[shelf].abandoned += 1;
+                ended.extend(self.mark_abandoned(&mut state, Fate::Abandon));
             }
         }
         me.remove_one(&mut state.ending);
@@ -101,13 +101,13 @@ impl<N: Native> Entry<N> {
 
     /// Makes vendor calls illegal from now on. The caller must end the idle slots it is given.
     #[must_use]
-    pub(super) fn revoke(&self, state: &mut Locked<N>, fate: Fate) -> Ended<N> {
+    pub(super) fn mark_abandoned(&self, state: &mut Locked<N>, fate: Fate) -> Ended<N> {
         if fate <= state.fate {
             return Vec::new();
         }
         state.fate = fate;
-        // Relaxed: see `is_revoked`.
-        self.revoked.store(true, Relaxed);
+        // Relaxed: see `is_abandoned`.
+        self.abandoned.store(true, Relaxed);
         state.begin_closing();
         state.remove_idle()
     }

@@ -1,8 +1,8 @@
 //! One library's policy, pools and counts within a context. All of it runs under the lock.
 
 use super::pool::Pool;
-use crate::slot::Listed;
-use crate::slot::Seen;
+use crate::slot::AnySlot;
+use crate::slot::SlotState;
 use crate::thread::ThreadId;
 use crate::{Backend, Error, Native, Policy, Stats};
 use std::any::TypeId;
@@ -40,7 +40,7 @@ impl<K: Hash + Clone> HashedKey<K> {
     }
 }
 
-pub(crate) struct Shelf<N: Native> {
+pub(crate) struct Library<N: Native> {
     pub(crate) library: TypeId,
     pub(crate) name: &'static str,
     pub(crate) policy: Policy,
@@ -52,7 +52,7 @@ pub(crate) struct Shelf<N: Native> {
     pub(crate) last_error: Option<Arc<Error<N::Error>>>,
 }
 
-impl<N: Native> Shelf<N> {
+impl<N: Native> Library<N> {
     pub(crate) fn new<B: Backend>() -> Self {
         Self {
             library: TypeId::of::<B>(),
@@ -102,7 +102,7 @@ impl<N: Native> Shelf<N> {
     }
 
     /// Ends and unlists a slot that the caller holds, or has frozen while idle.
-    pub(crate) fn remove(&mut self, slot: &dyn Listed<N>) {
+    pub(crate) fn remove(&mut self, slot: &dyn AnySlot<N>) {
         let id = slot.place().pool;
         let pool = self.pool(id);
         pool.remove(slot);
@@ -113,7 +113,7 @@ impl<N: Native> Shelf<N> {
 
     /// Freezes every slot, and moves the idle ones to `ended`. No waiter needs waking: where one
     /// waits beside an idle slot, that slot's release has woken it.
-    pub(crate) fn remove_idle(&mut self, ended: &mut Vec<Arc<dyn Listed<N>>>) {
+    pub(crate) fn remove_idle(&mut self, ended: &mut Vec<Arc<dyn AnySlot<N>>>) {
         self.pools.retain(|_, pool| {
             pool.remove_idle(ended);
             pool.has_members() || pool.has_waiters()
@@ -121,7 +121,7 @@ impl<N: Native> Shelf<N> {
     }
 
     /// The state of each slot.
-    pub(crate) fn peek(&self) -> impl Iterator<Item = Seen> {
+    pub(crate) fn peek(&self) -> impl Iterator<Item = SlotState> {
         self.pools.values().flat_map(Pool::peek)
     }
 
@@ -130,7 +130,7 @@ impl<N: Native> Shelf<N> {
         stats.destroyed += self.destroyed;
         stats.abandoned += self.abandoned;
         for seen in self.peek() {
-            *if seen == Seen::Idle { &mut stats.idle } else { &mut stats.leased } += 1;
+            *if seen == SlotState::Idle { &mut stats.idle } else { &mut stats.leased } += 1;
         }
     }
 }

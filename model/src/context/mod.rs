@@ -14,7 +14,7 @@ pub(crate) mod state;
 pub use callbacks::CloseToken;
 pub(crate) use library::Place;
 use shared::Locked;
-pub(crate) use shared::{Entry, Outcome};
+pub(crate) use shared::{Outcome, SharedContext};
 
 use crate::deadline::Deadline;
 use crate::lease::Patience;
@@ -28,7 +28,7 @@ use std::time::Duration;
 ///
 /// Clones are equal, and name the same entry. Dropping them closes nothing. In a forked child,
 /// every method that can fail gives [`Error::Forked`], and the others do nothing.
-pub struct Context<N: Native>(pub(crate) Arc<Entry<N>>);
+pub struct Context<N: Native>(pub(crate) Arc<SharedContext<N>>);
 
 impl<N: Native> Context<N> {
     /// The platform's name for this context. After a close it may name nothing.
@@ -134,7 +134,7 @@ impl<N: Native> Context<N> {
 
     fn close_by(&self, deadline: Deadline) -> Outcome<(), N> {
         self.0.check_fork()?;
-        if deadline == Deadline::Never && thread::is_holding() {
+        if deadline == Deadline::Never && thread::is_busy() {
             return Err(Error::WouldDeadlock);
         }
         self.0.close(deadline)

@@ -1,8 +1,8 @@
 //! Interchangeable handles, and the queue for them. All of it runs under the context's lock.
 
 use super::assignment::Assignment;
-use crate::slot::Listed;
-use crate::slot::Seen;
+use crate::slot::AnySlot;
+use crate::slot::SlotState;
 use crate::sync::Condvar;
 use crate::thread::Binding;
 use crate::thread::ThreadId;
@@ -22,7 +22,7 @@ pub(crate) struct Pool<N: Native> {
 }
 
 struct Member<N: Native> {
-    slot: Arc<dyn Listed<N>>,
+    slot: Arc<dyn AnySlot<N>>,
     stream: Assignment,
     /// Warmed up and never leased: no work of its stream depends on it.
     spare: bool,
@@ -71,7 +71,7 @@ impl<N: Native> Pool<N> {
         let count = self.members.len();
         (start..start + count).map(|index| index % count).find(|&index| {
             let member = &self.members[index];
-            suits(member) && member.slot.word().freeze() == Seen::Idle
+            suits(member) && member.slot.word().freeze() == SlotState::Idle
         })
     }
 
@@ -81,7 +81,7 @@ impl<N: Native> Pool<N> {
         index: usize,
         me: ThreadId,
         stream: &Assignment,
-    ) -> Arc<dyn Listed<N>> {
+    ) -> Arc<dyn AnySlot<N>> {
         let frozen = self.has_waiters();
         let member = &mut self.members[index];
         member.slot.word().take(me, frozen);
@@ -90,7 +90,7 @@ impl<N: Native> Pool<N> {
         Arc::clone(&member.slot)
     }
 
-    pub(crate) fn add(&mut self, slot: Arc<dyn Listed<N>>, stream: &Assignment, spare: bool) {
+    pub(crate) fn add(&mut self, slot: Arc<dyn AnySlot<N>>, stream: &Assignment, spare: bool) {
         self.members.push(Member { slot, stream: stream.clone(), spare });
     }
 
@@ -103,7 +103,7 @@ impl<N: Native> Pool<N> {
     }
 
     /// Ends and unlists a slot that the caller holds, or has frozen while idle.
-    pub(crate) fn remove(&mut self, slot: &dyn Listed<N>) {
+    pub(crate) fn remove(&mut self, slot: &dyn AnySlot<N>) {
         slot.word().end();
         self.members.retain(|member| !std::ptr::addr_eq(&raw const *member.slot, slot));
         self.wake_next();
@@ -114,9 +114,9 @@ impl<N: Native> Pool<N> {
     }
 
     /// Freezes every member, and moves the idle ones to `ended`.
-    pub(crate) fn remove_idle(&mut self, ended: &mut Vec<Arc<dyn Listed<N>>>) {
+    pub(crate) fn remove_idle(&mut self, ended: &mut Vec<Arc<dyn AnySlot<N>>>) {
         for member in
-            self.members.extract_if(.., |member| member.slot.word().freeze() == Seen::Idle)
+            self.members.extract_if(.., |member| member.slot.word().freeze() == SlotState::Idle)
         {
             member.slot.word().end();
             ended.push(member.slot);
@@ -124,7 +124,7 @@ impl<N: Native> Pool<N> {
     }
 
     /// The state of each member.
-    pub(crate) fn peek(&self) -> impl Iterator<Item = Seen> {
+    pub(crate) fn peek(&self) -> impl Iterator<Item = SlotState> {
         self.members.iter().map(|member| member.slot.word().peek())
     }
 
@@ -160,7 +160,7 @@ impl<N: Native> Pool<N> {
     }
 
     /// Sends every waiter away; each will find the context closed.
-    pub(crate) fn dismiss_waiters(&mut self) {
+    pub(crate) fn wake_all(&mut self) {
         self.waiters.drain(..).for_each(|waiter| waiter.notify_all());
     }
 }

@@ -1,11 +1,11 @@
 //! How a slot comes back under the lock.
 
-use super::{Entry, Locked};
-use crate::slot::{AnySlot, Seen, Slot};
+use super::{Locked, SharedContext};
+use crate::slot::{KeptSlot, Slot, SlotState};
 use crate::{Backend, Native};
 use std::sync::Arc;
 
-impl<N: Native> Entry<N> {
+impl<N: Native> SharedContext<N> {
     /// Releases a slot whose word is frozen. A forked child keeps it instead.
     ///
     /// # Safety
@@ -26,24 +26,24 @@ impl<N: Native> Entry<N> {
     ) {
         // SAFETY: the caller is the holder.
         if unsafe { slot.notes(|notes| notes.orphan) } {
-            return self.retire(state, slot);
+            return self.end_slot(state, slot);
         }
         let closing = !state.is_open();
         let pool = state.pool(slot.place);
         slot.word().give_back(closing || pool.has_waiters());
         pool.wake_next();
-        self.settle(state, Vec::new());
+        self.end_and_unlock(state, Vec::new());
     }
 
     /// The exiting thread's side of the race with a close: whoever has the lock first ends the slot.
     pub(crate) fn owner_exited<B: Backend<Native = N>>(&self, slot: &Arc<Slot<B>>) {
         let Ok(state) = self.lock() else { return };
         match slot.word().freeze() {
-            Seen::Idle => self.retire(state, slot),
+            SlotState::Idle => self.end_slot(state, slot),
             // The lease lives in a thread-local of the user's that has yet to be destroyed.
             // SAFETY: only its owner ever holds such a slot, and the owner is this thread.
-            Seen::Held(_) => unsafe { Self::orphan(slot) },
-            Seen::Ended => {}
+            SlotState::Held(_) => unsafe { Self::orphan(slot) },
+            SlotState::Ended => {}
         }
     }
 
@@ -59,8 +59,8 @@ impl<N: Native> Entry<N> {
     }
 
     /// Ends one slot, which the caller holds or has frozen while idle.
-    fn retire<B: Backend<Native = N>>(&self, mut state: Locked<N>, slot: &Arc<Slot<B>>) {
-        state.shelves[slot.place.shelf].remove(&**slot);
-        self.settle(state, vec![Arc::<Slot<B>>::clone(slot)]);
+    fn end_slot<B: Backend<Native = N>>(&self, mut state: Locked<N>, slot: &Arc<Slot<B>>) {
+        state.libraries[slot.place.shelf].remove(&**slot);
+        self.end_and_unlock(state, vec![Arc::<Slot<B>>::clone(slot)]);
     }
 }

@@ -17,19 +17,19 @@ pub(crate) type Outcome<T, N> = Result<T, Error<<N as Native>::Error>>;
 
 pub(super) type Locked<'a, N> = Guard<'a, State<N>>;
 
-pub(crate) struct Entry<N: Native> {
+pub(crate) struct SharedContext<N: Native> {
     pub(crate) native: N,
     pub(crate) ownership: Ownership,
     /// The table that lists this entry, and the name it has there. An `Object` has neither.
     pub(crate) listing: Option<(Arc<Registry<N>>, Identity)>,
     /// Set, under the lock, once vendor calls are illegal; read without it.
-    pub(super) revoked: AtomicBool,
+    pub(super) abandoned: AtomicBool,
     pub(super) state: Mutex<State<N>>,
     /// Wakes closers and the exit gate.
     pub(super) changed: Condvar,
 }
 
-impl<N: Native> Entry<N> {
+impl<N: Native> SharedContext<N> {
     /// `parent` is kept until the native object has been released.
     pub(crate) fn new(
         native: N,
@@ -41,7 +41,7 @@ impl<N: Native> Entry<N> {
             native,
             ownership,
             listing,
-            revoked: AtomicBool::new(false),
+            abandoned: AtomicBool::new(false),
             state: Mutex::new(State::new(parent)),
             changed: Condvar::new(),
         })
@@ -67,9 +67,9 @@ impl<N: Native> Entry<N> {
     }
 
     #[inline]
-    pub(crate) fn is_revoked(&self) -> bool {
+    pub(crate) fn is_abandoned(&self) -> bool {
         // Relaxed: publishes nothing. A holder that reads a stale `false` is still waited for.
-        self.revoked.load(Relaxed)
+        self.abandoned.load(Relaxed)
     }
 
     /// The way in for a call from outside. In a forked child, the lock may be held for ever.
@@ -116,8 +116,8 @@ impl<N: Native> Entry<N> {
         }
         let mut state = self.lock()?;
         state.check_open()?;
-        let shelf = state.find_shelf::<B>();
-        state.shelves[shelf].configure(policy)
+        let shelf = state.find_library::<B>();
+        state.libraries[shelf].configure(policy)
     }
 
     /// The counts of one library, or of all.

@@ -1,10 +1,10 @@
 //! The data under a context's lock.
 
 use super::Outcome;
-use super::library::{Place, Shelf};
+use super::library::{Library, Place};
 use super::pool::Pool;
-use crate::slot::Listed;
-use crate::slot::Seen;
+use crate::slot::AnySlot;
+use crate::slot::SlotState;
 use crate::thread::ThreadId;
 use crate::{Backend, Error, Native, Stats};
 use std::any::TypeId;
@@ -36,7 +36,7 @@ pub(crate) type Callback = Box<dyn FnOnce() + Send>;
 pub(crate) struct State<N: Native> {
     pub(crate) phase: Phase,
     pub(crate) fate: Fate,
-    pub(crate) shelves: Vec<Shelf<N>>,
+    pub(crate) libraries: Vec<Library<N>>,
     /// One name for each batch of unlisted slots whose handles have not all ended yet (Ordered).
     pub(crate) ending: Vec<ThreadId>,
     pub(crate) callbacks: BTreeMap<u64, Callback>,
@@ -49,7 +49,7 @@ impl<N: Native> State<N> {
         Self {
             phase: Phase::Open,
             fate: Fate::Destroy,
-            shelves: Vec::new(),
+            libraries: Vec::new(),
             ending: Vec::new(),
             callbacks: BTreeMap::new(),
             parent,
@@ -66,16 +66,16 @@ impl<N: Native> State<N> {
     }
 
     /// The index of a library's shelf, which is added at its first use and then stays.
-    pub(crate) fn find_shelf<B: Backend>(&mut self) -> usize {
-        let found = self.shelves.iter().position(|shelf| shelf.library == TypeId::of::<B>());
+    pub(crate) fn find_library<B: Backend>(&mut self) -> usize {
+        let found = self.libraries.iter().position(|shelf| shelf.library == TypeId::of::<B>());
         found.unwrap_or_else(|| {
-            self.shelves.push(Shelf::new::<B>());
-            self.shelves.len() - 1
+            self.libraries.push(Library::new::<B>());
+            self.libraries.len() - 1
         })
     }
 
     pub(crate) fn pool(&mut self, place: Place) -> &mut Pool<N> {
-        self.shelves[place.shelf].pool(place.pool)
+        self.libraries[place.shelf].pool(place.pool)
     }
 
     /// Refuses new leases. The caller must freeze every slot before it drops the lock, so that
@@ -83,26 +83,26 @@ impl<N: Native> State<N> {
     pub(crate) fn begin_closing(&mut self) {
         if self.is_open() {
             self.phase = Phase::Closing;
-            let pools = self.shelves.iter_mut().flat_map(|shelf| shelf.pools.values_mut());
-            pools.for_each(Pool::dismiss_waiters);
+            let pools = self.libraries.iter_mut().flat_map(|shelf| shelf.pools.values_mut());
+            pools.for_each(Pool::wake_all);
         }
     }
 
     pub(crate) fn freeze_all(&self) {
-        self.shelves.iter().flat_map(|shelf| shelf.pools.values()).for_each(Pool::freeze_all);
+        self.libraries.iter().flat_map(|shelf| shelf.pools.values()).for_each(Pool::freeze_all);
     }
 
     /// Freezes every slot, and ends the words of the idle ones. The caller must end their handles.
     #[must_use]
-    pub(crate) fn remove_idle(&mut self) -> Vec<Arc<dyn Listed<N>>> {
+    pub(crate) fn remove_idle(&mut self) -> Vec<Arc<dyn AnySlot<N>>> {
         let mut ended = Vec::new();
-        self.shelves.iter_mut().for_each(|shelf| shelf.remove_idle(&mut ended));
+        self.libraries.iter_mut().for_each(|shelf| shelf.remove_idle(&mut ended));
         ended
     }
 
     /// Whether the callbacks and the release may begin: no slot is left, and no destroy is running.
     pub(crate) fn can_finish(&self) -> bool {
-        let mut pools = self.shelves.iter().flat_map(|shelf| shelf.pools.values());
+        let mut pools = self.libraries.iter().flat_map(|shelf| shelf.pools.values());
         self.phase == Phase::Closing && self.ending.is_empty() && !pools.any(Pool::has_members)
     }
 
@@ -110,25 +110,25 @@ impl<N: Native> State<N> {
     pub(crate) fn is_busy_beside(&self, me: ThreadId) -> bool {
         matches!(self.phase, Phase::Finishing(thread) if thread != me)
             || self.ending.iter().any(|&thread| thread != me)
-            || self.shelves.iter().flat_map(Shelf::peek).any(|seen| seen != Seen::Held(me))
+            || self.libraries.iter().flat_map(Library::peek).any(|seen| seen != SlotState::Held(me))
     }
 
     /// Each library that has leases, with their number.
     pub(crate) fn leases(&self) -> Vec<(&'static str, usize)> {
-        let counts = self.shelves.iter().map(|shelf| (shelf.name, shelf.peek().count()));
+        let counts = self.libraries.iter().map(|shelf| (shelf.name, shelf.peek().count()));
         counts.filter(|(_, count)| *count > 0).collect()
     }
 
     pub(crate) fn record(&mut self, shelf: Option<usize>, error: Arc<Error<N::Error>>) {
         if let Some(shelf) = shelf {
-            self.shelves[shelf].last_error = Some(Arc::clone(&error));
+            self.libraries[shelf].last_error = Some(Arc::clone(&error));
         }
         self.last_error = Some(error);
     }
 
     pub(crate) fn stats(&self, library: Option<TypeId>) -> Stats<Arc<Error<N::Error>>> {
         let mut stats = Stats::default();
-        for shelf in &self.shelves {
+        for shelf in &self.libraries {
             if library.is_none_or(|library| library == shelf.library) {
                 shelf.add_counts_to(&mut stats);
                 stats.last_error.clone_from(&shelf.last_error);

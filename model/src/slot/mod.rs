@@ -1,12 +1,12 @@
 //! The home of one handle, from before its create until after its end.
 
-mod word;
+mod state;
 
-pub(crate) use word::{Seen, Word};
+pub(crate) use state::{SlotState, StateWord};
 
 use crate::contain::contain;
-use crate::context::Entry;
 use crate::context::Place;
+use crate::context::SharedContext;
 use crate::sync::UnsafeCell;
 use crate::thread::Binding;
 use crate::{Backend, Error, Native, Prepare};
@@ -15,20 +15,20 @@ use std::sync::Arc;
 
 pub(crate) struct Slot<B: Backend> {
     hot: CachePadded<Hot<B::Handle>>,
-    pub(crate) entry: Arc<Entry<B::Native>>,
+    pub(crate) entry: Arc<SharedContext<B::Native>>,
     pub(crate) key: Arc<B::Key>,
     pub(crate) place: Place,
 }
 
 /// All that a lease writes.
 struct Hot<H> {
-    word: Word,
-    notes: UnsafeCell<Notes>,
+    word: StateWord,
+    notes: UnsafeCell<Readiness>,
     handle: UnsafeCell<Option<H>>,
 }
 
 /// What each holder leaves for the next.
-pub(crate) struct Notes {
+pub(crate) struct Readiness {
     /// The stream that the pool has assigned.
     pub(crate) binding: Binding,
     /// Cleared only once a prepare has succeeded (Clean).
@@ -43,13 +43,14 @@ unsafe impl<H: Send> Sync for Hot<H> {}
 impl<B: Backend> Slot<B> {
     /// A slot without a handle.
     pub(crate) fn new(
-        entry: Arc<Entry<B::Native>>,
+        entry: Arc<SharedContext<B::Native>>,
         key: Arc<B::Key>,
         place: Place,
-        word: Word,
+        word: StateWord,
         binding: Binding,
     ) -> Self {
-        let notes = Notes { binding, needs: Prepare { rebind: true, reset: false }, orphan: false };
+        let notes =
+            Readiness { binding, needs: Prepare { rebind: true, reset: false }, orphan: false };
         let hot = Hot { word, notes: UnsafeCell::new(notes), handle: UnsafeCell::new(None) };
         Self { hot: CachePadded::new(hot), entry, key, place }
     }
@@ -59,7 +60,7 @@ impl<B: Backend> Slot<B> {
     /// # Safety
     /// The caller is the holder, and `access` runs no foreign code.
     #[inline]
-    pub(crate) unsafe fn notes<R>(&self, access: impl FnOnce(&mut Notes) -> R) -> R {
+    pub(crate) unsafe fn notes<R>(&self, access: impl FnOnce(&mut Readiness) -> R) -> R {
         // SAFETY: the Holder rule keeps other threads out, and `access` cannot re-enter.
         access(unsafe { &mut *self.hot.notes.get() })
     }
@@ -72,15 +73,15 @@ impl<B: Backend> Slot<B> {
 }
 
 /// A slot of any library, as a thread keeps it.
-pub(crate) trait AnySlot: Send + Sync {
-    fn word(&self) -> &Word;
+pub(crate) trait KeptSlot: Send + Sync {
+    fn word(&self) -> &StateWord;
 
     /// The thread that owns this slot under `per_thread` is exiting, and is the caller.
     fn owner_exited(self: Arc<Self>);
 }
 
 /// A slot of any library, as its context keeps it.
-pub(crate) trait Listed<N: Native>: AnySlot {
+pub(crate) trait AnySlot<N: Native>: KeptSlot {
     fn place(&self) -> Place;
 
     fn library(&self) -> &'static str;
@@ -92,9 +93,9 @@ pub(crate) trait Listed<N: Native>: AnySlot {
     unsafe fn end_handle(&self, destroy: bool) -> Result<(), Error<N::Error>>;
 }
 
-impl<B: Backend> AnySlot for Slot<B> {
+impl<B: Backend> KeptSlot for Slot<B> {
     #[inline]
-    fn word(&self) -> &Word {
+    fn word(&self) -> &StateWord {
         &self.hot.word
     }
 
@@ -103,7 +104,7 @@ impl<B: Backend> AnySlot for Slot<B> {
     }
 }
 
-impl<B: Backend> Listed<B::Native> for Slot<B> {
+impl<B: Backend> AnySlot<B::Native> for Slot<B> {
     fn place(&self) -> Place {
         self.place
     }

@@ -2,9 +2,9 @@
 
 use super::{Rows, Table};
 use crate::contain::contain;
-use crate::context::{Entry, Outcome};
+use crate::context::{Outcome, SharedContext};
 use crate::deadline::{Deadline, wait_while};
-use crate::thread::{self, Hold, ThreadId};
+use crate::thread::{self, Busy, ThreadId};
 use crate::{Error, Native};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -25,7 +25,7 @@ impl<N: Native> Table<N> {
         rows.admitted.push(me);
         drop(rows);
 
-        let hold = Hold::new();
+        let hold = Busy::new();
         let outcome = contain(|| Ok(calls())).and_then(|outcome| outcome);
         drop(hold);
 
@@ -51,7 +51,7 @@ impl<N: Native> Table<N> {
     /// As for [`Context::close`]. A failure in one context does not keep the others open.
     pub fn shutdown(&self) -> Outcome<(), N> {
         self.0.check_fork()?;
-        if thread::is_holding() {
+        if thread::is_busy() {
             return Err(Error::WouldDeadlock);
         }
         let entries = self.shut()?;
@@ -86,7 +86,7 @@ impl<N: Native> Table<N> {
         thread::mark_main();
     }
 
-    fn shut(&self) -> Outcome<Vec<Arc<Entry<N>>>, N> {
+    fn shut(&self) -> Outcome<Vec<Arc<SharedContext<N>>>, N> {
         let mut rows = self.lock_rows()?;
         rows.shut = true;
         Ok(rows.by_address.values().flatten().cloned().collect())

@@ -2,7 +2,7 @@
 
 mod exit;
 
-use crate::context::{Entry, Outcome};
+use crate::context::{Outcome, SharedContext};
 use crate::lease::Patience;
 use crate::sync::{AtomicBool, Condvar, Guard, Mutex};
 use crate::thread::{Scope, ThreadId};
@@ -39,7 +39,7 @@ struct Rows<N: Native> {
     /// The threads inside `admit`.
     admitted: Vec<ThreadId>,
     /// Newest last. The earlier entries at an address are abandoned ones with leases still out.
-    by_address: BTreeMap<usize, Vec<Arc<Entry<N>>>>,
+    by_address: BTreeMap<usize, Vec<Arc<SharedContext<N>>>>,
 }
 
 impl<N: Native> Registry<N> {
@@ -50,7 +50,7 @@ impl<N: Native> Registry<N> {
     }
 
     /// The caller has its own reference to `entry`, so nothing is freed under the lock.
-    pub(crate) fn remove(&self, address: usize, entry: &Entry<N>) {
+    pub(crate) fn remove(&self, address: usize, entry: &SharedContext<N>) {
         let mut rows = self.rows.lock();
         if let Some(row) = rows.by_address.get_mut(&address) {
             row.retain(|listed| !std::ptr::eq(Arc::as_ptr(listed), entry));
@@ -103,7 +103,7 @@ impl<N: Native> Table<N> {
             return Err(Error::ShutDown);
         }
         let row = rows.by_address.entry(identity.address).or_default();
-        let newest = row.last().filter(|entry| !entry.is_revoked()).cloned();
+        let newest = row.last().filter(|entry| !entry.is_abandoned()).cloned();
         if let Some(entry) = newest.as_ref().filter(|entry| entry.identity() == Some(identity)) {
             return match ownership {
                 Ownership::Borrowed => Ok(Context(Arc::clone(entry))),
@@ -111,7 +111,7 @@ impl<N: Native> Table<N> {
             };
         }
         let listing = Some((Arc::clone(&self.0), identity));
-        let entry = Entry::new(native, ownership, Some(Box::new(parent)), listing);
+        let entry = SharedContext::new(native, ownership, Some(Box::new(parent)), listing);
         row.push(Arc::clone(&entry));
         drop(rows);
         if let Some(earlier_life) = newest {

@@ -2,7 +2,7 @@
 
 use crate::Backend;
 use crate::contain::quietly;
-use crate::slot::{AnySlot, Slot};
+use crate::slot::{KeptSlot, Slot};
 use crate::thread::Binding;
 use crate::thread::ThreadId;
 use std::any::TypeId;
@@ -18,19 +18,19 @@ const CAPACITY: usize = 32;
 #[derive(Clone, Copy)]
 pub(crate) enum Scope {
     /// The entry at this address.
-    Entry(usize),
+    Context(usize),
     /// Whichever entry the table has for a native address.
     Table { table: usize, address: usize },
 }
 
-pub(crate) struct Hint {
+pub(crate) struct CachedSlot {
     entry: usize,
     table: usize,
     address: usize,
     library: TypeId,
     binding: Binding,
     can_wait: bool,
-    slot: Arc<dyn AnySlot>,
+    slot: Arc<dyn KeptSlot>,
     /// Where `slot` points, which would otherwise take a look at its vtable.
     pointer: *const (),
 }
@@ -44,7 +44,7 @@ pub(crate) struct Wanted<'a, B: Backend> {
     pub(crate) uncapped_only: bool,
 }
 
-impl Hint {
+impl CachedSlot {
     pub(crate) fn new<B: Backend>(slot: Arc<Slot<B>>, binding: Binding, can_wait: bool) -> Self {
         Self {
             entry: Arc::as_ptr(&slot.entry).addr(),
@@ -61,7 +61,7 @@ impl Hint {
     #[inline(always)]
     fn try_take<B: Backend>(&self, wanted: &Wanted<B>, me: ThreadId) -> Option<NonNull<Slot<B>>> {
         let in_scope = match wanted.scope {
-            Scope::Entry(entry) => self.entry == entry,
+            Scope::Context(entry) => self.entry == entry,
             Scope::Table { table, address } => self.address == address && self.table == table,
         };
         if self.binding != wanted.binding
@@ -78,15 +78,15 @@ impl Hint {
     }
 }
 
-pub(crate) struct Hints {
-    list: RefCell<Vec<Hint>>,
+pub(crate) struct Cache {
+    list: RefCell<Vec<CachedSlot>>,
     /// The index of the hint that served last.
     recent: Cell<usize>,
     /// The index that a full list overwrites next.
     victim: Cell<usize>,
 }
 
-impl Hints {
+impl Cache {
     pub(crate) const fn new() -> Self {
         Self { list: RefCell::new(Vec::new()), recent: Cell::new(0), victim: Cell::new(0) }
     }
@@ -112,7 +112,7 @@ impl Hints {
     #[inline(never)]
     fn try_others<B: Backend>(
         &self,
-        list: &[Hint],
+        list: &[CachedSlot],
         wanted: Wanted<B>,
         me: ThreadId,
     ) -> Option<NonNull<Slot<B>>> {
@@ -123,7 +123,7 @@ impl Hints {
         })
     }
 
-    pub(crate) fn insert(&self, hint: Hint) {
+    pub(crate) fn insert(&self, hint: CachedSlot) {
         // Borrowed only if a key's `Eq` has re-entered; a lost hint costs one cold lease.
         let Ok(mut list) = self.list.try_borrow_mut() else { return };
         let same_slot = list.iter().position(|old| Arc::ptr_eq(&old.slot, &hint.slot));
@@ -148,7 +148,7 @@ impl Hints {
         }
     }
 
-    pub(crate) fn take(&self) -> Vec<Hint> {
+    pub(crate) fn take(&self) -> Vec<CachedSlot> {
         self.list.try_borrow_mut().map(|mut list| std::mem::take(&mut *list)).unwrap_or_default()
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{Local, arm_thread_exit, with_local};
 use crate::contain::quietly;
-use crate::slot::{AnySlot, Seen};
+use crate::slot::{KeptSlot, SlotState};
 use std::any::Any;
 use std::sync::{Arc, Weak};
 
@@ -31,7 +31,7 @@ pub(crate) fn mark_main() {
 
 /// Has this thread's exit end `slot`. On `false` that exit is past, and the lease must end it.
 #[must_use]
-pub(crate) fn own(slot: Arc<dyn AnySlot>) -> bool {
+pub(crate) fn own(slot: Arc<dyn KeptSlot>) -> bool {
     with_local(|local| {
         if local.is_main.get() {
             return true;
@@ -43,7 +43,7 @@ pub(crate) fn own(slot: Arc<dyn AnySlot>) -> bool {
         let mut ended = Vec::new();
         // Bounded: sweep out closed contexts' slots before growing, and so in amortised O(1).
         if owned.len() == owned.capacity() {
-            ended.extend(owned.extract_if(.., |slot| slot.word().peek() == Seen::Ended));
+            ended.extend(owned.extract_if(.., |slot| slot.word().peek() == SlotState::Ended));
             let live = owned.len();
             owned.reserve(live);
         }

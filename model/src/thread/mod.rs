@@ -8,15 +8,15 @@ mod id;
 mod storage;
 
 pub(crate) use binding::Binding;
-pub(crate) use cache::{Hint, Scope, Wanted};
+pub(crate) use cache::{CachedSlot, Scope, Wanted};
 pub(crate) use exit::{mark_main, own, watch_thread};
 pub(crate) use id::ThreadId;
 pub(crate) use storage::with_local;
 
-use crate::slot::AnySlot;
+use crate::slot::KeptSlot;
 #[cfg(checker)]
 use crate::sync::storage;
-use cache::Hints;
+use cache::Cache;
 use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -27,9 +27,9 @@ pub(crate) struct Local {
     pub(crate) id: Cell<ThreadId>,
     /// Leases held, plus backend calls and callbacks in progress.
     pub(crate) holds: Cell<usize>,
-    pub(crate) hints: Hints,
+    pub(crate) hints: Cache,
     /// The thread's slots under `per_thread`.
-    owned: RefCell<Vec<Arc<dyn AnySlot>>>,
+    owned: RefCell<Vec<Arc<dyn KeptSlot>>>,
     /// Dies with the thread, and its per-thread stream with it.
     life: RefCell<Option<Arc<()>>>,
     /// Once set, nothing more is stored: nobody would free it.
@@ -43,7 +43,7 @@ impl Local {
         Self {
             id: Cell::new(ThreadId::NOBODY),
             holds: Cell::new(0),
-            hints: Hints::new(),
+            hints: Cache::new(),
             owned: RefCell::new(Vec::new()),
             life: RefCell::new(None),
             exited: Cell::new(false),
@@ -53,14 +53,14 @@ impl Local {
 }
 
 /// Whether this thread must not wait for another (Progress).
-pub(crate) fn is_holding() -> bool {
+pub(crate) fn is_busy() -> bool {
     with_local(|local| local.holds.get() > 0)
 }
 
-/// Keeps [`is_holding`] true while it lives.
-pub(crate) struct Hold(PhantomData<*const ()>);
+/// Keeps [`is_busy`] true while it lives.
+pub(crate) struct Busy(PhantomData<*const ()>);
 
-impl Hold {
+impl Busy {
     #[inline]
     pub(crate) fn new() -> Self {
         with_local(|local| local.holds.set(local.holds.get() + 1));
@@ -68,7 +68,7 @@ impl Hold {
     }
 }
 
-impl Drop for Hold {
+impl Drop for Busy {
     #[inline]
     fn drop(&mut self) {
         with_local(|local| local.holds.set(local.holds.get() - 1));
@@ -76,7 +76,7 @@ impl Drop for Hold {
 }
 
 /// Keeps a hint for this thread's next lease.
-pub(crate) fn remember(hint: Hint) {
+pub(crate) fn remember(hint: CachedSlot) {
     with_local(|local| {
         if local.can_store() {
             local.hints.insert(hint);

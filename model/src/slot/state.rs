@@ -5,7 +5,7 @@
 //! - **Holder.** Only the thread that the word names may touch the slot's handle and notes. The
 //!   thread that ends a word is its last holder.
 //! - **Frozen.** A frozen word changes only under the context's lock. An unfrozen one changes
-//!   without it in two ways: [`Word::try_take`] and [`Word::try_give_back`].
+//!   without it in two ways: [`StateWord::try_take`] and [`StateWord::try_give_back`].
 //! - **Listed.** Until its word ends, a slot is in its pool's list, which keeps it allocated.
 //!
 //! Every write is a read-modify-write, so a release by the last holder reaches the next one
@@ -22,13 +22,13 @@ const ENDED: u64 = u64::MAX;
 /// What a word said when it was read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
-pub(crate) enum Seen {
+pub(crate) enum SlotState {
     Idle,
     Held(ThreadId),
     Ended,
 }
 
-impl Seen {
+impl SlotState {
     fn decode(bits: u64) -> Self {
         match bits {
             ENDED => Self::Ended,
@@ -38,9 +38,9 @@ impl Seen {
     }
 }
 
-pub(crate) struct Word(AtomicU64);
+pub(crate) struct StateWord(AtomicU64);
 
-impl Word {
+impl StateWord {
     /// The word of a new slot, held by the thread that will create its handle.
     pub(crate) fn held_by(thread: ThreadId, frozen: bool) -> Self {
         Self(AtomicU64::new(thread.bits() | u64::from(frozen)))
@@ -65,9 +65,9 @@ impl Word {
     }
 
     /// Under the lock: stops lock-free changes, so the answer holds until the lock is dropped.
-    pub(crate) fn freeze(&self) -> Seen {
+    pub(crate) fn freeze(&self) -> SlotState {
         // Acquire: an idle handle may be taken or ended next; pairs with `try_give_back`.
-        Seen::decode(self.0.fetch_or(FROZEN, Acquire))
+        SlotState::decode(self.0.fetch_or(FROZEN, Acquire))
     }
 
     /// Under the lock: makes `thread` the holder of a word that `freeze` just found idle.
@@ -89,8 +89,8 @@ impl Word {
     }
 
     /// Reads the word without freezing it, so only `Ended` is sure to last.
-    pub(crate) fn peek(&self) -> Seen {
+    pub(crate) fn peek(&self) -> SlotState {
         // Relaxed: the answer gives no access to the handle.
-        Seen::decode(self.0.load(Relaxed))
+        SlotState::decode(self.0.load(Relaxed))
     }
 }
