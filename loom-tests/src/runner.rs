@@ -44,20 +44,17 @@ pub fn afterwards(check: impl FnOnce() + 'static) {
     AFTERWARDS.with_borrow_mut(|checks| checks.push(Box::new(check)));
 }
 
-fn is_deep() -> bool {
-    std::env::var_os("LEASEHOLD_DEEP").is_some_and(|value| value == "1")
-}
-
 impl Model {
     /// Tries every interleaving, with no bound on preemptions.
     pub fn exhaustive() -> Self {
-        let cap = if is_deep() { 100_000_000 } else { 1_000_000 };
+        let cap = if leasehold_switches::deep() { 100_000_000 } else { 1_000_000 };
         Self { preemptions: None, cap, unseen: Vec::new() }
     }
 
     /// Tries the interleavings with up to `quick` preemptions, or `deep` under `LEASEHOLD_DEEP=1`.
     pub fn bounded(quick: usize, deep: usize) -> Self {
-        Self { preemptions: Some(if is_deep() { deep } else { quick }), ..Self::exhaustive() }
+        let bound = if leasehold_switches::deep() { deep } else { quick };
+        Self { preemptions: Some(bound), ..Self::exhaustive() }
     }
 
     /// Fails the model if it needs more executions than this.

@@ -211,9 +211,8 @@ fn run(mut random: Random) -> [u64; 3] {
 
 #[test]
 fn every_guarantee_holds_under_a_storm_of_leases_exits_closes_and_faults() {
-    let rounds = if std::env::var("LEASEHOLD_DEEP").as_deref() == Ok("1") { 4_000 } else { 40 };
-    let seed = std::env::var("LEASEHOLD_SEED")
-        .map_or(1, |seed| seed.parse().expect("LEASEHOLD_SEED must be a whole number"));
+    let rounds = if leasehold_switches::deep() { 4_000 } else { 40 };
+    let seed = leasehold_switches::seed();
     let mut seeds = Random(seed);
     let mut totals = [0; 3];
     for round in 0..rounds {

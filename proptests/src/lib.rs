@@ -31,10 +31,8 @@ const CASES: u32 = 2_000;
 /// # Panics
 /// If `LEASEHOLD_SEED` is not a whole number.
 pub fn seeds() -> impl Iterator<Item = u64> {
-    let deep = std::env::var("LEASEHOLD_DEEP").as_deref() == Ok("1");
-    let first: u64 = std::env::var("LEASEHOLD_SEED")
-        .map_or(1, |seed| seed.parse().expect("LEASEHOLD_SEED must be a whole number"));
-    (0..if deep { 50 } else { 1 }).map(move |round| first.wrapping_add(round))
+    let first = leasehold_switches::seed();
+    (0..if leasehold_switches::deep() { 50 } else { 1 }).map(move |round| first.wrapping_add(round))
 }
 
 /// Runs the lifecycles of `seed` on `P`, and prints how often each milestone came up.

@@ -10,6 +10,8 @@ use std::sync::LazyLock;
 use std::thread;
 use std::time::{Duration, Instant};
 
+pub use leasehold_switches::deep;
+
 const CASE: &str = "LEASEHOLD_CASE";
 const TIME_LIMIT: Duration = Duration::from_secs(240);
 /// The exit status of a case that has printed why it cannot run.
@@ -52,10 +54,6 @@ pub(crate) use cases;
 
 pub fn on_gpu() -> bool {
     env::var_os("LEASEHOLD_GPU").is_some_and(|value| value == "1")
-}
-
-pub fn deep() -> bool {
-    env::var_os("LEASEHOLD_DEEP").is_some_and(|value| value == "1")
 }
 
 pub fn sanitized() -> bool {

@@ -47,9 +47,8 @@ fn load() -> Result<(Tree, Vec<Bug>)> {
 }
 
 fn choose<'a>(bugs: &'a [Bug], arguments: &[&str]) -> Result<Vec<&'a Bug>> {
-    let deep = std::env::var_os("LEASEHOLD_DEEP").is_some_and(|value| value == "1");
     let count = match arguments {
-        ["quick"] if !deep => 5,
+        ["quick"] if !leasehold_switches::deep() => 5,
         ["quick" | "all"] => bugs.len(),
         ["explain"] => 3,
         ["explain", names @ ..] => {

@@ -40,6 +40,7 @@ impl Scratch {
         for part in ["Cargo.toml", "model-loom", "src", "tests"] {
             clean.extend(read_tree(&Path::new("loom-tests").join(part))?);
         }
+        clean.extend(read_tree(Path::new("model/tests/switches"))?);
         clean.insert("Cargo.toml".into(), manifest()?);
         fs::copy(root().join("Cargo.lock"), folder.join("Cargo.lock"))?;
         Ok(Self { target, clean, _lock: lock })
@@ -96,8 +97,8 @@ impl Scratch {
     }
 }
 
-/// The real workspace's manifest with two members. It has a version of its own, or cargo would
-/// keep a build with a bug under the same name as the real one.
+/// The real workspace's manifest, cut down to the models. It has a version of its own, or cargo
+/// would keep a build with a bug under the same name as the real one.
 fn manifest() -> Result<String> {
     let real = fs::read_to_string(root().join("Cargo.toml"))?;
     let rewrite = || {

@@ -194,11 +194,10 @@ pub fn find_failure(schedules: usize, test: impl Fn() + Send + Sync + 'static) -
 /// Runs `schedules` of `test`, which must pass them all and [`reach`] each of `expected`.
 pub fn explore(schedules: usize, expected: &[&str], test: impl Fn() + Send + Sync + 'static) {
     let name = thread::current().name().unwrap_or_default().to_owned();
-    let deep = env::var("LEASEHOLD_DEEP").is_ok_and(|value| value == "1");
     let replay = env::var("LEASEHOLD_REPLAY").ok().map(|text| {
         Batch::parse(&text).expect("LEASEHOLD_REPLAY must look like random:7 or pct3:17")
     });
-    let all = || batches(if deep { schedules * 100 } else { schedules });
+    let all = || batches(if leasehold_switches::deep() { schedules * 100 } else { schedules });
     let reached = run(replay.map_or_else(all, |batch| vec![batch]), test)
         .unwrap_or_else(|failure| panic!("{failure} -- --exact {name}"));
     println!("{reached:#?}");
