@@ -3,8 +3,12 @@
 
 #![cfg(not(loom))]
 
+#[path = "common/queue.rs"]
+mod queue;
+
 use leasehold_model::testing::Noop;
-use leasehold_model::{Context, Identity, Object, Ownership, Policy, Stream, StreamId, Table};
+use leasehold_model::{Context, Identity, Object, Ownership, Policy, Table};
+use queue::Queue;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::hint::black_box;
@@ -125,18 +129,12 @@ fn a_warm_lease_allocates_nothing_over_16_streams_while_holding_another() {
 
 #[test]
 fn memory_is_flat_over_threads() {
-    struct PerThread;
-    impl Stream for PerThread {
-        fn id(&self) -> StreamId {
-            StreamId::PerThread
-        }
-    }
     let _alone = alone();
     // Starting threads is the cost here, so each serves both policies.
-    let contexts = POLICIES.map(context::<Noop<PerThread>>);
+    let contexts = POLICIES.map(context::<Noop<Queue>>);
     let gained = growth(|_| {
         let contexts = contexts.clone();
-        let lease = |context: Context<()>| context.lease::<Noop<PerThread>>(&(), &PerThread);
+        let lease = |context: Context<()>| context.lease::<Noop<Queue>>(&(), &Queue::PerThread);
         std::thread::spawn(move || drop(contexts.map(lease))).join().unwrap();
     });
     assert!(gained < SLACK, "{gained} bytes gained");

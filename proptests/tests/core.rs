@@ -2,15 +2,17 @@
 
 #![cfg(not(loom))]
 
+#[path = "../../model/tests/common/queue.rs"]
+mod queue;
+
 use leasehold_model::testing::{Checked, CheckedLease, Checker, Failure};
 use leasehold_model::{
-    Backend, CloseToken, Context, Error, Identity, Native, Ownership, Policy, Stream, StreamId,
-    Table,
+    Backend, CloseToken, Context, Error, Identity, Native, Ownership, Policy, Table,
 };
 use leasehold_proptests::{
     Answer, Call, DEVICES, Library, Platform, Rule, View, check, policy, seeds,
 };
-use std::any::Any;
+use queue::Queue;
 use std::sync::{Arc, Mutex, Weak};
 
 #[test]
@@ -60,27 +62,6 @@ impl Native for Device {
     fn release(&self) -> Result<(), ()> {
         self.vendor.lock().unwrap().lives[self.index] += 1;
         Ok(())
-    }
-}
-
-#[derive(Clone)]
-enum Queue {
-    Default,
-    PerThread,
-    Created(Arc<u8>),
-}
-
-impl Stream for Queue {
-    fn id(&self) -> StreamId {
-        match self {
-            Self::Default => StreamId::Pinned(0),
-            Self::PerThread => StreamId::PerThread,
-            Self::Created(stream) => stream.id(),
-        }
-    }
-
-    fn watch(&self) -> Option<Weak<dyn Any + Send + Sync>> {
-        if let Self::Created(stream) = self { stream.watch() } else { None }
     }
 }
 
@@ -193,7 +174,7 @@ impl Platform for Core {
     }
 
     fn new_stream(&self, _: usize) -> Queue {
-        Queue::Created(Arc::new(0))
+        Queue::new()
     }
 
     fn open(&self, index: usize) -> Entry {

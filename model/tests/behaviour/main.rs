@@ -11,6 +11,8 @@ mod object;
 mod platform;
 mod policies;
 mod process;
+#[path = "../common/queue.rs"]
+mod queue;
 mod rig;
 mod streams;
 mod table;

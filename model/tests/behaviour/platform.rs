@@ -1,10 +1,11 @@
 //! A platform that writes down each call it gets.
 
-use leasehold_model::{Backend, Native, Prepare, Stream, StreamId};
+use crate::queue::Queue;
+use leasehold_model::{Backend, Native, Prepare};
 use std::any::Any;
 use std::hash::{Hash, Hasher};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
 
 /// Handles are numbered from zero in each device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,39 +82,6 @@ impl Native for Device {
 
     fn is_alive(&self) -> bool {
         !self.is_alive_panics.load(SeqCst) || unwind("in is_alive")
-    }
-}
-
-/// Every kind of stream.
-#[derive(Clone, Debug)]
-pub enum Queue {
-    Default,
-    Created(Arc<u8>),
-    Raw(usize),
-    PerThread,
-}
-
-impl Queue {
-    pub fn new() -> Self {
-        Self::Created(Arc::new(0))
-    }
-}
-
-impl Stream for Queue {
-    fn id(&self) -> StreamId {
-        match self {
-            Self::Default => ().id(),
-            Self::Created(stream) => stream.id(),
-            Self::Raw(address) => StreamId::Unpinned(*address),
-            Self::PerThread => StreamId::PerThread,
-        }
-    }
-
-    fn watch(&self) -> Option<Weak<dyn Any + Send + Sync>> {
-        match self {
-            Self::Created(stream) => stream.watch(),
-            _ => ().watch(),
-        }
     }
 }
 

@@ -1,8 +1,8 @@
 //! A checked context, and ways to bring other threads to a known point.
 
 pub use crate::platform::Event::*;
-pub use crate::platform::Queue::Default as MAIN;
-pub use crate::platform::{Device, Event, Key, Library, OnDrop, Queue, unwind};
+pub use crate::platform::{Device, Event, Key, Library, OnDrop, unwind};
+pub use crate::queue::Queue::{self, Default as MAIN};
 pub use leasehold_model::testing::{Call, Checked, CheckedLease, Checker, Failure, Fault};
 pub use leasehold_model::{Context, Error, Identity, Ownership, Policy, Table};
 pub use std::sync::atomic::Ordering::SeqCst;

@@ -13,6 +13,8 @@ mod dice;
 mod objects;
 mod platform;
 mod pool;
+#[path = "../../../../model/tests/common/queue.rs"]
+mod queue;
 mod record;
 mod runner;
 mod scenarios;

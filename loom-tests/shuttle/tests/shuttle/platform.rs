@@ -2,15 +2,15 @@
 //! wraps it.
 
 use crate::dice::{below, me, one_in, switch};
+use crate::queue::Queue;
 use crate::record::{self, Fact, Use};
 use crate::runner::reach;
 use crate::user::{self, Hold};
 use crate::world::world;
 use leasehold_model::control::{self, Exit};
 use leasehold_model::testing::Checker;
-use leasehold_model::{Backend, Native, Ownership, Prepare, Stream, StreamId};
-use std::any::Any;
-use std::sync::{Arc, Weak};
+use leasehold_model::{Backend, Native, Ownership, Prepare};
+use std::sync::Arc;
 
 pub type Watched = Checker<Device>;
 
@@ -127,32 +127,15 @@ impl<const ID: usize> Backend for Library<ID> {
     }
 }
 
-/// A stream. Its name is never an address, which would differ in a replay.
-pub struct Queue {
-    id: StreamId,
-    alive: Option<Arc<()>>,
-}
-
 impl Queue {
     /// One of `count` lasting streams; if there are several, now and then one of another kind.
     pub fn pick(count: usize) -> Self {
-        let (id, alive) = match if count == 1 { None } else { Some(below(8)) } {
-            Some(0) => (StreamId::PerThread, None),
-            Some(1) => (StreamId::Unpinned(below(2)), None),
-            Some(2) => (StreamId::Pinned(count + world().fresh_number()), Some(Arc::new(()))),
-            Some(3) => (StreamId::Pinned(below(count)), None),
-            _ => (StreamId::Pinned(me() % count), None),
-        };
-        Self { id, alive }
-    }
-}
-
-impl Stream for Queue {
-    fn id(&self) -> StreamId {
-        self.id
-    }
-
-    fn watch(&self) -> Option<Weak<dyn Any + Send + Sync>> {
-        Some(Arc::<()>::downgrade(self.alive.as_ref()?))
+        match if count == 1 { None } else { Some(below(8)) } {
+            Some(0) => Self::PerThread,
+            Some(1) => Self::Raw(below(2)),
+            Some(2) => Self::Numbered(count + world().fresh_number(), Some(Arc::new(0))),
+            Some(3) => Self::Numbered(below(count), None),
+            _ => Self::Numbered(me() % count, None),
+        }
     }
 }

@@ -1,7 +1,8 @@
 //! What a thread does, and which answers it accepts.
 
 use crate::dice::{below, me, one_in, pick, switch};
-use crate::platform::{self, INJECTED, Library, Queue};
+use crate::platform::{self, INJECTED, Library};
+use crate::queue::Queue;
 use crate::record::{self, Fact, Use};
 use crate::runner::reach;
 use crate::world::{Context, Error, Sharing, world};
