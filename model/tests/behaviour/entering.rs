@@ -6,7 +6,8 @@ use std::cell::Cell;
 
 thread_local!(static COLD_ENTRIES: Cell<u32> = const { Cell::new(0) });
 
-/// A platform whose `enter` works only on a thread that `enter_cold` has seen.
+/// A platform whose `enter` works only on a thread that `enter_cold` has seen. It is apart
+/// from `Device`, which must keep the default `enter_cold` for the last test here.
 struct Picky;
 
 impl Native for Picky {
