@@ -1,12 +1,12 @@
 //! Leasehold's entry for a CUDA context.
 
-use super::driver::{self, Pushed};
+use super::driver::{self, PushedContext};
 use super::lease::CoreLease;
-use super::library::AsBackend;
-use super::native::{Life, Parent};
-use super::process::{TABLE, admit};
-use super::status::failure;
-use super::stream::Target;
+use super::library::LibraryBackend;
+use super::native::{CudarcKeepAlive, NativeContext};
+use super::process::{TABLE, with_driver};
+use super::status::status_error;
+use super::stream::LeaseStream;
 use super::{Lease, Library, RawLease};
 use crate::{CloseToken, Error, Ownership, Policy, Result, Stats};
 use cudarc::driver::sys::{CUcontext, CUresult, CUstream};
@@ -22,7 +22,7 @@ use std::time::Duration;
 /// Afterwards old values answer [`Error::Closed`] for good, and the next [`of`](Self::of) opens a
 /// fresh entry. In a forked child, every method that can fail gives [`Error::Forked`].
 #[derive(Clone, PartialEq, Eq)]
-pub struct Context(pub(super) leasehold_model::Context<Life>);
+pub struct Context(pub(super) leasehold_model::Context<NativeContext>);
 
 impl Context {
     /// The entry for a cudarc context, which it keeps alive until it is closed. If
@@ -32,7 +32,7 @@ impl Context {
     /// [`Error::ShutDown`], [`Error::MissingSymbol`] for a driver older than CUDA 12, or the
     /// driver's error.
     pub fn of(cuda: &Arc<CudaContext>) -> Result<Self> {
-        admit(|| {
+        with_driver(|| {
             // SAFETY: the `Arc` keeps the context.
             let id = unsafe { driver::context_id(cuda.cu_ctx()) };
             if cuda.is_primary() && id == Err(CUresult::CUDA_ERROR_CONTEXT_IS_DESTROYED) {
@@ -50,7 +50,7 @@ impl Context {
     /// [`Error::MissingLibrary`] without a driver, [`Error::NoSuchDevice`], and those of
     /// [`of`](Self::of).
     pub fn primary(ordinal: usize) -> Result<Self> {
-        admit(|| {
+        with_driver(|| {
             let count = usize::try_from(CudaContext::device_count()?).unwrap_or(0);
             if ordinal >= count {
                 return Err(Error::NoSuchDevice { ordinal, count });
@@ -78,7 +78,7 @@ impl Context {
         if raw.is_null() {
             return Err(Error::NullHandle { kind: "CUDA context" });
         }
-        admit(|| {
+        with_driver(|| {
             // SAFETY: the caller promises a live context.
             Self::open(raw, unsafe { driver::context_id(raw) }, ownership, None)
         })
@@ -90,15 +90,15 @@ impl Context {
         ownership: Ownership,
         cuda: Option<Arc<CudaContext>>,
     ) -> Result<Self> {
-        let id = id.map_err(|status| failure(status, Some("cuCtxGetId")))?;
-        let retained = match ownership {
+        let id = id.map_err(|status| status_error(status, Some("cuCtxGetId")))?;
+        let retained_device = match ownership {
             // SAFETY: the context has just given its id, and the caller keeps it alive.
             Ownership::Owned => unsafe { driver::primary_device(raw) }?,
             Ownership::Borrowed => None,
         };
-        let life = Life { raw, id, retained };
+        let native = NativeContext { raw, id, retained_device };
         TABLE
-            .open(life.identity(), life, ownership, Parent(cuda))
+            .open(native.identity(), native, ownership, CudarcKeepAlive(cuda))
             .map(Self)
             .map_err(Error::from_core)
     }
@@ -114,7 +114,7 @@ impl Context {
     /// # Errors
     /// [`Error::InvalidPolicy`], [`Error::PolicyFixed`] after the first handle, [`Error::Closed`].
     pub fn configure<L: Library>(&self, policy: Policy) -> Result<()> {
-        self.0.configure::<AsBackend<L>>(policy).map_err(Error::from_core)
+        self.0.configure::<LibraryBackend<L>>(policy).map_err(Error::from_core)
     }
 
     /// Creates handles until `stream` has `count`, or the pool is at its cap. Until its first
@@ -127,7 +127,9 @@ impl Context {
         stream: &Arc<CudaStream>,
         count: usize,
     ) -> Result<()> {
-        self.0.warm_up::<AsBackend<L>>(&(), self.own(stream)?, count).map_err(Error::from_core)
+        self.0
+            .warm_up::<LibraryBackend<L>>(&(), self.check_stream(stream)?, count)
+            .map_err(Error::from_core)
     }
 
     /// Leases a handle that is bound to `stream`, and leaves this context current. At the cap it
@@ -161,7 +163,7 @@ impl Context {
         key: &L::Key,
         stream: &Arc<CudaStream>,
     ) -> Result<Lease<L>> {
-        wrap(self.0.lease(key, self.own(stream)?), || Arc::clone(stream))
+        wrap_lease(self.0.lease(key, self.check_stream(stream)?), || Arc::clone(stream))
     }
 
     /// Like [`try_lease`](Self::try_lease), for a library whose handles have keys.
@@ -174,7 +176,7 @@ impl Context {
         key: &L::Key,
         stream: &Arc<CudaStream>,
     ) -> Result<Lease<L>> {
-        wrap(self.0.try_lease(key, self.own(stream)?), || Arc::clone(stream))
+        wrap_lease(self.0.try_lease(key, self.check_stream(stream)?), || Arc::clone(stream))
     }
 
     /// Like [`lease`](Self::lease), for a stream that cudarc does not know. A stream's address can
@@ -187,11 +189,11 @@ impl Context {
     /// `stream` is a built-in stream, or one of this context that outlives the lease.
     #[inline]
     pub unsafe fn lease_raw<L: Library<Key = ()>>(&self, stream: CUstream) -> Result<RawLease<L>> {
-        wrap(self.0.lease(&(), &stream as &dyn Target), || stream)
+        wrap_lease(self.0.lease(&(), &stream as &dyn LeaseStream), || stream)
     }
 
     #[inline]
-    fn own<'a>(&self, stream: &'a Arc<CudaStream>) -> Result<&'a dyn Target> {
+    fn check_stream<'a>(&self, stream: &'a Arc<CudaStream>) -> Result<&'a dyn LeaseStream> {
         if stream.context().cu_ctx() == self.as_native() {
             Ok(stream)
         } else {
@@ -208,7 +210,8 @@ impl Context {
         let address = self.as_native().expose_provenance();
         let with_context = move || {
             // SAFETY: the core runs callbacks while the context is alive (Ordered).
-            let _current = unsafe { Pushed::new(std::ptr::with_exposed_provenance_mut(address)) };
+            let _current =
+                unsafe { PushedContext::new(std::ptr::with_exposed_provenance_mut(address)) };
             callback();
         };
         self.0.on_close(with_context).map_err(Error::from_core)
@@ -221,7 +224,7 @@ impl Context {
 
     /// The counts of library `L`.
     pub fn stats_of<L: Library>(&self) -> Stats {
-        self.0.stats_of::<AsBackend<L>>().map_error(Error::from_core)
+        self.0.stats_of::<LibraryBackend<L>>().map_error(Error::from_core)
     }
 
     /// Destroys every idle handle, those of sleeping threads too, and returns their number.
@@ -264,7 +267,7 @@ impl Context {
 }
 
 #[inline]
-fn wrap<L: Library, S>(
+fn wrap_lease<L: Library, S>(
     lease: Result<CoreLease<L>, leasehold_model::Error<Error>>,
     stream: impl FnOnce() -> S,
 ) -> Result<Lease<L, S>> {

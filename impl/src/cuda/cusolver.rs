@@ -65,7 +65,7 @@ unsafe impl Library for Cusolver {
         // SAFETY: a context is current, the handle is new, and the modes are enums and integers.
         unsafe {
             sys::cusolverDnCreate(&raw mut handle).check("cusolverDnCreate")?;
-            MODES.learn(handle.cast());
+            MODES.read_defaults(handle.cast());
         }
         Ok(handle)
     }

@@ -61,7 +61,7 @@ pub(crate) unsafe fn primary_device(context: CUcontext) -> Result<Option<CUdevic
     let (mut device, mut flags, mut active, mut primary) = (0, 0, 0, null_mut());
     // SAFETY: the context is alive, each pointer is writable, and the retain is undone.
     unsafe {
-        let _current = Pushed::new(context)?;
+        let _current = PushedContext::new(context)?;
         sys::cuCtxGetDevice(&raw mut device).check("cuCtxGetDevice")?;
         sys::cuDevicePrimaryCtxGetState(device, &raw mut flags, &raw mut active)
             .check("cuDevicePrimaryCtxGetState")?;
@@ -75,9 +75,9 @@ pub(crate) unsafe fn primary_device(context: CUcontext) -> Result<Option<CUdevic
 }
 
 /// Makes a context current, and puts the caller's back when dropped.
-pub(crate) struct Pushed(PhantomData<*const ()>);
+pub(crate) struct PushedContext(PhantomData<*const ()>);
 
-impl Pushed {
+impl PushedContext {
     /// # Safety
     /// `context` is primary, or not destroyed.
     pub(crate) unsafe fn new(context: CUcontext) -> Result<Self> {
@@ -87,7 +87,7 @@ impl Pushed {
     }
 }
 
-impl Drop for Pushed {
+impl Drop for PushedContext {
     fn drop(&mut self) {
         let mut popped = null_mut();
         // SAFETY: `popped` is writable. Nothing could be done about a failure.
@@ -97,12 +97,12 @@ impl Drop for Pushed {
 
 /// Puts this thread in relaxed capture mode until dropped, so that what a library does behind
 /// the scenes, such as allocating, spoils no global graph capture.
-pub(crate) struct Relaxed {
+pub(crate) struct RelaxedCapture {
     previous: CUstreamCaptureMode,
     _thread: PhantomData<*const ()>,
 }
 
-impl Relaxed {
+impl RelaxedCapture {
     #[inline]
     pub(crate) fn new() -> Result<Self> {
         let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
@@ -113,7 +113,7 @@ impl Relaxed {
     }
 }
 
-impl Drop for Relaxed {
+impl Drop for RelaxedCapture {
     #[inline]
     fn drop(&mut self) {
         // SAFETY: the mode came from the driver. Nothing could be done about a failure.

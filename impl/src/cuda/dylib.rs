@@ -27,8 +27,10 @@ impl Dylib {
     /// Succeeds if cudarc can call each required function.
     pub(crate) fn load(&self) -> Result<()> {
         if self.loaded.get().is_none() {
-            let files: Vec<String> = self.stems.iter().flat_map(|stem| candidates(stem)).collect();
-            let library = if files.is_empty() { this_program() } else { Some(self.open(&files)?) };
+            let files: Vec<String> =
+                self.stems.iter().flat_map(|stem| candidate_files(stem)).collect();
+            let library =
+                if files.is_empty() { linked_libraries() } else { Some(self.open(&files)?) };
             // Another thread may have come first, with the same library.
             let _ = self.loaded.set(library.map(ManuallyDrop::new));
         }
@@ -60,14 +62,14 @@ impl Dylib {
     /// # Safety
     /// `F` is that function's pointer type.
     #[cfg_attr(not(feature = "cublas"), allow(dead_code))]
-    pub(crate) unsafe fn optional<F: Copy>(&'static self, symbol: &str) -> Option<F> {
+    pub(crate) unsafe fn optional_function<F: Copy>(&'static self, symbol: &str) -> Option<F> {
         // SAFETY: the caller vouches for the type, and a static's library is never unloaded.
         unsafe { self.loaded.get()?.as_ref()?.get::<F>(symbol) }.ok().map(|function| *function)
     }
 }
 
 /// The files that cudarc tries for `stem`, or none if it links its libraries.
-fn candidates(stem: &str) -> Vec<String> {
+fn candidate_files(stem: &str) -> Vec<String> {
     // cudarc has this function only when it loads at run time, and then the glob shadows ours.
     #[allow(dead_code)]
     fn get_lib_name_candidates(_: &str) -> Vec<String> {
@@ -81,7 +83,7 @@ fn candidates(stem: &str) -> Vec<String> {
 }
 
 /// Where linked libraries are found.
-fn this_program() -> Option<Library> {
+fn linked_libraries() -> Option<Library> {
     // Unlike the program's own handle, this also sees what a plugin has linked.
     // SAFETY: `dlsym` accepts this pseudo-handle, and it is never closed.
     #[cfg(target_os = "linux")]

@@ -1,9 +1,9 @@
 //! The exclusive use of one library handle on one stream.
 
-use super::driver::Relaxed;
-use super::library::AsBackend;
+use super::driver::RelaxedCapture;
+use super::library::LibraryBackend;
 use super::process::TABLE;
-use super::stream::Target;
+use super::stream::LeaseStream;
 use super::{Context, Library};
 use crate::{Error, Result};
 use cudarc::driver::CudaStream;
@@ -11,7 +11,7 @@ use cudarc::driver::sys::CUstream;
 use std::fmt;
 use std::sync::Arc;
 
-pub(super) type CoreLease<L> = leasehold_model::Lease<AsBackend<L>>;
+pub(super) type CoreLease<L> = leasehold_model::Lease<LibraryBackend<L>>;
 
 /// Leases a handle of library `L` in the context of `stream`, which needs no set-up.
 ///
@@ -22,7 +22,12 @@ pub fn lease<L: Library<Key = ()>>(stream: &Arc<CudaStream>) -> Result<Lease<L>>
     let cuda = stream.context();
     let open =
         || Context::of(cuda).map(|context| context.0).map_err(leasehold_model::Error::Vendor);
-    let lease = TABLE.lease::<AsBackend<L>>(cuda.cu_ctx().addr(), &(), stream as &dyn Target, open);
+    let lease = TABLE.lease::<LibraryBackend<L>>(
+        cuda.cu_ctx().addr(),
+        &(),
+        stream as &dyn LeaseStream,
+        open,
+    );
     Ok(Lease { lease: lease.map_err(Error::from_core)?, stream: Arc::clone(stream) })
 }
 
@@ -72,7 +77,7 @@ impl<L: Library, S> Lease<L, S> {
     #[inline]
     pub(super) fn call_clean<R>(&self, routine: impl FnOnce(&L::Handle) -> R) -> Result<R> {
         self.lease.enter().map_err(Error::from_core)?;
-        let _relaxed = Relaxed::new()?;
+        let _relaxed = RelaxedCapture::new()?;
         Ok(routine(&self.lease.handle().0))
     }
 

@@ -1,9 +1,9 @@
 //! What a CUDA library implements, and how that becomes a backend of the core.
 
 use super::Prepare;
-use super::driver::{Pushed, Relaxed};
-use super::native::Life;
-use super::stream::Target;
+use super::driver::{PushedContext, RelaxedCapture};
+use super::native::NativeContext;
+use super::stream::LeaseStream;
 use crate::Result;
 use cudarc::driver::sys::CUstream;
 use leasehold_model::Backend;
@@ -62,40 +62,45 @@ pub unsafe trait Library: 'static {
     unsafe fn destroy(handle: Self::Handle) -> Result<()>;
 }
 
-pub(crate) struct AsBackend<L>(PhantomData<L>);
+pub(crate) struct LibraryBackend<L>(PhantomData<L>);
 
 /// A handle that only `Library::destroy` ever drops.
-pub(crate) struct Owned<L: Library>(pub(crate) ManuallyDrop<L::Handle>);
+pub(crate) struct PooledHandle<L: Library>(pub(crate) ManuallyDrop<L::Handle>);
 
 // SAFETY: `Library` promises that its handle can change threads.
-unsafe impl<L: Library> Send for Owned<L> {}
+unsafe impl<L: Library> Send for PooledHandle<L> {}
 
-impl<L: Library> Backend for AsBackend<L> {
+impl<L: Library> Backend for LibraryBackend<L> {
     const NAME: &'static str = L::NAME;
-    type Native = Life;
+    type Native = NativeContext;
     type Key = L::Key;
-    type Handle = Owned<L>;
-    type Stream = dyn Target;
+    type Handle = PooledHandle<L>;
+    type Stream = dyn LeaseStream;
 
-    fn create(life: &Life, key: &L::Key) -> Result<Owned<L>> {
+    fn create(context: &NativeContext, key: &L::Key) -> Result<PooledHandle<L>> {
         // SAFETY: the core keeps the context alive during a create (Ordered), and it is pushed.
         unsafe {
-            let _guards = (Pushed::new(life.raw)?, Relaxed::new()?);
-            L::create(key).map(|handle| Owned(ManuallyDrop::new(handle)))
+            let _guards = (PushedContext::new(context.raw)?, RelaxedCapture::new()?);
+            L::create(key).map(|handle| PooledHandle(ManuallyDrop::new(handle)))
         }
     }
 
-    fn prepare(_: &Life, handle: &mut Owned<L>, stream: &dyn Target, needs: Prepare) -> Result<()> {
-        let _relaxed = Relaxed::new()?;
+    fn prepare(
+        _: &NativeContext,
+        handle: &mut PooledHandle<L>,
+        stream: &dyn LeaseStream,
+        needs: Prepare,
+    ) -> Result<()> {
+        let _relaxed = RelaxedCapture::new()?;
         // SAFETY: the core has just entered the context, and the lease's caller has checked or
         // promised that the stream belongs to it.
         unsafe { L::prepare(&mut handle.0, stream.raw(), needs) }
     }
 
-    fn destroy(life: &Life, handle: Owned<L>) -> Result<()> {
+    fn destroy(context: &NativeContext, handle: PooledHandle<L>) -> Result<()> {
         // SAFETY: the core has just found the context alive, keeps it so (Ordered), and it is pushed.
         unsafe {
-            let _guards = (Pushed::new(life.raw)?, Relaxed::new()?);
+            let _guards = (PushedContext::new(context.raw)?, RelaxedCapture::new()?);
             L::destroy(ManuallyDrop::into_inner(handle.0))
         }
     }

@@ -1,7 +1,7 @@
 //! A CUDA context as the core sees it.
 
-use super::driver::{self, Pushed};
-use super::status::{Status, failure};
+use super::driver::{self, PushedContext};
+use super::status::{Status, status_error};
 use crate::{Error, Result};
 use cudarc::driver::CudaContext;
 use cudarc::driver::sys::{self, CUcontext, CUdevice, CUresult};
@@ -12,20 +12,20 @@ use std::sync::Arc;
 /// One life of a context.
 ///
 /// The core calls these methods only before the entry has closed (Ordered). Until then `raw` may
-/// be named: a cudarc context is kept by its [`Parent`], and an import by its caller's promise.
-pub(crate) struct Life {
+/// be named: a cudarc context is kept by its [`CudarcKeepAlive`], and an import by its caller's promise.
+pub(crate) struct NativeContext {
     pub(crate) raw: CUcontext,
     pub(crate) id: u64,
     /// For an owned import: the device, if what we own is a retain of its primary context.
-    pub(crate) retained: Option<CUdevice>,
+    pub(crate) retained_device: Option<CUdevice>,
 }
 
 // SAFETY: the pointer is only a name, which the driver accepts from any thread.
-unsafe impl Send for Life {}
+unsafe impl Send for NativeContext {}
 // SAFETY: as above, and nothing here changes.
-unsafe impl Sync for Life {}
+unsafe impl Sync for NativeContext {}
 
-impl Life {
+impl NativeContext {
     pub(crate) fn identity(&self) -> Identity {
         Identity { address: self.raw.addr(), life: self.id }
     }
@@ -37,25 +37,25 @@ impl Life {
     }
 
     #[inline(never)]
-    fn switch_to(&self) -> Result<()> {
-        // SAFETY: see `Life`.
+    fn make_current(&self) -> Result<()> {
+        // SAFETY: see `NativeContext`.
         unsafe { sys::cuCtxSetCurrent(self.raw) }.check("cuCtxSetCurrent")?;
         // SAFETY: null names the current context.
         match unsafe { driver::context_id(null_mut()) } {
             Ok(id) if id == self.id => Ok(()),
             Ok(_) => Err(Error::Closed),
-            Err(status) => Err(failure(status, Some("cuCtxGetId"))),
+            Err(status) => Err(status_error(status, Some("cuCtxGetId"))),
         }
     }
 }
 
-impl Native for Life {
+impl Native for NativeContext {
     type Error = Error;
 
     fn release(&self) -> Result<()> {
         // SAFETY: the core releases an owned context once, after its handles (Owned).
         unsafe {
-            match self.retained {
+            match self.retained_device {
                 Some(device) => {
                     sys::cuDevicePrimaryCtxRelease_v2(device).check("cuDevicePrimaryCtxRelease")
                 }
@@ -66,7 +66,7 @@ impl Native for Life {
 
     /// A reset ends a primary context's life, but not its retains.
     fn abandon(&self) {
-        if self.retained.is_some() {
+        if self.retained_device.is_some() {
             drop(self.release());
         }
     }
@@ -74,16 +74,16 @@ impl Native for Life {
     /// One call shows both that this context is current and that nobody has reset it.
     #[inline]
     fn enter(&self) -> Result<()> {
-        if self.is_current() { Ok(()) } else { self.switch_to() }
+        if self.is_current() { Ok(()) } else { self.make_current() }
     }
 
     /// Asking for the current id fails on a thread with no context, which sanitizers report.
     fn enter_cold(&self) -> Result<()> {
-        self.switch_to()
+        self.make_current()
     }
 
     fn is_alive(&self) -> bool {
-        // SAFETY: see `Life`.
+        // SAFETY: see `NativeContext`.
         match unsafe { driver::context_id(self.raw) } {
             Ok(id) => id == self.id,
             // Any other failure, such as a sticky error, leaves the handles to be destroyed.
@@ -99,15 +99,16 @@ impl Native for Life {
 }
 
 /// Keeps a cudarc context until its entry has closed.
-pub(crate) struct Parent(pub(crate) Option<Arc<CudaContext>>);
+pub(crate) struct CudarcKeepAlive(pub(crate) Option<Arc<CudaContext>>);
 
-impl Drop for Parent {
+impl Drop for CudarcKeepAlive {
     fn drop(&mut self) {
         let Some(last) = self.0.take().and_then(Arc::into_inner) else { return };
         // cudarc binds a context as it drops it. A push gives it a stack entry of its own to bind.
         let (raw, primary) = (last.cu_ctx(), last.is_primary());
         // SAFETY: `last` keeps the context.
-        let pushed = (!driver::is_current(raw)).then(|| unsafe { Pushed::new(raw) }.ok()).flatten();
+        let pushed =
+            (!driver::is_current(raw)).then(|| unsafe { PushedContext::new(raw) }.ok()).flatten();
         drop(last);
         if !primary {
             // `cuCtxDestroy` has popped it.

@@ -1,12 +1,12 @@
 //! The process's one table, and its ties to exit and fork.
 
-use super::native::Life;
+use super::native::NativeContext;
 use crate::{Error, Result};
 use leasehold_model::Table;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-pub(crate) static TABLE: LazyLock<Table<Life>> = LazyLock::new(Table::new);
+pub(crate) static TABLE: LazyLock<Table<NativeContext>> = LazyLock::new(Table::new);
 
 /// Closes every CUDA context that Leasehold knows, and opens none again. Call it before a plugin
 /// that holds Leasehold is unloaded.
@@ -31,10 +31,10 @@ pub fn prepare_exit(timeout: Duration) -> bool {
 }
 
 /// Runs the driver calls that open a context, unless the process is exiting or was forked.
-pub(crate) fn admit<R>(calls: impl FnOnce() -> Result<R>) -> Result<R> {
+pub(crate) fn with_driver<R>(calls: impl FnOnce() -> Result<R>) -> Result<R> {
     // For a plugin that another thread loaded, and for a forked child's new main thread.
     #[cfg(target_os = "linux")]
-    hooks::arm_gate();
+    hooks::arm_exit_gate();
     let loaded = || super::driver::DRIVER.load().and_then(|()| calls());
     TABLE.admit(|| loaded().map_err(leasehold_model::Error::Vendor)).map_err(Error::from_core)
 }
@@ -58,31 +58,31 @@ mod hooks {
         // Built now, so that no fork can catch it half-built.
         LazyLock::force(&TABLE);
         // SAFETY: the handler is async-signal-safe, and libc forgets it when a plugin is unloaded.
-        unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
-        arm_gate();
+        unsafe { libc::pthread_atfork(None, None, Some(on_fork_in_child)) };
+        arm_exit_gate();
     }
 
-    extern "C" fn in_child() {
+    extern "C" fn on_fork_in_child() {
         TABLE.after_fork();
     }
 
     /// `atexit` would be too late: cuBLAS registers exit handlers as it runs, and the newest runs
     /// first. The main thread's destructors precede them all, and the first one armed runs last.
-    pub(super) fn arm_gate() {
-        struct Gate;
+    pub(super) fn arm_exit_gate() {
+        struct ExitGate;
 
-        impl Drop for Gate {
+        impl Drop for ExitGate {
             fn drop(&mut self) {
                 TABLE.exit(EXIT_WAIT);
             }
         }
 
-        thread_local!(static GATE: Gate = const { Gate });
+        thread_local!(static EXIT_GATE: ExitGate = const { ExitGate });
 
         // SAFETY: neither call has a precondition.
         if unsafe { libc::syscall(libc::SYS_gettid) == libc::getpid().into() } {
             TABLE.mark_main_thread();
-            let _ = GATE.try_with(|_| ());
+            let _ = EXIT_GATE.try_with(|_| ());
         }
     }
 }

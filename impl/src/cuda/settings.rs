@@ -14,7 +14,7 @@ pub(crate) struct Settings<T> {
     prefix: &'static str,
     names: &'static [&'static str],
     /// Read from the first new handle, since environment variables can change the defaults.
-    found: OnceLock<Vec<Setting<T>>>,
+    supported: OnceLock<Vec<Setting<T>>>,
 }
 
 struct Setting<T> {
@@ -30,26 +30,28 @@ impl<T: Copy + Default + PartialEq> Settings<T> {
         prefix: &'static str,
         names: &'static [&'static str],
     ) -> Self {
-        Self { dylib, prefix, names, found: OnceLock::new() }
+        Self { dylib, prefix, names, supported: OnceLock::new() }
     }
 
     /// Finds the settings that the loaded library has, and their defaults.
     ///
     /// # Safety
     /// `handle` is a new handle of this library, and each setting has the ABI of `T`.
-    pub(crate) unsafe fn learn(&self, handle: *mut c_void) {
-        if self.found.get().is_some() {
+    pub(crate) unsafe fn read_defaults(&self, handle: *mut c_void) {
+        if self.supported.get().is_some() {
             return;
         }
         // SAFETY: the caller vouches for the types and the handle.
-        let found = self.names.iter().filter_map(|&name| unsafe {
-            let get: Getter<T> = self.dylib.optional(&format!("{}Get{name}", self.prefix))?;
-            let set: Setter<T> = self.dylib.optional(&format!("{}Set{name}", self.prefix))?;
+        let supported = self.names.iter().filter_map(|&name| unsafe {
+            let get: Getter<T> =
+                self.dylib.optional_function(&format!("{}Get{name}", self.prefix))?;
+            let set: Setter<T> =
+                self.dylib.optional_function(&format!("{}Set{name}", self.prefix))?;
             let mut default = T::default();
             (get(handle, &raw mut default) == 0).then_some(Setting { name, get, set, default })
         });
         // Another thread may have come first, with the same findings.
-        let _ = self.found.set(found.collect());
+        let _ = self.supported.set(supported.collect());
     }
 
     /// Restores each setting that differs from its default, in the order of their names.
@@ -57,9 +59,9 @@ impl<T: Copy + Default + PartialEq> Settings<T> {
     /// # Safety
     /// `handle` is a live handle of this library, which `library` names, and nobody else uses it.
     pub(crate) unsafe fn restore(&self, library: &'static str, handle: *mut c_void) -> Result<()> {
-        for Setting { name, get, set, default } in self.found.get().into_iter().flatten() {
+        for Setting { name, get, set, default } in self.supported.get().into_iter().flatten() {
             let mut value = T::default();
-            // SAFETY: `learn` checked the types, and the caller vouches for the handle.
+            // SAFETY: `read_defaults` checked the types, and the caller vouches for the handle.
             let status = unsafe {
                 let mut is_default = || get(handle, &raw mut value) == 0 && value == *default;
                 // Zero is tried first. Where it means "automatic", setting what a new handle

@@ -12,12 +12,12 @@ pub(crate) trait Status: Copy + Debug {
     /// Turns the status of `call` into a result.
     #[inline]
     fn check(self, call: &str) -> Result<()> {
-        if self.code() == 0 { Ok(()) } else { Err(failure(self, Some(call))) }
+        if self.code() == 0 { Ok(()) } else { Err(status_error(self, Some(call))) }
     }
 }
 
 #[cold]
-pub(crate) fn failure<S: Status>(status: S, call: Option<&str>) -> Error {
+pub(crate) fn status_error<S: Status>(status: S, call: Option<&str>) -> Error {
     let detail =
         call.map_or_else(|| format!("{status:?}"), |call| format!("{status:?} from {call}"));
     Error::Vendor { library: S::LIBRARY, status: status.code(), detail }
@@ -37,7 +37,7 @@ macro_rules! status {
 
         impl From<$error> for $crate::Error {
             fn from(error: $error) -> Self {
-                $crate::cuda::status::failure(error.0, None)
+                $crate::cuda::status::status_error(error.0, None)
             }
         }
     };

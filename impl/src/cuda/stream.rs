@@ -10,50 +10,50 @@ const LEGACY: usize = 1;
 const PER_THREAD: usize = 2;
 
 /// The stream of a lease: cudarc's, or a raw one.
-pub(crate) trait Target: 'static {
+pub(crate) trait LeaseStream: 'static {
     fn raw(&self) -> CUstream;
 
-    fn owner(&self) -> Option<&Arc<CudaStream>>;
+    fn as_cudarc(&self) -> Option<&Arc<CudaStream>>;
 }
 
-impl Target for Arc<CudaStream> {
+impl LeaseStream for Arc<CudaStream> {
     #[inline]
     fn raw(&self) -> CUstream {
         self.cu_stream()
     }
 
     #[inline]
-    fn owner(&self) -> Option<&Arc<CudaStream>> {
+    fn as_cudarc(&self) -> Option<&Arc<CudaStream>> {
         Some(self)
     }
 }
 
-impl Target for CUstream {
+impl LeaseStream for CUstream {
     #[inline]
     fn raw(&self) -> CUstream {
         *self
     }
 
     #[inline]
-    fn owner(&self) -> Option<&Arc<CudaStream>> {
+    fn as_cudarc(&self) -> Option<&Arc<CudaStream>> {
         None
     }
 }
 
-impl Stream for dyn Target {
+impl Stream for dyn LeaseStream {
     // Inlined into a lease, which knows the type, this makes no virtual call.
     #[inline(always)]
     fn id(&self) -> StreamId {
         // cudarc makes a new `Arc` each time it is asked for one of the built-in streams.
-        match (self.raw().addr(), self.owner()) {
+        match (self.raw().addr(), self.as_cudarc()) {
             (PER_THREAD, _) => StreamId::PerThread,
             (built_in @ ..=LEGACY, _) => StreamId::Pinned(built_in),
-            (_, Some(owner)) => owner.id(),
+            (_, Some(stream)) => stream.id(),
             (address, None) => StreamId::Unpinned(address),
         }
     }
 
     fn watch(&self) -> Option<Weak<dyn Any + Send + Sync>> {
-        self.owner().filter(|_| self.raw().addr() > PER_THREAD)?.watch()
+        self.as_cudarc().filter(|_| self.raw().addr() > PER_THREAD)?.watch()
     }
 }

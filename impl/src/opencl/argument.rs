@@ -1,6 +1,6 @@
 //! What a kernel's parameter can be given.
 
-use super::context::Child;
+use super::context::ContextChild;
 use super::{Buffer, Pod, Sampler};
 use sealed::{Encode, Encoded};
 
@@ -15,15 +15,15 @@ pub struct Local {
     pub bytes: usize,
 }
 
-pub(super) enum Form<'a> {
+pub(super) enum ArgumentData<'a> {
     Value(&'a [u8]),
     Local(usize),
-    Object(&'a Child),
+    Object(&'a ContextChild),
 }
 
 mod sealed {
     #[expect(missing_debug_implementations, reason = "users cannot name it")]
-    pub struct Encoded<'a>(pub(in crate::opencl) super::Form<'a>);
+    pub struct Encoded<'a>(pub(in crate::opencl) super::ArgumentData<'a>);
 
     pub trait Encode {
         fn encode(&self) -> Encoded<'_>;
@@ -33,27 +33,27 @@ mod sealed {
 impl<T: Pod> Argument for T {}
 impl<T: Pod> Encode for T {
     fn encode(&self) -> Encoded<'_> {
-        Encoded(Form::Value(bytemuck::bytes_of(self)))
+        Encoded(ArgumentData::Value(bytemuck::bytes_of(self)))
     }
 }
 
 impl Argument for Local {}
 impl Encode for Local {
     fn encode(&self) -> Encoded<'_> {
-        Encoded(Form::Local(self.bytes))
+        Encoded(ArgumentData::Local(self.bytes))
     }
 }
 
 impl<T> Argument for &Buffer<T> {}
 impl<T> Encode for &Buffer<T> {
     fn encode(&self) -> Encoded<'_> {
-        Encoded(Form::Object(&self.object))
+        Encoded(ArgumentData::Object(&self.object))
     }
 }
 
 impl Argument for &Sampler {}
 impl Encode for &Sampler {
     fn encode(&self) -> Encoded<'_> {
-        Encoded(Form::Object(&self.0))
+        Encoded(ArgumentData::Object(&self.0))
     }
 }

@@ -1,8 +1,8 @@
 //! Device memory with an element type.
 
-use super::context::Child;
-use super::native::Kind;
-use super::status::{Called, require};
+use super::context::ContextChild;
+use super::native::ObjectKind;
+use super::status::{Check, require};
 use super::{Context, Pod};
 use crate::{Error, Ownership, Result};
 use cl3::memory::{self, CL_MEM_CONTEXT, CL_MEM_OBJECT_BUFFER, CL_MEM_SIZE, CL_MEM_TYPE};
@@ -10,7 +10,7 @@ use cl3::types::{cl_mem, cl_mem_object_type};
 use leasehold_model::Object;
 use std::marker::PhantomData;
 
-const KIND: Kind = Kind {
+const KIND: ObjectKind = ObjectKind {
     name: "OpenCL buffer",
     release: (memory::release_mem_object, "clReleaseMemObject"),
     query: (memory::get_mem_object_data, "clGetMemObjectInfo"),
@@ -31,7 +31,7 @@ const KIND: Kind = Kind {
 /// ```
 #[derive(Clone, Debug)]
 pub struct Buffer<T> {
-    pub(super) object: Child,
+    pub(super) object: ContextChild,
     len: usize,
     element: PhantomData<fn(T) -> T>,
 }
@@ -49,7 +49,7 @@ impl<T: Pod> Buffer<T> {
         let object = unsafe {
             let host = data.as_ptr().cast_mut().cast();
             let raw = memory::create_buffer(context.as_native(), flags, size, host);
-            context.adopt(&KIND, raw.called("clCreateBuffer")?)
+            context.adopt(&KIND, raw.check("clCreateBuffer")?)
         }?;
         Ok(Self { object, len: data.len(), element: PhantomData })
     }
@@ -69,10 +69,10 @@ impl<T: Pod> Buffer<T> {
         ownership: Ownership,
     ) -> Result<Self> {
         // SAFETY: the caller promises a live memory object.
-        let raw = unsafe { context.admit(&KIND, CL_MEM_CONTEXT, raw) }?;
-        let is_buffer = raw.value::<cl_mem_object_type>(CL_MEM_TYPE)? == CL_MEM_OBJECT_BUFFER;
+        let raw = unsafe { context.check_import(&KIND, CL_MEM_CONTEXT, raw) }?;
+        let is_buffer = raw.query_value::<cl_mem_object_type>(CL_MEM_TYPE)? == CL_MEM_OBJECT_BUFFER;
         require(is_buffer, "the memory object is not a buffer")?;
-        let size: usize = raw.value(CL_MEM_SIZE)?;
+        let size: usize = raw.query_value(CL_MEM_SIZE)?;
         let whole = size.checked_rem(size_of::<T>()) == Some(0);
         require(whole, "the buffer's size is not a whole number of elements")?;
         let object = Object::new(raw, ownership, context.clone());
@@ -93,7 +93,7 @@ impl<T: Pod> Buffer<T> {
     }
 
     /// The offset in bytes of `count` elements from `offset`, if they are all in this buffer.
-    pub(super) fn locate(&self, offset: usize, count: usize) -> Result<usize> {
+    pub(super) fn byte_offset(&self, offset: usize, count: usize) -> Result<usize> {
         match offset.checked_add(count) {
             Some(end) if end <= self.len => Ok(offset * size_of::<T>()),
             _ => Err(Error::OutOfRange { offset, count, len: self.len }),

@@ -1,7 +1,7 @@
 //! Contexts, and the check that an object belongs to one.
 
-use super::native::{Kind, Pointer, Raw};
-use super::status::{Called, require};
+use super::native::{NativeObject, ObjectKind, Pointer};
+use super::status::{Check, require};
 use super::{Device, drain};
 use crate::{CloseToken, Error, Ownership, Result};
 use cl3::context::{self, CL_CONTEXT_DEVICES, CL_CONTEXT_PLATFORM};
@@ -9,20 +9,20 @@ use cl3::types::{cl_context, cl_context_properties, cl_uint};
 use leasehold_model::Object;
 use std::ptr;
 
-const KIND: Kind = Kind {
+const KIND: ObjectKind = ObjectKind {
     name: "OpenCL context",
     release: (context::release_context, "clReleaseContext"),
     query: (context::get_context_data, "clGetContextInfo"),
 };
 
 /// An object that holds its context.
-pub(super) type Child = Object<Raw, Context>;
+pub(super) type ContextChild = Object<NativeObject, Context>;
 
 /// A context, which holds its devices. It closes when its last clone and last child are dropped.
 ///
 /// If it is owned and has a sub-device, that drop waits up to a second for the driver to let go.
 #[derive(Clone, Debug)]
-pub struct Context(Object<Raw, Vec<Device>>);
+pub struct Context(Object<NativeObject, Vec<Device>>);
 
 impl Context {
     /// Creates a context over `devices`.
@@ -39,7 +39,7 @@ impl Context {
         let properties = [CL_CONTEXT_PLATFORM, platform as cl_context_properties, 0];
         let raw = context::create_context(&ids, properties.as_ptr(), None, ptr::null_mut());
         // SAFETY: it is new, and the wrapper owns it.
-        let raw = unsafe { Raw::new(&KIND, raw.called("clCreateContext")?) }?;
+        let raw = unsafe { NativeObject::new(&KIND, raw.check("clCreateContext")?) }?;
         Ok(Self::wrap(devices, raw, Ownership::Owned))
     }
 
@@ -58,20 +58,25 @@ impl Context {
         ownership: Ownership,
     ) -> Result<Self> {
         // SAFETY: the caller promises a live context.
-        let raw = unsafe { Raw::new(&KIND, raw) }?;
+        let raw = unsafe { NativeObject::new(&KIND, raw) }?;
         // PoCL lists a sub-device's root in its place.
-        let listed = raw.all_related(CL_CONTEXT_DEVICES)?;
-        let none_foreign = devices.iter().all(|ours| listed.iter().any(|&id| ours.is_within(id)));
-        let none_missing = listed.iter().all(|&id| devices.iter().any(|ours| ours.is_within(id)));
+        let listed = raw.query_objects(CL_CONTEXT_DEVICES)?;
+        let none_foreign = devices.iter().all(|ours| listed.iter().any(|&id| ours.is_part_of(id)));
+        let none_missing = listed.iter().all(|&id| devices.iter().any(|ours| ours.is_part_of(id)));
         if !(none_foreign && none_missing) {
             return Err(Error::WrongContext);
         }
         Ok(Self::wrap(devices, raw, ownership))
     }
 
-    fn wrap(devices: &[&Device], raw: Raw, ownership: Ownership) -> Self {
+    fn wrap(devices: &[&Device], raw: NativeObject, ownership: Ownership) -> Self {
         let object = Object::new(raw, ownership, Vec::from_iter(devices.iter().copied().cloned()));
-        drain::before_release(&object, ownership, object.parents(), drain::references);
+        drain::wait_before_release(
+            &object,
+            ownership,
+            object.parents(),
+            drain::wait_for_references,
+        );
         Self(object)
     }
 
@@ -106,16 +111,16 @@ impl Context {
     /// names this context.
     ///
     /// # Safety
-    /// As for [`Raw::new`].
-    pub(super) unsafe fn admit(
+    /// As for [`NativeObject::new`].
+    pub(super) unsafe fn check_import(
         &self,
-        kind: &'static Kind,
+        kind: &'static ObjectKind,
         property: cl_uint,
         pointer: Pointer,
-    ) -> Result<Raw> {
+    ) -> Result<NativeObject> {
         // SAFETY: passed on from the caller.
-        let raw = unsafe { Raw::new(kind, pointer) }?;
-        self.check_same(raw.related(property)?)?;
+        let raw = unsafe { NativeObject::new(kind, pointer) }?;
+        self.check_same(raw.query_object(property)?)?;
         Ok(raw)
     }
 
@@ -123,8 +128,16 @@ impl Context {
     ///
     /// # Safety
     /// The caller gives up its reference to `pointer`, which is of this kind.
-    pub(super) unsafe fn adopt(&self, kind: &'static Kind, pointer: Pointer) -> Result<Child> {
+    pub(super) unsafe fn adopt(
+        &self,
+        kind: &'static ObjectKind,
+        pointer: Pointer,
+    ) -> Result<ContextChild> {
         // SAFETY: that reference keeps it until the wrapper's last drop.
-        Ok(Object::new(unsafe { Raw::new(kind, pointer) }?, Ownership::Owned, self.clone()))
+        Ok(Object::new(
+            unsafe { NativeObject::new(kind, pointer) }?,
+            Ownership::Owned,
+            self.clone(),
+        ))
     }
 }

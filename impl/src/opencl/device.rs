@@ -1,7 +1,7 @@
 //! Root devices and sub-devices.
 
-use super::native::{Kind, Pointer, Raw, text};
-use super::status::{Called, require};
+use super::native::{NativeObject, ObjectKind, Pointer, decode_string};
+use super::status::{Check, require};
 use crate::{Error, Ownership, Result};
 use cl3::device::{self, CL_DEVICE_NAME, CL_DEVICE_PARENT_DEVICE, CL_DEVICE_PLATFORM};
 use cl3::error_codes::CL_PLATFORM_NOT_FOUND_KHR;
@@ -10,7 +10,7 @@ use leasehold_model::Object;
 use std::ptr;
 use std::sync::OnceLock;
 
-const KIND: Kind = Kind {
+const KIND: ObjectKind = ObjectKind {
     name: "OpenCL device",
     release: (device::release_device, "clReleaseDevice"),
     query: (device::get_device_data, "clGetDeviceInfo"),
@@ -18,7 +18,7 @@ const KIND: Kind = Kind {
 
 /// A root device, which is never released, or a sub-device, which holds the device it is part of.
 #[derive(Clone, Debug)]
-pub struct Device(Object<Raw, Option<Device>>);
+pub struct Device(Object<NativeObject, Option<Device>>);
 
 impl Device {
     /// The root devices of every platform, in the loader's order. There is at least one.
@@ -36,7 +36,7 @@ impl Device {
     fn discover() -> Result<Vec<Self>> {
         let platforms = match cl3::platform::get_platform_ids() {
             Err(CL_PLATFORM_NOT_FOUND_KHR) => Vec::new(),
-            other => other.called("clGetPlatformIDs")?,
+            other => other.check("clGetPlatformIDs")?,
         };
         if platforms.is_empty() {
             return Err(Error::NoPlatform);
@@ -50,13 +50,13 @@ impl Device {
             }
         }
         if devices.is_empty() {
-            failure.map_or(Ok(()), Err).called("clGetDeviceIDs")?;
+            failure.map_or(Ok(()), Err).check("clGetDeviceIDs")?;
             return Err(Error::NoSuchDevice { ordinal: 0, count: 0 });
         }
         // SAFETY: a root device lives as long as the process.
         devices
             .into_iter()
-            .map(|id| Ok(Self::wrap(unsafe { Raw::new(&KIND, id) }?, None)))
+            .map(|id| Ok(Self::wrap(unsafe { NativeObject::new(&KIND, id) }?, None)))
             .collect()
     }
 
@@ -66,15 +66,15 @@ impl Device {
     /// [`Error::InvalidInput`] for no units, or more than it has. The driver's errors: most GPUs
     /// cannot be split.
     pub fn partition(&self, compute_units: u32) -> Result<Vec<Self>> {
-        let most = self.0.native().value(device::CL_DEVICE_MAX_COMPUTE_UNITS)?;
+        let most = self.0.native().query_value(device::CL_DEVICE_MAX_COMPUTE_UNITS)?;
         let fits = (1..=most).contains(&compute_units);
         require(fits, "a sub-device needs from one to all of its parent's compute units")?;
         let units = compute_units as cl_device_partition_property;
         let properties = [device::CL_DEVICE_PARTITION_EQUALLY, units, 0];
         let ids = device::create_sub_devices(self.as_native(), &properties);
-        let ids = ids.called("clCreateSubDevices")?.into_iter();
+        let ids = ids.check("clCreateSubDevices")?.into_iter();
         // SAFETY: each is new, and its wrapper owns it.
-        ids.map(|id| Ok(Self::wrap(unsafe { Raw::new(&KIND, id) }?, Some(self)))).collect()
+        ids.map(|id| Ok(Self::wrap(unsafe { NativeObject::new(&KIND, id) }?, Some(self)))).collect()
     }
 
     /// Wraps a sub-device of `parent`, or with `None` a root device, for which `ownership` means
@@ -91,10 +91,10 @@ impl Device {
         ownership: Ownership,
     ) -> Result<Self> {
         // SAFETY: the caller promises a live device.
-        let raw = unsafe { Raw::new(&KIND, raw) }?;
+        let raw = unsafe { NativeObject::new(&KIND, raw) }?;
         let expected = parent.map_or(ptr::null_mut(), Self::as_native);
         require(
-            raw.related(CL_DEVICE_PARENT_DEVICE)? == expected,
+            raw.query_object(CL_DEVICE_PARENT_DEVICE)? == expected,
             "the device has another parent",
         )?;
         Ok(match ownership {
@@ -104,7 +104,7 @@ impl Device {
     }
 
     /// Owns `raw`, unless it is a root device.
-    fn wrap(raw: Raw, parent: Option<&Self>) -> Self {
+    fn wrap(raw: NativeObject, parent: Option<&Self>) -> Self {
         let ownership = if parent.is_some() { Ownership::Owned } else { Ownership::Borrowed };
         Self(Object::new(raw, ownership, parent.cloned()))
     }
@@ -120,11 +120,11 @@ impl Device {
     /// # Errors
     /// The driver's errors.
     pub fn name(&self) -> Result<String> {
-        Ok(text(&self.0.native().bytes(CL_DEVICE_NAME)?))
+        Ok(decode_string(&self.0.native().query_bytes(CL_DEVICE_NAME)?))
     }
 
     pub(super) fn platform(&self) -> Result<Pointer> {
-        self.0.native().related(CL_DEVICE_PLATFORM)
+        self.0.native().query_object(CL_DEVICE_PLATFORM)
     }
 
     pub(super) fn is_sub_device(&self) -> bool {
@@ -132,7 +132,7 @@ impl Device {
     }
 
     /// Whether `raw` is this device, or one that it was split from.
-    pub(super) fn is_within(&self, raw: cl_device_id) -> bool {
-        self.as_native() == raw || self.0.parents().as_ref().is_some_and(|up| up.is_within(raw))
+    pub(super) fn is_part_of(&self, raw: cl_device_id) -> bool {
+        self.as_native() == raw || self.0.parents().as_ref().is_some_and(|up| up.is_part_of(raw))
     }
 }

@@ -5,7 +5,7 @@
 //! in a context with a sub-device, the last drops of an owned queue and of the context wait.
 
 use super::Device;
-use super::native::Raw;
+use super::native::NativeObject;
 use crate::Ownership;
 use cl3::context::CL_CONTEXT_REFERENCE_COUNT;
 use cl3::types::cl_uint;
@@ -14,14 +14,14 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 /// Ends the wait for references that are not the driver's, but other code's.
-const LIMIT: Duration = Duration::from_secs(1);
+const REFERENCE_WAIT_LIMIT: Duration = Duration::from_secs(1);
 
 /// Has `wait` run just before the release of an object that is new, if `devices` need that.
-pub(super) fn before_release<P>(
-    object: &Object<Raw, P>,
+pub(super) fn wait_before_release<P>(
+    object: &Object<NativeObject, P>,
     ownership: Ownership,
     devices: &[Device],
-    wait: fn(&Raw),
+    wait: fn(&NativeObject),
 ) {
     if ownership == Ownership::Owned && devices.iter().any(Device::is_sub_device) {
         let raw = object.native().clone();
@@ -30,16 +30,17 @@ pub(super) fn before_release<P>(
     }
 }
 
-pub(super) fn commands(queue: &Raw) {
+pub(super) fn wait_for_commands(queue: &NativeObject) {
     // A drop has nobody to tell of a failure.
     let _ = cl3::command_queue::finish(queue.pointer());
 }
 
 /// The driver's threads hold the context, through events and queues, while they tidy up.
-pub(super) fn references(context: &Raw) {
+pub(super) fn wait_for_references(context: &NativeObject) {
     let start = Instant::now();
-    let is_shared = || context.value::<cl_uint>(CL_CONTEXT_REFERENCE_COUNT).is_ok_and(|n| n > 1);
-    while is_shared() && start.elapsed() < LIMIT {
+    let is_shared =
+        || context.query_value::<cl_uint>(CL_CONTEXT_REFERENCE_COUNT).is_ok_and(|n| n > 1);
+    while is_shared() && start.elapsed() < REFERENCE_WAIT_LIMIT {
         thread::sleep(Duration::from_micros(100));
     }
 }

@@ -1,14 +1,14 @@
 //! The completion of a command.
 
-use super::native::{Kind, Raw};
-use super::status::Called;
+use super::native::{NativeObject, ObjectKind};
+use super::status::Check;
 use super::{Context, Queue};
 use crate::{Ownership, Result};
 use cl3::event::{self, CL_EVENT_CONTEXT};
 use cl3::types::cl_event;
 use leasehold_model::Object;
 
-const KIND: Kind = Kind {
+const KIND: ObjectKind = ObjectKind {
     name: "OpenCL event",
     release: (event::release_event, "clReleaseEvent"),
     query: (event::get_event_data, "clGetEventInfo"),
@@ -17,10 +17,10 @@ const KIND: Kind = Kind {
 /// An event. One from a launch holds its queue, and an imported one its context. No queue holds
 /// its events, so there is no cycle. Dropping it neither waits for the command nor cancels it.
 #[derive(Clone, Debug)]
-pub struct Event(Object<Raw, Parent>);
+pub struct Event(Object<NativeObject, EventParent>);
 
 #[expect(dead_code, reason = "a parent is only held")]
-enum Parent {
+enum EventParent {
     Queue(Queue),
     Context(Context),
 }
@@ -30,8 +30,8 @@ impl Event {
     /// The caller gives up its reference to `raw`, an event of `queue`.
     pub(super) unsafe fn adopt(queue: &Queue, raw: cl_event) -> Result<Self> {
         // SAFETY: that reference keeps it until the wrapper's last drop.
-        let raw = unsafe { Raw::new(&KIND, raw) }?;
-        Ok(Self(Object::new(raw, Ownership::Owned, Parent::Queue(queue.clone()))))
+        let raw = unsafe { NativeObject::new(&KIND, raw) }?;
+        Ok(Self(Object::new(raw, Ownership::Owned, EventParent::Queue(queue.clone()))))
     }
 
     /// Wraps an event of `context`: a command's, or a user event.
@@ -48,8 +48,8 @@ impl Event {
         ownership: Ownership,
     ) -> Result<Self> {
         // SAFETY: the caller promises a live event.
-        let raw = unsafe { context.admit(&KIND, CL_EVENT_CONTEXT, raw) }?;
-        Ok(Self(Object::new(raw, ownership, Parent::Context(context.clone()))))
+        let raw = unsafe { context.check_import(&KIND, CL_EVENT_CONTEXT, raw) }?;
+        Ok(Self(Object::new(raw, ownership, EventParent::Context(context.clone()))))
     }
 
     /// The raw event, with no retain.
@@ -63,6 +63,6 @@ impl Event {
     /// # Errors
     /// The driver's errors, among them that the command failed.
     pub fn wait(&self) -> Result<()> {
-        event::wait_for_events(&[self.as_native()]).called("clWaitForEvents")
+        event::wait_for_events(&[self.as_native()]).check("clWaitForEvents")
     }
 }

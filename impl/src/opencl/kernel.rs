@@ -1,9 +1,9 @@
 //! One thread's exclusive use of a kernel object.
 
-use super::argument::Form;
-use super::context::Child;
-use super::native::{Kind, Raw};
-use super::status::{Called, require};
+use super::argument::ArgumentData;
+use super::context::ContextChild;
+use super::native::{NativeObject, ObjectKind};
+use super::status::{Check, require};
 use super::{Argument, Context, Event, Program, Queue};
 use crate::{Error, Ownership, Result};
 use cl3::command_queue::enqueue_nd_range_kernel;
@@ -13,52 +13,53 @@ use leasehold_model::{Backend, Native, Object, ObjectLease};
 use std::ffi::CString;
 use std::ptr;
 
-const KIND: Kind = Kind {
+const KIND: ObjectKind = ObjectKind {
     name: "OpenCL kernel",
     release: (kernel::release_kernel, "clReleaseKernel"),
     query: (kernel::get_kernel_data, "clGetKernelInfo"),
 };
 
 /// The backend whose handles are a program's kernels, with a pool for each name.
-enum Kernels {}
+enum KernelBackend {}
 
-struct Pooled {
-    raw: Raw,
+struct PooledKernel {
+    raw: NativeObject,
     parameters: cl_uint,
 }
 
-impl Backend for Kernels {
+impl Backend for KernelBackend {
     const NAME: &'static str = KIND.name;
-    type Native = Raw;
+    type Native = NativeObject;
     type Key = CString;
-    type Handle = Pooled;
+    type Handle = PooledKernel;
     type Stream = ();
 
-    fn create(program: &Raw, name: &CString) -> Result<Pooled> {
-        let raw = kernel::create_kernel(program.pointer(), name).called("clCreateKernel")?;
+    fn create(program: &NativeObject, name: &CString) -> Result<PooledKernel> {
+        let raw = kernel::create_kernel(program.pointer(), name).check("clCreateKernel")?;
         // SAFETY: it is new, and lives until `destroy`.
-        let raw = unsafe { Raw::new(&KIND, raw) }?;
-        let parameters = raw.value(CL_KERNEL_NUM_ARGS).inspect_err(|_| drop(raw.release()))?;
-        Ok(Pooled { raw, parameters })
+        let raw = unsafe { NativeObject::new(&KIND, raw) }?;
+        let parameters =
+            raw.query_value(CL_KERNEL_NUM_ARGS).inspect_err(|_| drop(raw.release()))?;
+        Ok(PooledKernel { raw, parameters })
     }
 
-    fn destroy(_: &Raw, kernel: Pooled) -> Result<()> {
+    fn destroy(_: &NativeObject, kernel: PooledKernel) -> Result<()> {
         kernel.raw.release()
     }
 }
 
 #[derive(Debug)]
-enum Source {
-    Leased(ObjectLease<Kernels, Context>),
-    Imported(Object<Raw, Program>),
+enum KernelSource {
+    Leased(ObjectLease<KernelBackend, Context>),
+    Imported(Object<NativeObject, Program>),
 }
 
 #[derive(Clone, Debug)]
-enum Setting {
+enum ArgumentState {
     Unset,
     /// The driver copies a value, but only notes an object's address until a launch.
     Set {
-        _held: Option<Child>,
+        _held: Option<ContextChild>,
     },
 }
 
@@ -79,20 +80,20 @@ enum Setting {
 #[derive(Debug)]
 #[must_use = "dropping a lease gives the kernel back"]
 pub struct Kernel {
-    source: Source,
+    source: KernelSource,
     /// OpenCL cannot unset an argument, so this record, new in each lease, keeps Clean.
-    arguments: Vec<Setting>,
+    arguments: Vec<ArgumentState>,
 }
 
 impl Kernel {
     pub(super) fn lease(program: &Program, name: &CString) -> Result<Self> {
-        let lease = program.0.lease::<Kernels>(name, &()).map_err(Error::from_core)?;
+        let lease = program.0.lease::<KernelBackend>(name, &()).map_err(Error::from_core)?;
         let parameters = lease.handle().parameters;
-        Ok(Self::new(Source::Leased(lease), parameters))
+        Ok(Self::new(KernelSource::Leased(lease), parameters))
     }
 
-    fn new(source: Source, parameters: cl_uint) -> Self {
-        Self { source, arguments: vec![Setting::Unset; parameters as usize] }
+    fn new(source: KernelSource, parameters: cl_uint) -> Self {
+        Self { source, arguments: vec![ArgumentState::Unset; parameters as usize] }
     }
 
     /// Wraps a kernel of `program`. It joins no pool, and counts as having no argument set.
@@ -110,11 +111,14 @@ impl Kernel {
         ownership: Ownership,
     ) -> Result<Self> {
         // SAFETY: the caller promises a live kernel.
-        let raw = unsafe { program.0.parents().admit(&KIND, CL_KERNEL_CONTEXT, raw) }?;
-        let is_own = raw.related(CL_KERNEL_PROGRAM)? == program.as_native();
+        let raw = unsafe { program.0.parents().check_import(&KIND, CL_KERNEL_CONTEXT, raw) }?;
+        let is_own = raw.query_object(CL_KERNEL_PROGRAM)? == program.as_native();
         require(is_own, "the kernel belongs to another program")?;
-        let parameters = raw.value(CL_KERNEL_NUM_ARGS)?;
-        Ok(Self::new(Source::Imported(Object::new(raw, ownership, program.clone())), parameters))
+        let parameters = raw.query_value(CL_KERNEL_NUM_ARGS)?;
+        Ok(Self::new(
+            KernelSource::Imported(Object::new(raw, ownership, program.clone())),
+            parameters,
+        ))
     }
 
     /// The raw kernel, with no retain. A leased one is another thread's once this value is dropped.
@@ -125,15 +129,15 @@ impl Kernel {
     #[must_use]
     pub fn as_native(&self) -> cl_kernel {
         match &self.source {
-            Source::Leased(lease) => lease.handle().raw.pointer(),
-            Source::Imported(object) => object.native().pointer(),
+            KernelSource::Leased(lease) => lease.handle().raw.pointer(),
+            KernelSource::Imported(object) => object.native().pointer(),
         }
     }
 
     fn context(&self) -> &Context {
         match &self.source {
-            Source::Leased(lease) => lease.object().parents(),
-            Source::Imported(object) => object.parents().0.parents(),
+            KernelSource::Leased(lease) => lease.object().parents(),
+            KernelSource::Imported(object) => object.parents().0.parents(),
         }
     }
 
@@ -151,12 +155,12 @@ impl Kernel {
     /// and must stay alive until the last launch.
     pub unsafe fn set_arg(&mut self, index: usize, argument: impl Argument) -> Result<()> {
         require(index < self.arguments.len(), "the kernel has no parameter with this index")?;
-        let _replaced = std::mem::replace(&mut self.arguments[index], Setting::Unset);
+        let _replaced = std::mem::replace(&mut self.arguments[index], ArgumentState::Unset);
         let handle;
         let (size, value, held) = match argument.encode().0 {
-            Form::Value(bytes) => (bytes.len(), bytes.as_ptr().cast(), None),
-            Form::Local(size) => (size, ptr::null(), None),
-            Form::Object(object) => {
+            ArgumentData::Value(bytes) => (bytes.len(), bytes.as_ptr().cast(), None),
+            ArgumentData::Local(size) => (size, ptr::null(), None),
+            ArgumentData::Object(object) => {
                 self.context().check_same(object.parents().as_native())?;
                 handle = object.native().pointer();
                 (size_of_val(&handle), (&raw const handle).cast(), Some(object.clone()))
@@ -166,8 +170,8 @@ impl Kernel {
         // SAFETY: the kernel is this thread's alone (Exclusive), `value` is null or has `size`
         // bytes, and the caller vouches for its kind.
         unsafe { kernel::set_kernel_arg(self.as_native(), index as cl_uint, size, value) }
-            .called("clSetKernelArg")?;
-        self.arguments[index] = Setting::Set { _held: held };
+            .check("clSetKernelArg")?;
+        self.arguments[index] = ArgumentState::Set { _held: held };
         Ok(())
     }
 
@@ -190,7 +194,8 @@ impl Kernel {
         local: Option<[usize; DIMENSIONS]>,
     ) -> Result<Event> {
         self.context().check_same(queue.context().as_native())?;
-        if let Some(index) = self.arguments.iter().position(|it| matches!(it, Setting::Unset)) {
+        if let Some(index) = self.arguments.iter().position(|it| matches!(it, ArgumentState::Unset))
+        {
             return Err(Error::ArgumentNotSet { index });
         }
         require((1..=3).contains(&DIMENSIONS), "a launch has one to three dimensions")?;
@@ -209,7 +214,7 @@ impl Kernel {
                 0,
                 ptr::null(),
             );
-            Event::adopt(queue, event.called("clEnqueueNDRangeKernel")?)
+            Event::adopt(queue, event.check("clEnqueueNDRangeKernel")?)
         }
     }
 }

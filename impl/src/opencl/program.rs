@@ -1,8 +1,8 @@
 //! Programs, which keep the pools of their kernels.
 
-use super::context::Child;
-use super::native::{Kind, text};
-use super::status::{Called, c_string, require};
+use super::context::ContextChild;
+use super::native::{ObjectKind, decode_string};
+use super::status::{Check, c_string, require};
 use super::{Context, Kernel};
 use crate::{Error, Ownership, Result, Stats};
 use cl3::device::{CL_DEVICE_NAME, get_device_data};
@@ -12,7 +12,7 @@ use cl3::types::cl_program;
 use leasehold_model::Object;
 use std::ptr;
 
-const KIND: Kind = Kind {
+const KIND: ObjectKind = ObjectKind {
     name: "OpenCL program",
     release: (program::release_program, "clReleaseProgram"),
     query: (program::get_program_data, "clGetProgramInfo"),
@@ -21,7 +21,7 @@ const KIND: Kind = Kind {
 /// A program, which holds its context. Its last drop releases its idle kernels, whichever threads
 /// used them.
 #[derive(Clone, Debug)]
-pub struct Program(pub(super) Child);
+pub struct Program(pub(super) ContextChild);
 
 impl Program {
     /// Compiles OpenCL C for every device of `context`, with the compiler's `options`.
@@ -39,23 +39,23 @@ impl Program {
         let options = c_string(options, "the build options contain a NUL")?;
         let raw = program::create_program_with_source(context.as_native(), &[source]);
         // SAFETY: it is new.
-        let this = Self(unsafe { context.adopt(&KIND, raw.called("clCreateProgramWithSource")?) }?);
+        let this = Self(unsafe { context.adopt(&KIND, raw.check("clCreateProgramWithSource")?) }?);
         match program::build_program(this.as_native(), &[], &options, None, ptr::null_mut()) {
             Err(CL_BUILD_PROGRAM_FAILURE) => Err(Error::Build { log: this.log()? }),
-            built => built.called("clBuildProgram").map(|()| this),
+            built => built.check("clBuildProgram").map(|()| this),
         }
     }
 
     fn log(&self) -> Result<String> {
         let mut sections = Vec::new();
-        for device in self.0.native().all_related(CL_PROGRAM_DEVICES)? {
-            let name = get_device_data(device, CL_DEVICE_NAME).called("clGetDeviceInfo")?;
+        for device in self.0.native().query_objects(CL_PROGRAM_DEVICES)? {
+            let name = get_device_data(device, CL_DEVICE_NAME).check("clGetDeviceInfo")?;
             let log =
                 program::get_program_build_data(self.as_native(), device, CL_PROGRAM_BUILD_LOG);
             // A driver may stop at the first device that fails, and have no log for the others.
-            let log = log.called("clGetProgramBuildInfo");
-            let log = log.map_or_else(|error| error.to_string(), |log| text(&log));
-            sections.push(format!("{}:\n{log}", text(&name)));
+            let log = log.check("clGetProgramBuildInfo");
+            let log = log.map_or_else(|error| error.to_string(), |log| decode_string(&log));
+            sections.push(format!("{}:\n{log}", decode_string(&name)));
         }
         Ok(sections.join("\n"))
     }
@@ -73,7 +73,7 @@ impl Program {
         ownership: Ownership,
     ) -> Result<Self> {
         // SAFETY: the caller promises a live program.
-        let raw = unsafe { context.admit(&KIND, CL_PROGRAM_CONTEXT, raw) }?;
+        let raw = unsafe { context.check_import(&KIND, CL_PROGRAM_CONTEXT, raw) }?;
         Ok(Self(Object::new(raw, ownership, context.clone())))
     }
 

@@ -1,8 +1,8 @@
 //! Command queues, and transfers through them.
 
-use super::context::Child;
-use super::native::Kind;
-use super::status::Called;
+use super::context::ContextChild;
+use super::native::ObjectKind;
+use super::status::Check;
 use super::{Buffer, Context, Device, Event, Pod, drain};
 use crate::{Error, Ownership, Result};
 use cl3::command_queue::{self, CL_BLOCKING, CL_QUEUE_CONTEXT};
@@ -10,7 +10,7 @@ use cl3::types::{cl_command_queue, cl_event};
 use leasehold_model::Object;
 use std::ptr;
 
-const KIND: Kind = Kind {
+const KIND: ObjectKind = ObjectKind {
     name: "OpenCL queue",
     release: (command_queue::release_command_queue, "clReleaseCommandQueue"),
     query: (command_queue::get_command_queue_data, "clGetCommandQueueInfo"),
@@ -21,7 +21,7 @@ const KIND: Kind = Kind {
 ///
 /// Transfers block, so the driver never has a slice for longer than it is borrowed.
 #[derive(Clone, Debug)]
-pub struct Queue(Child);
+pub struct Queue(ContextChild);
 
 impl Queue {
     /// Creates a queue that runs its commands in order on `device`.
@@ -36,13 +36,18 @@ impl Queue {
         // SAFETY: the device belongs to the context, which holds it. The result is new.
         let object = unsafe {
             let raw = command_queue::create_command_queue(context.as_native(), device, 0);
-            context.adopt(&KIND, raw.called("clCreateCommandQueue")?)
+            context.adopt(&KIND, raw.check("clCreateCommandQueue")?)
         }?;
         Ok(Self::wrap(object, Ownership::Owned))
     }
 
-    fn wrap(object: Child, ownership: Ownership) -> Self {
-        drain::before_release(&object, ownership, object.parents().devices(), drain::commands);
+    fn wrap(object: ContextChild, ownership: Ownership) -> Self {
+        drain::wait_before_release(
+            &object,
+            ownership,
+            object.parents().devices(),
+            drain::wait_for_commands,
+        );
         Self(object)
     }
 
@@ -59,7 +64,7 @@ impl Queue {
         ownership: Ownership,
     ) -> Result<Self> {
         // SAFETY: the caller promises a live queue.
-        let raw = unsafe { context.admit(&KIND, CL_QUEUE_CONTEXT, raw) }?;
+        let raw = unsafe { context.check_import(&KIND, CL_QUEUE_CONTEXT, raw) }?;
         Ok(Self::wrap(Object::new(raw, ownership, context.clone()), ownership))
     }
 
@@ -88,7 +93,7 @@ impl Queue {
                     ptr::null(),
                 )
             }
-            .called("clEnqueueWriteBuffer")
+            .check("clEnqueueWriteBuffer")
         })
     }
 
@@ -111,7 +116,7 @@ impl Queue {
                     ptr::null(),
                 )
             }
-            .called("clEnqueueReadBuffer")
+            .check("clEnqueueReadBuffer")
         })
     }
 
@@ -124,7 +129,7 @@ impl Queue {
         enqueue: impl FnOnce(usize) -> Result<cl_event>,
     ) -> Result<()> {
         self.context().check_same(buffer.object.parents().as_native())?;
-        let start = buffer.locate(offset, count)?;
+        let start = buffer.byte_offset(offset, count)?;
         if count == 0 {
             // Drivers disagree on whether this is an error.
             return Ok(());
@@ -139,7 +144,7 @@ impl Queue {
     /// # Errors
     /// The driver's errors.
     pub fn finish(&self) -> Result<()> {
-        command_queue::finish(self.as_native()).called("clFinish")
+        command_queue::finish(self.as_native()).check("clFinish")
     }
 
     pub(super) fn context(&self) -> &Context {

@@ -1,15 +1,15 @@
 //! How a kernel reads an image.
 
 use super::Context;
-use super::context::Child;
-use super::native::Kind;
-use super::status::Called;
+use super::context::ContextChild;
+use super::native::ObjectKind;
+use super::status::Check;
 use crate::{Ownership, Result};
 use cl3::sampler::{self, CL_SAMPLER_CONTEXT};
 use cl3::types::{cl_addressing_mode, cl_filter_mode, cl_sampler};
 use leasehold_model::Object;
 
-const KIND: Kind = Kind {
+const KIND: ObjectKind = ObjectKind {
     name: "OpenCL sampler",
     release: (sampler::release_sampler, "clReleaseSampler"),
     query: (sampler::get_sampler_data, "clGetSamplerInfo"),
@@ -17,7 +17,7 @@ const KIND: Kind = Kind {
 
 /// A sampler, which holds its context.
 #[derive(Clone, Debug)]
-pub struct Sampler(pub(super) Child);
+pub struct Sampler(pub(super) ContextChild);
 
 impl Sampler {
     /// Creates a sampler. The modes are the `CL_ADDRESS_*` and `CL_FILTER_*` of [`cl3::memory`].
@@ -33,7 +33,7 @@ impl Sampler {
         let normalized = normalized_coordinates.into();
         let raw = sampler::create_sampler(context.as_native(), normalized, addressing, filter);
         // SAFETY: it is new.
-        unsafe { context.adopt(&KIND, raw.called("clCreateSampler")?) }.map(Self)
+        unsafe { context.adopt(&KIND, raw.check("clCreateSampler")?) }.map(Self)
     }
 
     /// Wraps a sampler of `context`.
@@ -50,7 +50,7 @@ impl Sampler {
         ownership: Ownership,
     ) -> Result<Self> {
         // SAFETY: the caller promises a live sampler.
-        let raw = unsafe { context.admit(&KIND, CL_SAMPLER_CONTEXT, raw) }?;
+        let raw = unsafe { context.check_import(&KIND, CL_SAMPLER_CONTEXT, raw) }?;
         Ok(Self(Object::new(raw, ownership, context.clone())))
     }
 

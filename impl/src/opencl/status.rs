@@ -8,18 +8,18 @@ use std::ffi::CString;
 const LIBRARY: &str = "OpenCL";
 
 /// Names the OpenCL function behind a result of cl3.
-pub(super) trait Called<T> {
-    fn called(self, function: &'static str) -> Result<T>;
+pub(super) trait Check<T> {
+    fn check(self, function: &'static str) -> Result<T>;
 }
 
-impl<T> Called<T> for Result<T, cl_int> {
-    fn called(self, function: &'static str) -> Result<T> {
-        self.map_err(|status| failure(status, function))
+impl<T> Check<T> for Result<T, cl_int> {
+    fn check(self, function: &'static str) -> Result<T> {
+        self.map_err(|status| status_error(status, function))
     }
 }
 
 #[cold]
-fn failure(status: cl_int, function: &'static str) -> Error {
+fn status_error(status: cl_int, function: &'static str) -> Error {
     if let Err(error) = cl3::load_library() {
         Error::MissingLibrary { library: LIBRARY, detail: error.to_string() }
     } else if status == DLOPEN_FUNCTION_NOT_AVAILABLE {

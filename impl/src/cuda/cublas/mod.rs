@@ -55,7 +55,7 @@ static EMULATION: Settings<c_int> = Settings::new(
     ],
 );
 
-static POINTERS: Settings<usize> =
+static EMULATION_POINTERS: Settings<usize> =
     Settings::new(&DYLIB, "cublas", &["FixedPointEmulationMantissaBitCountPointer"]);
 
 /// Leases a cuBLAS handle that is bound to `stream`, from any thread and with no set-up.
@@ -90,8 +90,8 @@ unsafe impl Library for Cublas {
         // and a pointer, as their types say.
         unsafe {
             sys::cublasCreate_v2(&raw mut handle).check("cublasCreate")?;
-            EMULATION.learn(handle.cast());
-            POINTERS.learn(handle.cast());
+            EMULATION.read_defaults(handle.cast());
+            EMULATION_POINTERS.read_defaults(handle.cast());
         }
         Ok(handle)
     }
@@ -117,7 +117,7 @@ unsafe impl Library for Cublas {
                 .check("cublasSetAtomicsMode")?;
                 sys::cublasSetSmCountTarget(handle, 0).check("cublasSetSmCountTarget")?;
                 EMULATION.restore(Self::NAME, handle.cast())?;
-                POINTERS.restore(Self::NAME, handle.cast())?;
+                EMULATION_POINTERS.restore(Self::NAME, handle.cast())?;
             }
         }
         Ok(())

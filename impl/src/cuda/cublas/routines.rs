@@ -10,44 +10,46 @@ use cudarc::cublas::sys::{self, cublasHandle_t, cublasPointerMode_t};
 use cudarc::cublas::{Asum, AsumConfig, Gemm, GemmConfig, Gemv, GemvConfig, StridedBatchedConfig};
 use cudarc::driver::{DevicePtr, DevicePtrMut};
 
-type Outcome<T = ()> = Result<T, CublasError>;
+type CublasResult<T = ()> = Result<T, CublasError>;
 
 impl Lease<Cublas> {
     /// Says where scalars are read and written, until the end of this lease.
     ///
     /// # Errors
     /// The status from cuBLAS.
-    pub fn set_pointer_mode(&self, mode: cublasPointerMode_t) -> Outcome {
+    pub fn set_pointer_mode(&self, mode: cublasPointerMode_t) -> CublasResult {
         self.lease.mark_dirty();
         // SAFETY: the handle is alive, and ours alone.
-        self.run(|handle| unsafe { sys::cublasSetPointerMode_v2(handle, mode) }.result())
+        self.call_cublas(|handle| unsafe { sys::cublasSetPointerMode_v2(handle, mode) }.result())
     }
 
     /// Where scalars are read and written.
     ///
     /// # Errors
     /// The status from cuBLAS.
-    pub fn get_pointer_mode(&self) -> Outcome<cublasPointerMode_t> {
+    pub fn get_pointer_mode(&self) -> CublasResult<cublasPointerMode_t> {
         let mut mode = cublasPointerMode_t::CUBLAS_POINTER_MODE_HOST;
-        // SAFETY: the handle is alive, and `mode` is writable.
-        self.run(|handle| unsafe { sys::cublasGetPointerMode_v2(handle, &raw mut mode) }.result())?;
+        self.call_cublas(|handle| {
+            // SAFETY: the handle is alive, and `mode` is writable.
+            unsafe { sys::cublasGetPointerMode_v2(handle, &raw mut mode) }.result()
+        })?;
         Ok(mode)
     }
 
     #[inline]
-    fn run(&self, routine: impl FnOnce(cublasHandle_t) -> Outcome) -> Outcome {
+    fn call_cublas(&self, routine: impl FnOnce(cublasHandle_t) -> CublasResult) -> CublasResult {
         let refused = Err(CublasError(sys::cublasStatus_t::CUBLAS_STATUS_NOT_INITIALIZED));
         self.call_clean(|handle| routine(*handle)).unwrap_or(refused)
     }
 
     /// Runs a routine that reads two arrays and writes a third.
     #[inline]
-    fn run_on<T>(
+    fn call_with_arrays<T>(
         &self,
         (a, b, c): (&impl DevicePtr<T>, &impl DevicePtr<T>, &mut impl DevicePtrMut<T>),
-        routine: impl FnOnce(cublasHandle_t, *const T, *const T, *mut T) -> Outcome,
-    ) -> Outcome {
-        self.run(|handle| {
+        routine: impl FnOnce(cublasHandle_t, *const T, *const T, *mut T) -> CublasResult,
+    ) -> CublasResult {
+        self.call_cublas(|handle| {
             let (a, _read_a) = a.device_ptr(&self.stream);
             let (b, _read_b) = b.device_ptr(&self.stream);
             let (c, _write_c) = c.device_ptr_mut(&self.stream);
@@ -65,10 +67,10 @@ macro_rules! full_precision {
                 a: &A,
                 b: &B,
                 c: &mut C,
-            ) -> Outcome {
+            ) -> CublasResult {
                 let GemmConfig { transa, transb, m, n, k, alpha, lda, ldb, beta, ldc } = cfg;
                 // SAFETY: the caller vouches for the shapes, and the lease for the handle.
-                self.run_on((a, b, c), |handle, a, b, c| unsafe {
+                self.call_with_arrays((a, b, c), |handle, a, b, c| unsafe {
                     result::$gemm(
                         handle, transa, transb, m, n, k, &alpha, a, lda, b, ldb, &beta, c, ldc,
                     )
@@ -85,10 +87,10 @@ macro_rules! full_precision {
                 a: &A,
                 b: &B,
                 c: &mut C,
-            ) -> Outcome {
+            ) -> CublasResult {
                 let GemmConfig { transa, transb, m, n, k, alpha, lda, ldb, beta, ldc } = cfg.gemm;
                 // SAFETY: the caller vouches for the shapes, and the lease for the handle.
-                self.run_on((a, b, c), |handle, a, b, c| unsafe {
+                self.call_with_arrays((a, b, c), |handle, a, b, c| unsafe {
                     result::$batched(
                         handle,
                         transa,
@@ -120,10 +122,10 @@ macro_rules! full_precision {
                 a: &A,
                 x: &X,
                 y: &mut Y,
-            ) -> Outcome {
+            ) -> CublasResult {
                 let GemvConfig { trans, m, n, alpha, lda, incx, beta, incy } = cfg;
                 // SAFETY: the caller vouches for the shapes, and the lease for the handle.
-                self.run_on((a, x, y), |handle, a, x, y| unsafe {
+                self.call_with_arrays((a, x, y), |handle, a, x, y| unsafe {
                     result::$gemv(handle, trans, m, n, &alpha, a, lda, x, incx, &beta, y, incy)
                 })
             }
@@ -135,8 +137,8 @@ macro_rules! full_precision {
                 cfg: AsumConfig,
                 x: &X,
                 sum: &mut $t,
-            ) -> Outcome {
-                self.run(|handle| {
+            ) -> CublasResult {
+                self.call_cublas(|handle| {
                     let (x, _read_x) = x.device_ptr(&self.stream);
                     // SAFETY: the caller vouches for the shape, and the lease for the handle.
                     unsafe { result::$asum(handle, cfg.n, x as *const $t, cfg.incx, sum) }
@@ -160,10 +162,10 @@ macro_rules! half_precision {
                 a: &A,
                 b: &B,
                 c: &mut C,
-            ) -> Outcome {
+            ) -> CublasResult {
                 let (alpha, beta) = (cfg.alpha.to_f32(), cfg.beta.to_f32());
                 // SAFETY: the caller vouches for the shapes, and the lease for the handle.
-                self.run_on((a, b, c), |handle, a, b, c| unsafe {
+                self.call_with_arrays((a, b, c), |handle, a, b, c| unsafe {
                     result::gemm_ex(
                         handle,
                         cfg.transa,
@@ -198,11 +200,11 @@ macro_rules! half_precision {
                 a: &A,
                 b: &B,
                 c: &mut C,
-            ) -> Outcome {
+            ) -> CublasResult {
                 let StridedBatchedConfig { gemm, batch_size, stride_a, stride_b, stride_c } = cfg;
                 let (alpha, beta) = (gemm.alpha.to_f32(), gemm.beta.to_f32());
                 // SAFETY: the caller vouches for the shapes, and the lease for the handle.
-                self.run_on((a, b, c), |handle, a, b, c| unsafe {
+                self.call_with_arrays((a, b, c), |handle, a, b, c| unsafe {
                     result::gemm_strided_batched_ex(
                         handle,
                         gemm.transa,

@@ -60,20 +60,20 @@ impl Lease<Cublaslt> {
     }
 }
 
-/// Runs inside a call of `owner`, whose context is thus alive and current.
-fn allocate(owner: &Lease<Cublaslt>) -> Result<(CUdeviceptr, usize)> {
+/// Runs inside a call of `matmul_lease`, whose context is thus alive and current.
+fn allocate(matmul_lease: &Lease<Cublaslt>) -> Result<(CUdeviceptr, usize)> {
     DYLIB.load()?;
-    let (stream, mut address) = (owner.stream().cu_stream(), 0);
-    let size = match lease::<MemoryPool>(owner.stream()) {
+    let (stream, mut address) = (matmul_lease.stream().cu_stream(), 0);
+    let size = match lease::<MemoryPool>(matmul_lease.stream()) {
         Ok(pool) => pool.call_clean(|&MemoryPool { raw, size }| {
             // SAFETY: the leases keep the pool and the stream. The allocation may outlive the pool.
             unsafe { sys::cuMemAllocFromPoolAsync(&raw mut address, size, raw, stream) }
                 .check("cuMemAllocFromPoolAsync")
                 .map(|()| size)
         })??,
-        // A close that waits for `owner` grants no pool, but `owner` must still be able to work.
+        // A close that waits for `matmul_lease` grants no pool, but `matmul_lease` must still be able to work.
         Err(Error::Closed | Error::ShutDown) => {
-            let size = recommended_size(owner.stream().context().cu_device())?;
+            let size = recommended_size(matmul_lease.stream().context().cu_device())?;
             // SAFETY: the lease keeps the stream.
             unsafe { sys::cuMemAllocAsync(&raw mut address, size, stream) }
                 .check("cuMemAllocAsync")?;
@@ -122,16 +122,16 @@ unsafe impl Library for MemoryPool {
     type Handle = Self;
 
     unsafe fn create((): &()) -> Result<Self> {
-        let (mut device, mut raw, mut keep) = (0, null_mut(), u64::MAX);
+        let (mut device, mut raw, mut threshold) = (0, null_mut(), u64::MAX);
         // SAFETY: a context is current, each pointer is writable, and the threshold is a `u64`.
         unsafe {
             sys::cuCtxGetDevice(&raw mut device).check("cuCtxGetDevice")?;
             let size = recommended_size(device)?;
-            let properties = Properties::of(device);
+            let properties = MemoryPoolProperties::of(device);
             sys::cuMemPoolCreate(&raw mut raw, (&raw const properties).cast())
                 .check("cuMemPoolCreate")?;
-            let threshold = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
-            sys::cuMemPoolSetAttribute(raw, threshold, (&raw mut keep).cast())
+            let attribute = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
+            sys::cuMemPoolSetAttribute(raw, attribute, (&raw mut threshold).cast())
                 .check("cuMemPoolSetAttribute")
                 .inspect_err(|_| _ = sys::cuMemPoolDestroy(raw))?;
             Ok(Self { raw, size })
@@ -159,7 +159,7 @@ fn recommended_size(device: CUdevice) -> Result<usize> {
 
 /// `CUmemPoolProps`, whose layout is fixed but whose fields cudarc names differently by version.
 #[repr(C)]
-struct Properties {
+struct MemoryPoolProperties {
     allocation: sys::CUmemAllocationType,
     shareable_as: u32,
     location: sys::CUmemLocationType,
@@ -167,9 +167,9 @@ struct Properties {
     rest: [u64; 9],
 }
 
-const _: () = assert!(size_of::<Properties>() == size_of::<sys::CUmemPoolProps>());
+const _: () = assert!(size_of::<MemoryPoolProperties>() == size_of::<sys::CUmemPoolProps>());
 
-impl Properties {
+impl MemoryPoolProperties {
     fn of(device: CUdevice) -> Self {
         Self {
             allocation: sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
