@@ -1,4 +1,4 @@
-//! The one error of every platform and library.
+//! The error type that all platforms and libraries share.
 
 use std::convert::Infallible;
 use std::fmt;
@@ -25,17 +25,17 @@ pub enum Error {
         /// The library that was asked.
         library: &'static str,
     },
-    /// `close_timeout` ran out. The context stays closing.
+    /// `close_timeout` reached its timeout. The context goes on refusing leases.
     TimedOut {
         /// Each library that still has leases, with their number.
         leases: Vec<(&'static str, usize)>,
     },
-    /// The policy makes no sense.
+    /// The policy is not valid.
     InvalidPolicy {
         /// What is wrong with it.
         reason: &'static str,
     },
-    /// `configure` asked for another policy after the library's first handle.
+    /// `configure` asked for a different policy after the library's first handle was created.
     PolicyFixed {
         /// The library in question.
         library: &'static str,
@@ -47,7 +47,7 @@ pub enum Error {
         /// The most allowed.
         cap: usize,
     },
-    /// An owned import names a context that is already open. No ownership was taken.
+    /// `from_native` was asked to own a context that is already open. It took no ownership.
     AlreadyOpen,
     /// A library call or callback panicked.
     Panicked {
@@ -56,7 +56,7 @@ pub enum Error {
     },
     /// A stream or object belongs to another context.
     WrongContext,
-    /// An import was given a null handle.
+    /// `from_native` was given a null handle.
     NullHandle {
         /// The kind of object that was expected.
         kind: &'static str,
@@ -89,7 +89,7 @@ pub enum Error {
         /// The compiler's log for each device, under that device's name.
         log: String,
     },
-    /// A launch lacks an argument. What an earlier lease set does not count.
+    /// A kernel was launched with an argument that the current lease has not set.
     ArgumentNotSet {
         /// The first such argument.
         index: usize,
@@ -103,7 +103,7 @@ pub enum Error {
         /// How long the buffer is.
         len: usize,
     },
-    /// A value makes no sense for the call it was given to.
+    /// An argument is not valid for the call.
     InvalidInput {
         /// What is wrong with it.
         reason: &'static str,
@@ -119,7 +119,8 @@ pub enum Error {
     },
 }
 
-/// Converts both ways for the variants that the core has too, so that their text stands once.
+/// Converts to and from the core's error for the variants that both have, so that their messages
+/// are written only in the core.
 macro_rules! shared_with_core {
     ($($variant:ident $({ $($field:ident),* })?),*) => {
         impl Error {
@@ -129,7 +130,7 @@ macro_rules! shared_with_core {
                 match error {
                     $(CoreError::$variant $({ $($field),* })? => Self::$variant $({ $($field),* })?,)*
                     CoreError::Vendor(error) => error,
-                    // Only a core newer than this crate has more.
+                    // Only a newer version of the core can have other variants.
                     other => Self::Vendor { library: "Leasehold", status: -1, detail: other.to_string() },
                 }
             }

@@ -21,8 +21,11 @@
 //! # fn main() {}
 //! ```
 //!
-//! The `cuda` module has policies, `trim`, `close` and other libraries. The guarantees are those of
-//! [`leasehold_model`], the model-checked core that does all the work between threads.
+//! A *lease* is the exclusive use of one pooled handle, until the lease is dropped. The `cuda`
+//! module sets pool policies, destroys idle handles, closes contexts and serves other libraries.
+//!
+//! All synchronisation between threads is in [`leasehold_model`], the model-checked *core*.
+//! Comments such as "(guarantee Ordered)" name a guarantee from the table in `docs/design.md`.
 //!
 //! # Features
 //!
@@ -43,7 +46,7 @@ mod error;
 pub use error::{Error, Result};
 pub use leasehold_model::{CloseToken, Ownership, Policy};
 
-/// A snapshot of a context's handles.
+/// A snapshot of a context's handle counts, with its last error.
 pub type Stats = leasehold_model::Stats<Error>;
 
 #[cfg(feature = "opencl")]

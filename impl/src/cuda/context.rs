@@ -1,4 +1,4 @@
-//! Leasehold's entry for a CUDA context.
+//! Opening, configuring and closing a CUDA context, and leasing handles in it.
 
 use super::driver::{self, PushedContext};
 use super::lease::CoreLease;
@@ -15,36 +15,41 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// One life of a CUDA context, with its handles.
+/// A CUDA context, with the pools of handles that Leasehold keeps for it.
 ///
-/// Every value for the same context is equal, and shares one entry with [`lease`](super::lease()).
-/// The entry stays until it is closed or a reset is seen: dropping a `Context` closes nothing.
-/// Afterwards old values answer [`Error::Closed`] for good, and the next [`of`](Self::of) opens a
-/// fresh entry. In a forked child, every method that can fail gives [`Error::Forked`].
+/// Leasehold *opens* a context on first use, and keeps its pools, policies and callbacks until it
+/// is closed, abandoned or found to have been reset. All `Context` values for an open context are
+/// equal, and use the same pools as [`lease`](super::lease()). Dropping one closes nothing.
+///
+/// Once the context is no longer open, existing values always return [`Error::Closed`], and the
+/// next [`of`](Self::of) opens it again with empty pools. In a forked child, every method that can
+/// fail returns [`Error::Forked`].
 #[derive(Clone, PartialEq, Eq)]
 pub struct Context(pub(super) leasehold_model::Context<NativeContext>);
 
 impl Context {
-    /// The entry for a cudarc context, which it keeps alive until it is closed. If
-    /// [`from_native`](Self::from_native) opened that entry, the terms of the import go on holding.
+    /// Opens a cudarc context and keeps it alive until it is closed, or returns the `Context` that
+    /// is already open for it. If [`from_native`](Self::from_native) opened it, the safety contract
+    /// of `from_native` still applies.
     ///
     /// # Errors
     /// [`Error::ShutDown`], [`Error::MissingSymbol`] for a driver older than CUDA 12, or the
     /// driver's error.
     pub fn of(cuda: &Arc<CudaContext>) -> Result<Self> {
         with_driver(|| {
-            // SAFETY: the `Arc` keeps the context.
+            // SAFETY: the `Arc` keeps the context alive.
             let id = unsafe { driver::context_id(cuda.cu_ctx()) };
             if cuda.is_primary() && id == Err(CUresult::CUDA_ERROR_CONTEXT_IS_DESTROYED) {
-                // Someone has reset it, and it stays down until the next retain.
+                // Other code has reset the primary context. It stays inactive until it is retained
+                // again, which `primary` does.
                 return Self::primary(cuda.ordinal());
             }
             Self::open(cuda.cu_ctx(), id, Ownership::Borrowed, Some(Arc::clone(cuda)))
         })
     }
 
-    /// The entry for a device's primary context, which it starts if need be, retains until it is
-    /// closed, and leaves current. An imported entry is joined as [`of`](Self::of) joins it.
+    /// Opens a device's primary context, starting it if necessary, and leaves it current. Leasehold
+    /// retains it until it is closed. If it is already open, this behaves as [`of`](Self::of) does.
     ///
     /// # Errors
     /// [`Error::MissingLibrary`] without a driver, [`Error::NoSuchDevice`], and those of
@@ -56,24 +61,28 @@ impl Context {
                 return Err(Error::NoSuchDevice { ordinal, count });
             }
             let cuda = CudaContext::new(ordinal)?;
-            // SAFETY: the `Arc` keeps the context.
+            // SAFETY: the `Arc` keeps the context alive.
             let id = unsafe { driver::context_id(cuda.cu_ctx()) };
             Self::open(cuda.cu_ctx(), id, Ownership::Borrowed, Some(cuda))
         })
     }
 
-    /// The entry for a raw context, which is not retained. Closing an owned one destroys it, or
-    /// for a primary context gives up one retain.
+    /// Opens a raw context without retaining it. With [`Ownership::Owned`], closing it destroys it
+    /// or, if it is a primary context, releases it once.
     ///
     /// # Errors
-    /// [`Error::NullHandle`], [`Error::AlreadyOpen`] for an owned import of a context that has an
-    /// entry, and those of [`of`](Self::of). A failed import takes no ownership.
+    /// [`Error::NullHandle`], [`Error::AlreadyOpen`] if `ownership` is `Owned` and the context is
+    /// already open, and those of [`of`](Self::of). A call that fails takes no ownership.
     ///
     /// # Safety
-    /// `raw` is null or a live context. A borrowed one must outlive a successful
-    /// [`close`](Self::close), or else be [abandoned](Self::abandon) before anything here touches
-    /// it again, thread exit under `per_thread` included. An owned one is Leasehold's alone to
-    /// release, and its streams and memory must not be used after the close.
+    /// `raw` is null or a live context.
+    ///
+    /// A borrowed context must stay alive until a [`close`](Self::close) has succeeded. If it is
+    /// destroyed earlier, call [`abandon`](Self::abandon) before Leasehold uses it again. The exit
+    /// of a thread under the `per_thread` policy counts as such a use.
+    ///
+    /// Only Leasehold may release an owned context, and its streams and memory must not be used
+    /// after the close.
     pub unsafe fn from_native(raw: CUcontext, ownership: Ownership) -> Result<Self> {
         if raw.is_null() {
             return Err(Error::NullHandle { kind: "CUDA context" });
@@ -92,7 +101,7 @@ impl Context {
     ) -> Result<Self> {
         let id = id.map_err(|status| status_error(status, Some("cuCtxGetId")))?;
         let retained_device = match ownership {
-            // SAFETY: the context has just given its id, and the caller keeps it alive.
+            // SAFETY: `cuCtxGetId` has just accepted the context, and the caller keeps it alive.
             Ownership::Owned => unsafe { driver::primary_device(raw) }?,
             Ownership::Borrowed => None,
         };
@@ -103,7 +112,7 @@ impl Context {
             .map_err(Error::from_core)
     }
 
-    /// The raw context, with no retain. After a close it may name nothing.
+    /// The raw context, which is not retained. It may dangle after a close.
     #[must_use]
     pub fn as_native(&self) -> CUcontext {
         self.0.native().raw
@@ -117,8 +126,9 @@ impl Context {
         self.0.configure::<LibraryBackend<L>>(policy).map_err(Error::from_core)
     }
 
-    /// Creates handles until `stream` has `count`, or the pool is at its cap. Until its first
-    /// lease, any stream may take such a handle. Like a lease, this can leave the context current.
+    /// Creates handles until `stream` has `count` of them, or the pool is at its cap. Any stream
+    /// may take such a handle if it has not been leased yet. Like a lease, this can leave the
+    /// context current.
     ///
     /// # Errors
     /// [`Error::BeyondCap`], [`Error::WrongContext`], [`Error::Closed`], or the library's error.
@@ -132,8 +142,8 @@ impl Context {
             .map_err(Error::from_core)
     }
 
-    /// Leases a handle that is bound to `stream`, and leaves this context current. At the cap it
-    /// waits its turn.
+    /// Leases a handle that is bound to `stream`, and leaves this context current. If the pool is
+    /// at its cap with every handle in use, this waits for one, in order of arrival.
     ///
     /// # Errors
     /// [`Error::WrongContext`], [`Error::Closed`], [`Error::MissingLibrary`], or the library's
@@ -156,7 +166,7 @@ impl Context {
     /// Like [`lease`](Self::lease), for a library whose handles have keys.
     ///
     /// # Errors
-    /// The same.
+    /// Those of [`lease`](Self::lease).
     #[inline]
     pub fn lease_keyed<L: Library>(
         &self,
@@ -169,7 +179,7 @@ impl Context {
     /// Like [`try_lease`](Self::try_lease), for a library whose handles have keys.
     ///
     /// # Errors
-    /// The same.
+    /// Those of [`try_lease`](Self::try_lease).
     #[inline]
     pub fn try_lease_keyed<L: Library>(
         &self,
@@ -179,14 +189,16 @@ impl Context {
         wrap_lease(self.0.try_lease(key, self.check_stream(stream)?), || Arc::clone(stream))
     }
 
-    /// Like [`lease`](Self::lease), for a stream that cudarc does not know. A stream's address can
-    /// be reused, so the handle is rebound every time.
+    /// Like [`lease`](Self::lease), for a stream that cudarc does not manage. The driver can reuse
+    /// a stream's address, so the handle is bound to the stream again in every lease.
     ///
     /// # Errors
-    /// The same, except that the stream's context cannot be checked.
+    /// Those of [`lease`](Self::lease), except [`Error::WrongContext`]: the context of a raw stream
+    /// cannot be checked.
     ///
     /// # Safety
-    /// `stream` is a built-in stream, or one of this context that outlives the lease.
+    /// `stream` is the null, legacy or per-thread stream, or a stream of this context that outlives
+    /// the lease.
     #[inline]
     pub unsafe fn lease_raw<L: Library<Key = ()>>(&self, stream: CUstream) -> Result<RawLease<L>> {
         wrap_lease(self.0.lease(&(), &stream as &dyn LeaseStream), || stream)
@@ -201,15 +213,16 @@ impl Context {
         }
     }
 
-    /// Has the closing thread run `callback` once the handles are gone, with the context alive and
-    /// current. The newest runs first. After an abandon, a reset or process exit, none runs.
+    /// Registers `callback` to run on the thread that closes this context, after the handles are
+    /// destroyed and with the context alive and current. The newest callback runs first. None runs
+    /// if the context is abandoned or reset, or the process exits.
     ///
     /// # Errors
     /// [`Error::Closed`].
     pub fn on_close(&self, callback: impl FnOnce() + Send + 'static) -> Result<CloseToken> {
         let address = self.as_native().expose_provenance();
         let with_context = move || {
-            // SAFETY: the core runs callbacks while the context is alive (Ordered).
+            // SAFETY: the core runs callbacks while the context is alive (guarantee Ordered).
             let _current =
                 unsafe { PushedContext::new(std::ptr::with_exposed_provenance_mut(address)) };
             callback();
@@ -217,27 +230,31 @@ impl Context {
         self.0.on_close(with_context).map_err(Error::from_core)
     }
 
-    /// The counts of all libraries together. They stay readable after a close.
+    /// The handle counts of all libraries together. They stay readable after a close.
     pub fn stats(&self) -> Stats {
         self.0.stats().map_error(Error::from_core)
     }
 
-    /// The counts of library `L`.
+    /// The handle counts of library `L`.
     pub fn stats_of<L: Library>(&self) -> Stats {
         self.0.stats_of::<LibraryBackend<L>>().map_error(Error::from_core)
     }
 
     /// Destroys every idle handle, those of sleeping threads too, and returns their number.
     ///
-    /// A destroy waits for all work in the context, and spoils any graph capture in it. A failed
-    /// one shows in [`stats`](Self::stats).
+    /// Destroying a handle waits for all work in the context, and invalidates any graph capture in
+    /// it. A failure to destroy one is recorded in [`stats`](Self::stats).
     pub fn trim(&self) -> usize {
         self.0.trim()
     }
 
-    /// Refuses new leases, waits for the current ones, destroys every handle, runs the callbacks
-    /// and lets go of the context. This affects all its users in the process; to give back only
-    /// memory, [`trim`](Self::trim). Closing again, or from several threads, is fine.
+    /// Refuses new leases, waits for the current ones, destroys every handle and runs the
+    /// [`on_close`](Self::on_close) callbacks. It then releases the context if Leasehold owns it,
+    /// or drops its reference to the cudarc context.
+    ///
+    /// This affects every user of the context in the process. To free only the memory of idle
+    /// handles, use [`trim`](Self::trim). A context may be closed again, or by several threads at
+    /// once.
     ///
     /// # Errors
     /// [`Error::WouldDeadlock`], with nothing done, if this thread holds any lease or is inside a
@@ -248,19 +265,25 @@ impl Context {
     }
 
     /// Like [`close`](Self::close), but waits for other threads no longer than `timeout`. Since
-    /// that cannot deadlock, a thread that holds a lease may call it. Its own destroys still wait
-    /// for the work that is queued in the context.
+    /// that cannot deadlock, a thread that holds a lease may call it. The timeout does not cover
+    /// destroying the handles, which waits for the work that is queued in the context.
+    ///
+    /// A timeout too long for the clock to represent, such as [`Duration::MAX`], is no limit. The
+    /// call then behaves as `close` does, [`Error::WouldDeadlock`] included.
     ///
     /// # Errors
-    /// [`Error::TimedOut`] says which libraries have leases, and leaves the context closing: it
-    /// grants nothing, and a later close finishes the job.
+    /// [`Error::TimedOut`] says which libraries still have leases. The context then goes on
+    /// refusing new leases, and a later close completes the work. The other errors are those of
+    /// `close`.
     pub fn close_timeout(&self, timeout: Duration) -> Result<()> {
         self.0.close_timeout(timeout).map_err(Error::from_core)
     }
 
-    /// Gives up a context that is dead, without waiting. Its handles are not destroyed, its
-    /// callbacks do not run, and an owned context is not destroyed, so a live one leaks. It does let
-    /// go of its cudarc context, or of an owned retain of a primary one.
+    /// Stops using a context that other code has destroyed or reset, without waiting for leases.
+    ///
+    /// The handles are not destroyed, the callbacks do not run, and an owned context is not
+    /// destroyed, so abandoning a live context leaks. Leasehold does drop its reference to a cudarc
+    /// context, and releases an owned primary context.
     pub fn abandon(&self) {
         self.0.abandon();
     }

@@ -32,7 +32,8 @@ pub fn cudnn(stream: &Arc<CudaStream>) -> Result<Lease<Cudnn>> {
 #[derive(Debug)]
 pub enum Cudnn {}
 
-// SAFETY: cuDNN only forbids two threads in a handle at once, and needs no old stream.
+// SAFETY: cuDNN only forbids two threads from using a handle at once, and rebinds or destroys a
+// handle without using its old stream.
 unsafe impl Library for Cudnn {
     const NAME: &'static str = "cuDNN";
     type Key = ();

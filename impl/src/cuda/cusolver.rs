@@ -21,7 +21,8 @@ static DYLIB: Dylib = Dylib::new(
     &["cusolverDnCreate", "cusolverDnDestroy", "cusolverDnSetStream"],
 );
 
-/// CUDA 12.0 has none of these. The control comes before the bit count, whose default depends on it.
+/// CUDA 12.0 has none of these settings. `MantissaControl` is restored before
+/// `MaxMantissaBitCount`, whose default depends on it.
 static MODES: Settings<c_int> = Settings::new(
     &DYLIB,
     "cusolverDn",

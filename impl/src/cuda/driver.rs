@@ -10,7 +10,8 @@ use std::ptr::null_mut;
 
 status!(super::DRIVER_NAME, CUresult, DriverError);
 
-/// The list includes what cudarc calls on our behalf, for contexts and for event tracking.
+/// The driver library. The required functions include those that cudarc calls on our behalf, to
+/// manage contexts and to track events.
 pub(crate) static DRIVER: Dylib = Dylib::new(
     super::DRIVER_NAME,
     &["cuda", "nvcuda"],
@@ -35,7 +36,7 @@ pub(crate) static DRIVER: Dylib = Dylib::new(
     ],
 );
 
-/// The id of `context`, or of the current one for null.
+/// The id of `context`, or of the current context if `context` is null.
 ///
 /// # Safety
 /// `context` is null, primary, or not destroyed.
@@ -53,7 +54,8 @@ pub(crate) fn is_current(context: CUcontext) -> bool {
     cudarc::driver::result::ctx::get_current() == Ok(Some(context))
 }
 
-/// The device whose primary context this is, if it is one. Starts no context.
+/// Returns the device if `context` is its primary context. An inactive primary context is not
+/// started.
 ///
 /// # Safety
 /// `context` is alive.
@@ -74,7 +76,7 @@ pub(crate) unsafe fn primary_device(context: CUcontext) -> Result<Option<CUdevic
     Ok((primary == context).then_some(device))
 }
 
-/// Makes a context current, and puts the caller's back when dropped.
+/// Makes a context current, and restores the previous one when dropped.
 pub(crate) struct PushedContext(PhantomData<*const ()>);
 
 impl PushedContext {
@@ -95,8 +97,8 @@ impl Drop for PushedContext {
     }
 }
 
-/// Puts this thread in relaxed capture mode until dropped, so that what a library does behind
-/// the scenes, such as allocating, spoils no global graph capture.
+/// Puts this thread in relaxed capture mode until dropped, so that a library's internal calls, such
+/// as allocations, do not invalidate a graph capture that was begun in global mode.
 pub(crate) struct RelaxedCapture {
     previous: CUstreamCaptureMode,
     _thread: PhantomData<*const ()>,

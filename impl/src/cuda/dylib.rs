@@ -1,4 +1,4 @@
-//! Finds out that a library or function is missing before cudarc would panic over it.
+//! Detects a missing library or function, on which cudarc would panic.
 
 use crate::{Error, Result};
 use libloading::Library;
@@ -10,12 +10,14 @@ pub(crate) struct Dylib {
     name: &'static str,
     stems: &'static [&'static str],
     required: &'static [&'static str],
-    /// Only success is kept, so a later call can find a library that was missing.
+    /// Set only on success, so that a later call can find a library that was missing. It holds
+    /// `None` if the library is linked and this system gives no way to look up its functions.
     loaded: OnceLock<Option<ManuallyDrop<Library>>>,
 }
 
 impl Dylib {
-    /// `stems` are the file names as cudarc has them; `required` is every function we call.
+    /// `stems` are the library's names as cudarc spells them, with no prefix, version or extension.
+    /// `required` lists every function that we call.
     pub(crate) const fn new(
         name: &'static str,
         stems: &'static [&'static str],
@@ -31,7 +33,7 @@ impl Dylib {
                 self.stems.iter().flat_map(|stem| candidate_files(stem)).collect();
             let library =
                 if files.is_empty() { linked_libraries() } else { Some(self.open(&files)?) };
-            // Another thread may have come first, with the same library.
+            // If another thread has set this first, it loaded the same library.
             let _ = self.loaded.set(library.map(ManuallyDrop::new));
         }
         Ok(())
@@ -57,7 +59,8 @@ impl Dylib {
         }
     }
 
-    /// A function that only some versions have, once the library is loaded.
+    /// Looks up a function that only some versions of the library have. Returns `None` if it is
+    /// missing, or if `load` has not succeeded.
     ///
     /// # Safety
     /// `F` is that function's pointer type.
@@ -70,7 +73,8 @@ impl Dylib {
 
 /// The files that cudarc tries for `stem`, or none if it links its libraries.
 fn candidate_files(stem: &str) -> Vec<String> {
-    // cudarc has this function only when it loads at run time, and then the glob shadows ours.
+    // cudarc defines this function only when it loads libraries at run time. The glob import below
+    // then shadows this fallback.
     #[allow(dead_code)]
     fn get_lib_name_candidates(_: &str) -> Vec<String> {
         Vec::new()
@@ -82,9 +86,9 @@ fn candidate_files(stem: &str) -> Vec<String> {
     }
 }
 
-/// Where linked libraries are found.
+/// A handle for looking up the functions of libraries that are already linked. Only Linux has one.
 fn linked_libraries() -> Option<Library> {
-    // Unlike the program's own handle, this also sees what a plugin has linked.
+    // Unlike a handle to the executable, `RTLD_DEFAULT` also finds what a plugin has linked.
     // SAFETY: `dlsym` accepts this pseudo-handle, and it is never closed.
     #[cfg(target_os = "linux")]
     return Some(unsafe { libloading::os::unix::Library::from_raw(libc::RTLD_DEFAULT) }.into());

@@ -13,7 +13,8 @@ use std::sync::Arc;
 
 pub(super) type CoreLease<L> = leasehold_model::Lease<LibraryBackend<L>>;
 
-/// Leases a handle of library `L` in the context of `stream`, which needs no set-up.
+/// Leases a handle of library `L` that is bound to `stream`. The stream's context is opened on
+/// first use, so no set-up is needed.
 ///
 /// # Errors
 /// Those of [`Context::of`] and [`Context::lease`].
@@ -33,36 +34,42 @@ pub fn lease<L: Library<Key = ()>>(stream: &Arc<CudaStream>) -> Result<Lease<L>>
 
 /// The exclusive use of a handle of library `L`, until it is dropped.
 ///
-/// It begins bound to its stream, with default settings and its context current, and keeps all
-/// three alive. It is neither `Send` nor `Sync`. Hold it briefly: a close waits for it, and so does
-/// process exit. Queued work may outlast it.
+/// A lease begins with the handle bound to its stream, with default settings and with its context
+/// current. It keeps the handle, the stream and the context alive, and is neither `Send` nor
+/// `Sync`.
+///
+/// Hold it briefly: a close waits for it, and so does process exit. Work that it queued may still
+/// be running after it is dropped.
 #[must_use = "dropping a lease gives the handle back"]
 pub struct Lease<L: Library, S = Arc<CudaStream>> {
-    /// Dropped before the stream, whose drop may be the last of the context.
+    /// Declared first so that it is dropped before `stream`, which may hold the last reference to
+    /// the context.
     pub(super) lease: CoreLease<L>,
     pub(super) stream: S,
 }
 
-/// A lease on a raw stream, from [`Context::lease_raw`]. It has none of cudarc's traits.
+/// A lease on a raw stream, from [`Context::lease_raw`]. It implements none of cudarc's traits.
 pub type RawLease<L> = Lease<L, CUstream>;
 
 impl<L: Library, S> Lease<L, S> {
-    /// The raw handle, for any routine of the library. This makes its context current, and has the
-    /// next lease restore the default settings. Do not destroy the handle, or use a copy of it
-    /// after the lease.
+    /// The raw handle, for any routine of the library. This makes its context current, and marks
+    /// the handle so that the next lease restores the default settings. Do not destroy the handle,
+    /// or use a copy of it after the lease is dropped.
     ///
     /// If another thread may be capturing a graph in global mode, use [`call`](Self::call).
     #[inline]
     pub fn handle(&self) -> &L::Handle {
         self.lease.mark_dirty();
-        // A context that cannot be entered is for `call` to report; here the vendor will.
+        // This method cannot return an error. If the context cannot be made current, that is left
+        // for the vendor's routine to report.
         drop(self.lease.enter());
         &self.lease.handle().0
     }
 
-    /// Lends the raw handle to `routine` as cudarc's traits have it: with its context checked and
-    /// current, and in relaxed capture mode, so that no other thread's capture is spoiled.
-    /// The next lease restores the default settings.
+    /// Runs `routine` on the raw handle, with the precautions that cudarc's traits get on a lease:
+    /// the context is checked and made current, and this thread is in relaxed capture mode so that
+    /// it invalidates no other thread's graph capture. The next lease restores the default
+    /// settings.
     ///
     /// # Errors
     /// [`Error::Closed`] if the context was reset or abandoned, or the process is exiting;
@@ -73,7 +80,8 @@ impl<L: Library, S> Lease<L, S> {
         self.call_clean(routine)
     }
 
-    /// [`call`](Self::call), for a routine that changes no setting.
+    /// Like [`call`](Self::call), for a routine that changes no setting. The next lease then has
+    /// nothing to restore.
     #[inline]
     pub(super) fn call_clean<R>(&self, routine: impl FnOnce(&L::Handle) -> R) -> Result<R> {
         self.lease.enter().map_err(Error::from_core)?;

@@ -1,4 +1,4 @@
-//! What a CUDA library implements, and how that becomes a backend of the core.
+//! The `Library` trait, and its adapter to the core's `Backend` trait.
 
 use super::Prepare;
 use super::driver::{PushedContext, RelaxedCapture};
@@ -11,15 +11,17 @@ use std::hash::Hash;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 
-/// A CUDA library whose handles can be leased. The implementing type is only a name for it.
+/// A CUDA library whose handles can be leased. The implementing type only identifies the library,
+/// and no value of it is needed.
 ///
-/// Each function is called with the handle's context current, in relaxed capture mode, and under
-/// no lock. A panic becomes [`Error::Panicked`](crate::Error::Panicked). A handle that must be
-/// abandoned is forgotten: its `Drop` does not run.
+/// Each function is called with the handle's context current, in relaxed capture mode, and under no
+/// lock. A panic becomes [`Error::Panicked`](crate::Error::Panicked). When destroying a handle is
+/// no longer legal, as after a reset, the handle is leaked and its `Drop` does not run.
 ///
 /// # Safety
 /// A handle, even one that is not `Send`, must tolerate being created, used and destroyed on
-/// different threads, one at a time, and being destroyed or rebound after its stream has gone.
+/// different threads, one at a time. It must also tolerate being destroyed, or bound to another
+/// stream, after its last stream has been destroyed.
 ///
 /// It may be rebound or destroyed while work from earlier leases is still running on another
 /// stream. So if it owns scratch memory that its library does not order between streams, as a cuFFT
@@ -43,7 +45,9 @@ pub unsafe trait Library: 'static {
     unsafe fn create(key: &Self::Key) -> Result<Self::Handle>;
 
     /// Binds the handle to `stream`, and restores its default settings if `needs.reset`. It is
-    /// called for a new handle, a new stream, and after a lease that lent out the handle.
+    /// called for a new handle, for a change of stream, and after a lease that exposed the raw
+    /// handle through [`Lease::handle`](super::Lease::handle) or
+    /// [`Lease::call`](super::Lease::call).
     ///
     /// # Errors
     /// The lease fails, and the handle's next lease calls this again.
@@ -64,7 +68,7 @@ pub unsafe trait Library: 'static {
 
 pub(crate) struct LibraryBackend<L>(PhantomData<L>);
 
-/// A handle that only `Library::destroy` ever drops.
+/// A library's handle as the pool stores it. Only `Library::destroy` ever drops the handle inside.
 pub(crate) struct PooledHandle<L: Library>(pub(crate) ManuallyDrop<L::Handle>);
 
 // SAFETY: `Library` promises that its handle can change threads.
@@ -78,7 +82,8 @@ impl<L: Library> Backend for LibraryBackend<L> {
     type Stream = dyn LeaseStream;
 
     fn create(context: &NativeContext, key: &L::Key) -> Result<PooledHandle<L>> {
-        // SAFETY: the core keeps the context alive during a create (Ordered), and it is pushed.
+        // SAFETY: the core keeps the context alive during a create (guarantee Ordered), and the
+        // push makes it current.
         unsafe {
             let _guards = (PushedContext::new(context.raw)?, RelaxedCapture::new()?);
             L::create(key).map(|handle| PooledHandle(ManuallyDrop::new(handle)))
@@ -92,13 +97,14 @@ impl<L: Library> Backend for LibraryBackend<L> {
         needs: Prepare,
     ) -> Result<()> {
         let _relaxed = RelaxedCapture::new()?;
-        // SAFETY: the core has just entered the context, and the lease's caller has checked or
+        // SAFETY: the core has just made the context current, and the lease's caller has checked or
         // promised that the stream belongs to it.
         unsafe { L::prepare(&mut handle.0, stream.raw(), needs) }
     }
 
     fn destroy(context: &NativeContext, handle: PooledHandle<L>) -> Result<()> {
-        // SAFETY: the core has just found the context alive, keeps it so (Ordered), and it is pushed.
+        // SAFETY: the core has just checked that the context is alive, and keeps it alive during
+        // the destroy (guarantee Ordered). The push makes it current.
         unsafe {
             let _guards = (PushedContext::new(context.raw)?, RelaxedCapture::new()?);
             L::destroy(ManuallyDrop::into_inner(handle.0))

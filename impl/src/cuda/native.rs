@@ -1,4 +1,4 @@
-//! A CUDA context as the core sees it.
+//! Implements the core's `Native` trait for a CUDA context.
 
 use super::driver::{self, PushedContext};
 use super::status::{Status, status_error};
@@ -9,20 +9,22 @@ use leasehold_model::{Identity, Native};
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-/// One life of a context.
+/// A CUDA context, from its creation until it is destroyed or reset. The driver reuses addresses,
+/// and a reset primary context keeps its own, so only `id` tells it from a later context.
 ///
-/// The core calls these methods only before the entry has closed (Ordered). Until then `raw` may
-/// be named: a cudarc context is kept by its [`CudarcKeepAlive`], and an import by its caller's promise.
+/// The core calls these methods only until the context has closed (guarantee Ordered). Until then
+/// `raw` may be passed to the driver: a [`CudarcKeepAlive`] keeps a cudarc context alive, and the
+/// caller of `from_native` has promised to keep a raw one alive.
 pub(crate) struct NativeContext {
     pub(crate) raw: CUcontext,
     pub(crate) id: u64,
-    /// For an owned import: the device, if what we own is a retain of its primary context.
+    /// The device, if this is a primary context and Leasehold owns one retain of it.
     pub(crate) retained_device: Option<CUdevice>,
 }
 
-// SAFETY: the pointer is only a name, which the driver accepts from any thread.
+// SAFETY: the pointer is never dereferenced, and the driver accepts it from any thread.
 unsafe impl Send for NativeContext {}
-// SAFETY: as above, and nothing here changes.
+// SAFETY: as for `Send`, and no field is ever modified.
 unsafe impl Sync for NativeContext {}
 
 impl NativeContext {
@@ -32,15 +34,15 @@ impl NativeContext {
 
     #[inline]
     fn is_current(&self) -> bool {
-        // SAFETY: null names the current context.
+        // SAFETY: null stands for the current context.
         unsafe { driver::context_id(null_mut()) == Ok(self.id) }
     }
 
     #[inline(never)]
     fn make_current(&self) -> Result<()> {
-        // SAFETY: see `NativeContext`.
+        // SAFETY: `raw` is valid until the context has closed; see `NativeContext`.
         unsafe { sys::cuCtxSetCurrent(self.raw) }.check("cuCtxSetCurrent")?;
-        // SAFETY: null names the current context.
+        // SAFETY: null stands for the current context.
         match unsafe { driver::context_id(null_mut()) } {
             Ok(id) if id == self.id => Ok(()),
             Ok(_) => Err(Error::Closed),
@@ -53,7 +55,7 @@ impl Native for NativeContext {
     type Error = Error;
 
     fn release(&self) -> Result<()> {
-        // SAFETY: the core releases an owned context once, after its handles (Owned).
+        // SAFETY: the core releases an owned context once, after its handles (guarantee Owned).
         unsafe {
             match self.retained_device {
                 Some(device) => {
@@ -64,29 +66,34 @@ impl Native for NativeContext {
         }
     }
 
-    /// A reset ends a primary context's life, but not its retains.
+    /// A reset leaves a primary context's retain count unchanged, so our retain must still be
+    /// released.
     fn abandon(&self) {
         if self.retained_device.is_some() {
             drop(self.release());
         }
     }
 
-    /// One call shows both that this context is current and that nobody has reset it.
+    /// Makes this context current. If it already is, one `cuCtxGetId` confirms both that and that
+    /// it has not been reset.
     #[inline]
     fn enter(&self) -> Result<()> {
         if self.is_current() { Ok(()) } else { self.make_current() }
     }
 
-    /// Asking for the current id fails on a thread with no context, which sanitizers report.
+    /// The core calls this before `enter` when the thread may have no current context. `enter`
+    /// begins with a `cuCtxGetId` that would fail on such a thread, and sanitizers report that
+    /// failure.
     fn enter_cold(&self) -> Result<()> {
         self.make_current()
     }
 
     fn is_alive(&self) -> bool {
-        // SAFETY: see `NativeContext`.
+        // SAFETY: `raw` is valid until the context has closed; see `NativeContext`.
         match unsafe { driver::context_id(self.raw) } {
             Ok(id) => id == self.id,
-            // Any other failure, such as a sticky error, leaves the handles to be destroyed.
+            // After any other failure, such as a sticky error, the context still exists and its
+            // handles must be destroyed.
             Err(status) => !matches!(
                 status,
                 CUresult::CUDA_ERROR_CONTEXT_IS_DESTROYED
@@ -98,20 +105,21 @@ impl Native for NativeContext {
     }
 }
 
-/// Keeps a cudarc context until its entry has closed.
+/// Keeps a cudarc context alive. The core drops this once the context has closed.
 pub(crate) struct CudarcKeepAlive(pub(crate) Option<Arc<CudaContext>>);
 
 impl Drop for CudarcKeepAlive {
     fn drop(&mut self) {
         let Some(last) = self.0.take().and_then(Arc::into_inner) else { return };
-        // cudarc binds a context as it drops it. A push gives it a stack entry of its own to bind.
+        // cudarc's drop makes the context current, which would replace the top of this thread's
+        // context stack. Pushing the context first preserves the caller's.
         let (raw, primary) = (last.cu_ctx(), last.is_primary());
-        // SAFETY: `last` keeps the context.
+        // SAFETY: `last` keeps the context alive.
         let pushed =
             (!driver::is_current(raw)).then(|| unsafe { PushedContext::new(raw) }.ok()).flatten();
         drop(last);
         if !primary {
-            // `cuCtxDestroy` has popped it.
+            // cudarc has called `cuCtxDestroy`, which already popped the context.
             std::mem::forget(pushed);
         }
     }

@@ -1,4 +1,4 @@
-//! The process's one table, and its ties to exit and fork.
+//! The global table of open CUDA contexts, and the handling of process exit and fork.
 
 use super::native::NativeContext;
 use crate::{Error, Result};
@@ -8,10 +8,10 @@ use std::time::Duration;
 
 pub(crate) static TABLE: LazyLock<Table<NativeContext>> = LazyLock::new(Table::new);
 
-/// Closes every CUDA context that Leasehold knows, and opens none again. Call it before a plugin
-/// that holds Leasehold is unloaded.
+/// Closes every open CUDA context, and refuses to open any from then on. Call it before unloading a
+/// plugin that contains Leasehold.
 ///
-/// Like a close, it waits for every lease. To leave without that, see [`prepare_exit`].
+/// Like a close, it waits for every lease. To exit with a limit on that wait, use [`prepare_exit`].
 ///
 /// # Errors
 /// As for [`Context::close`](crate::cuda::Context::close). A failure in one context does not keep
@@ -20,19 +20,23 @@ pub fn shutdown() -> Result<()> {
     TABLE.shutdown().map_err(Error::from_core)
 }
 
-/// Makes it safe for the process to exit: refuses new leases and calls for good, leaves the handles
-/// to the system, and waits up to `timeout` for the leases of other threads. Returns whether those
-/// all ended.
+/// Makes it safe for the process to exit. It permanently refuses new leases and calls, abandons the
+/// handles without destroying them, and waits up to `timeout` for other threads to drop their
+/// leases. Returns whether they all did.
 ///
-/// On Linux this happens by itself, with two seconds, when `main` returns or calls `process::exit`.
-/// Call it, or [`shutdown`], before exiting from any other thread or on any other system.
+/// On Linux this runs automatically, with a timeout of two seconds, when `main` returns or the main
+/// thread calls `process::exit`. Call it, or [`shutdown`], before exiting from any other thread or
+/// on any other system.
 pub fn prepare_exit(timeout: Duration) -> bool {
     TABLE.exit(timeout)
 }
 
-/// Runs the driver calls that open a context, unless the process is exiting or was forked.
+/// Loads the driver and runs `calls`, the driver calls that open a context. `shutdown` and
+/// `prepare_exit` wait for them. Fails without running them once either has begun, or in a forked
+/// child.
 pub(crate) fn with_driver<R>(calls: impl FnOnce() -> Result<R>) -> Result<R> {
-    // For a plugin that another thread loaded, and for a forked child's new main thread.
+    // `on_load` does not cover a plugin that was loaded off the main thread, or the new main thread
+    // of a forked child.
     #[cfg(target_os = "linux")]
     hooks::arm_exit_gate();
     let loaded = || super::driver::DRIVER.load().and_then(|()| calls());
@@ -55,9 +59,10 @@ mod hooks {
     static ON_LOAD: extern "C" fn() = on_load;
 
     extern "C" fn on_load() {
-        // Built now, so that no fork can catch it half-built.
+        // Initialise the table now, so that a fork cannot happen while another thread is doing so.
         LazyLock::force(&TABLE);
-        // SAFETY: the handler is async-signal-safe, and libc forgets it when a plugin is unloaded.
+        // SAFETY: the handler is async-signal-safe, and libc unregisters it when a plugin is
+        // unloaded.
         unsafe { libc::pthread_atfork(None, None, Some(on_fork_in_child)) };
         arm_exit_gate();
     }
@@ -66,8 +71,12 @@ mod hooks {
         TABLE.after_fork();
     }
 
-    /// `atexit` would be too late: cuBLAS registers exit handlers as it runs, and the newest runs
-    /// first. The main thread's destructors precede them all, and the first one armed runs last.
+    /// On the main thread, registers the *exit gate*: a thread-local whose destructor does the work
+    /// of `prepare_exit`. On any other thread this does nothing.
+    ///
+    /// An `atexit` handler would run too late, because cuBLAS registers its own as it runs, and the
+    /// newest runs first. The main thread's thread-local destructors run before all exit handlers.
+    /// The first one registered runs last, so the user's destructors can still lease.
     pub(super) fn arm_exit_gate() {
         struct ExitGate;
 

@@ -1,4 +1,5 @@
-//! Handle settings that only some versions of a library have, and that cudarc may not bind.
+//! Handle settings that only some versions of a library have. cudarc may have no bindings for them,
+//! so their functions are looked up at run time.
 
 use super::dylib::Dylib;
 use crate::{Error, Result};
@@ -13,7 +14,8 @@ pub(crate) struct Settings<T> {
     dylib: &'static Dylib,
     prefix: &'static str,
     names: &'static [&'static str],
-    /// Read from the first new handle, since environment variables can change the defaults.
+    /// The settings that the loaded library has. Their defaults are read from the first new handle,
+    /// since environment variables can change them.
     supported: OnceLock<Vec<Setting<T>>>,
 }
 
@@ -50,22 +52,25 @@ impl<T: Copy + Default + PartialEq> Settings<T> {
             let mut default = T::default();
             (get(handle, &raw mut default) == 0).then_some(Setting { name, get, set, default })
         });
-        // Another thread may have come first, with the same findings.
+        // If another thread has set this first, it read the same values.
         let _ = self.supported.set(supported.collect());
     }
 
-    /// Restores each setting that differs from its default, in the order of their names.
+    /// Restores each setting that differs from its default, in the order of `names`. `library` is
+    /// the name to use in errors.
     ///
     /// # Safety
-    /// `handle` is a live handle of this library, which `library` names, and nobody else uses it.
+    /// `handle` is a live handle of this library, and nobody else uses it.
     pub(crate) unsafe fn restore(&self, library: &'static str, handle: *mut c_void) -> Result<()> {
         for Setting { name, get, set, default } in self.supported.get().into_iter().flatten() {
             let mut value = T::default();
-            // SAFETY: `read_defaults` checked the types, and the caller vouches for the handle.
+            // SAFETY: the caller of `read_defaults` vouched for the function types, and our caller
+            // vouches for the handle.
             let status = unsafe {
                 let mut is_default = || get(handle, &raw mut value) == 0 && value == *default;
-                // Zero is tried first. Where it means "automatic", setting what a new handle
-                // reports would pin a value that should follow another setting.
+                // Try zero before the recorded default. For some settings zero means "automatic",
+                // and the getter reports a value derived from another setting. Writing that value
+                // back would stop it from following the other setting.
                 let done = is_default() || (set(handle, T::default()) == 0 && is_default());
                 if done { 0 } else { set(handle, *default) }
             };

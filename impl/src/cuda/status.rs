@@ -1,4 +1,4 @@
-//! Vendor statuses as errors.
+//! Converts the status codes of CUDA libraries to errors.
 
 use crate::{Error, Result};
 use std::fmt::Debug;

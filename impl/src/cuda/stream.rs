@@ -1,4 +1,4 @@
-//! Names a CUDA stream without querying it, which could spoil a capture.
+//! Identifies a CUDA stream without querying the driver, which could invalidate a graph capture.
 
 use cudarc::driver::CudaStream;
 use cudarc::driver::sys::CUstream;
@@ -41,10 +41,12 @@ impl LeaseStream for CUstream {
 }
 
 impl Stream for dyn LeaseStream {
-    // Inlined into a lease, which knows the type, this makes no virtual call.
+    // Once this is inlined into a lease, the concrete type is known and no call is virtual.
     #[inline(always)]
     fn id(&self) -> StreamId {
-        // cudarc makes a new `Arc` each time it is asked for one of the built-in streams.
+        // cudarc makes a new `Arc` each time it is asked for the null, legacy or per-thread stream,
+        // so those are identified by their raw value. Its other streams are identified by their
+        // `Arc`. A raw stream has only an address, which the driver may reuse.
         match (self.raw().addr(), self.as_cudarc()) {
             (PER_THREAD, _) => StreamId::PerThread,
             (built_in @ ..=LEGACY, _) => StreamId::Pinned(built_in),

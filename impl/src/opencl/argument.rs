@@ -1,4 +1,4 @@
-//! What a kernel's parameter can be given.
+//! The types that can be passed as kernel arguments.
 
 use super::context::ContextChild;
 use super::{Buffer, Pod, Sampler};

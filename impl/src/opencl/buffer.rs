@@ -16,7 +16,7 @@ const KIND: ObjectKind = ObjectKind {
     query: (memory::get_mem_object_data, "clGetMemObjectInfo"),
 };
 
-/// An array of `T` in a context, which it holds. Clones name the same memory.
+/// An array of `T` in a context, which it holds. Clones refer to the same memory.
 ///
 /// A device can write any bits, so `T` is [`Pod`]. If two queues use an element at once and one
 /// writes it, the values are unspecified; Rust never holds a reference into the memory.
@@ -45,7 +45,8 @@ impl<T: Pod> Buffer<T> {
         let size = size_of_val(data);
         require(size > 0, "a buffer cannot be empty")?;
         let flags = memory::CL_MEM_READ_WRITE | memory::CL_MEM_COPY_HOST_PTR;
-        // SAFETY: the driver only reads `data`, and only during the call. The result is new.
+        // SAFETY: the driver only reads `data`, and only during the call. The buffer is new, so its
+        // reference is ours to give up.
         let object = unsafe {
             let host = data.as_ptr().cast_mut().cast();
             let raw = memory::create_buffer(context.as_native(), flags, size, host);
@@ -79,7 +80,7 @@ impl<T: Pod> Buffer<T> {
         Ok(Self { object, len: size / size_of::<T>(), element: PhantomData })
     }
 
-    /// The raw buffer, with no retain.
+    /// The raw buffer, which is not retained.
     #[must_use]
     pub fn as_native(&self) -> cl_mem {
         self.object.native().pointer()
@@ -92,7 +93,7 @@ impl<T: Pod> Buffer<T> {
         self.len
     }
 
-    /// The offset in bytes of `count` elements from `offset`, if they are all in this buffer.
+    /// Converts `offset` from elements to bytes, after checking that `count` elements fit there.
     pub(super) fn byte_offset(&self, offset: usize, count: usize) -> Result<usize> {
         match offset.checked_add(count) {
             Some(end) if end <= self.len => Ok(offset * size_of::<T>()),

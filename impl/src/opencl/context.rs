@@ -15,12 +15,13 @@ const KIND: ObjectKind = ObjectKind {
     query: (context::get_context_data, "clGetContextInfo"),
 };
 
-/// An object that holds its context.
+/// An object that was created in a context, and keeps that context alive.
 pub(super) type ContextChild = Object<NativeObject, Context>;
 
 /// A context, which holds its devices. It closes when its last clone and last child are dropped.
 ///
-/// If it is owned and has a sub-device, that drop waits up to a second for the driver to let go.
+/// If it is owned and has a sub-device, that drop waits up to a second for the driver's threads to
+/// release their references to it.
 #[derive(Clone, Debug)]
 pub struct Context(Object<NativeObject, Vec<Device>>);
 
@@ -38,13 +39,14 @@ impl Context {
         let ids: Vec<_> = devices.iter().map(|device| device.as_native()).collect();
         let properties = [CL_CONTEXT_PLATFORM, platform as cl_context_properties, 0];
         let raw = context::create_context(&ids, properties.as_ptr(), None, ptr::null_mut());
-        // SAFETY: it is new, and the wrapper owns it.
+        // SAFETY: the context was just created, and the wrapper owns it.
         let raw = unsafe { NativeObject::new(&KIND, raw.check("clCreateContext")?) }?;
         Ok(Self::wrap(devices, raw, Ownership::Owned))
     }
 
-    /// Wraps a context that was created over `devices`, in any order. The result has callbacks of
-    /// its own, but its objects mix with those of any other wrapper of the same context.
+    /// Wraps a context that was created over `devices`, in any order. The result has its own
+    /// [`on_close`](Self::on_close) callbacks, but its objects can be used with those of any other
+    /// wrapper of the same context.
     ///
     /// # Errors
     /// [`Error::NullHandle`], [`Error::WrongContext`] if those are not its devices (a sub-device
@@ -59,7 +61,7 @@ impl Context {
     ) -> Result<Self> {
         // SAFETY: the caller promises a live context.
         let raw = unsafe { NativeObject::new(&KIND, raw) }?;
-        // PoCL lists a sub-device's root in its place.
+        // For a sub-device, PoCL lists the root device that it was split from.
         let listed = raw.query_objects(CL_CONTEXT_DEVICES)?;
         let none_foreign = devices.iter().all(|ours| listed.iter().any(|&id| ours.is_part_of(id)));
         let none_missing = listed.iter().all(|&id| devices.iter().any(|ours| ours.is_part_of(id)));
@@ -80,7 +82,7 @@ impl Context {
         Self(object)
     }
 
-    /// The raw context, with no retain.
+    /// The raw context, which is not retained.
     #[must_use]
     pub fn as_native(&self) -> cl_context {
         self.0.native().pointer()
@@ -92,23 +94,24 @@ impl Context {
         self.0.parents()
     }
 
-    /// Has the last drop run `callback`, on the thread that makes it: after the children are
-    /// released, and before the context is. The newest runs first, and a panic stops no other.
-    /// A callback that owns this context, or a child of it, keeps it open until it is removed.
+    /// Registers `callback` to run on the thread that drops the last clone or child of this
+    /// context, after the children are released and before the context is. The newest callback runs
+    /// first, and a panic in one does not stop the others. A callback that owns this context, or a
+    /// child of it, keeps the context open until the callback is removed.
     ///
     /// # Errors
-    /// None at present: a context that can be named is open.
+    /// None at present: the context is open for as long as this value exists.
     pub fn on_close(&self, callback: impl FnOnce() + Send + 'static) -> Result<CloseToken> {
         self.0.on_close(callback).map_err(Error::from_core)
     }
 
-    /// Refuses any context but this one. Both are alive, so an address cannot have been reused.
+    /// Fails unless `other` is this context. Comparing addresses is enough, because both are alive.
     pub(super) fn check_same(&self, other: cl_context) -> Result<()> {
         if self.as_native() == other { Ok(()) } else { Err(Error::WrongContext) }
     }
 
-    /// The first step of an import, which takes no ownership: checks that the object's `property`
-    /// names this context.
+    /// Checks that an object given to `from_native` belongs to this context, by reading its context
+    /// from `property`. Takes no ownership.
     ///
     /// # Safety
     /// As for [`NativeObject::new`].
@@ -118,13 +121,13 @@ impl Context {
         property: cl_uint,
         pointer: Pointer,
     ) -> Result<NativeObject> {
-        // SAFETY: passed on from the caller.
+        // SAFETY: the caller meets the contract of `NativeObject::new`.
         let raw = unsafe { NativeObject::new(kind, pointer) }?;
         self.check_same(raw.query_object(property)?)?;
         Ok(raw)
     }
 
-    /// Owns an object that was just created in this context.
+    /// Takes ownership of an object that was just created in this context.
     ///
     /// # Safety
     /// The caller gives up its reference to `pointer`, which is of this kind.
@@ -133,7 +136,7 @@ impl Context {
         kind: &'static ObjectKind,
         pointer: Pointer,
     ) -> Result<ContextChild> {
-        // SAFETY: that reference keeps it until the wrapper's last drop.
+        // SAFETY: the caller's reference keeps the object alive until the wrapper's last drop.
         Ok(Object::new(
             unsafe { NativeObject::new(kind, pointer) }?,
             Ownership::Owned,

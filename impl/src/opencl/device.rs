@@ -24,10 +24,12 @@ impl Device {
     /// The root devices of every platform, in the loader's order. There is at least one.
     ///
     /// # Errors
-    /// [`Error::NoPlatform`]. If no platform offers a device, the first one's error, or else
-    /// [`Error::NoSuchDevice`]. [`Error::MissingLibrary`] without an OpenCL loader.
+    /// [`Error::MissingLibrary`] without an OpenCL loader, and [`Error::NoPlatform`] without a
+    /// driver. If no platform offers a device, the first error from a platform, or else
+    /// [`Error::NoSuchDevice`].
     pub fn all() -> Result<Vec<Self>> {
-        // While one thread loads its devices, PoCL tells the others that it has none.
+        // While one thread makes PoCL load its devices, PoCL tells other threads that it has none.
+        // So all threads wait for one discovery to finish before they run their own.
         static LOADED: OnceLock<()> = OnceLock::new();
         LOADED.get_or_init(|| drop(Self::discover()));
         Self::discover()
@@ -73,12 +75,12 @@ impl Device {
         let properties = [device::CL_DEVICE_PARTITION_EQUALLY, units, 0];
         let ids = device::create_sub_devices(self.as_native(), &properties);
         let ids = ids.check("clCreateSubDevices")?.into_iter();
-        // SAFETY: each is new, and its wrapper owns it.
+        // SAFETY: each sub-device was just created, and its wrapper owns it.
         ids.map(|id| Ok(Self::wrap(unsafe { NativeObject::new(&KIND, id) }?, Some(self)))).collect()
     }
 
-    /// Wraps a sub-device of `parent`, or with `None` a root device, for which `ownership` means
-    /// nothing.
+    /// Wraps a sub-device of `parent`, or a root device if `parent` is `None`. A root device is
+    /// never released, whatever `ownership` says.
     ///
     /// # Errors
     /// [`Error::NullHandle`], [`Error::InvalidInput`] for the wrong parent, or the driver's errors.
@@ -103,13 +105,13 @@ impl Device {
         })
     }
 
-    /// Owns `raw`, unless it is a root device.
+    /// Takes ownership of a sub-device, and borrows a root device.
     fn wrap(raw: NativeObject, parent: Option<&Self>) -> Self {
         let ownership = if parent.is_some() { Ownership::Owned } else { Ownership::Borrowed };
         Self(Object::new(raw, ownership, parent.cloned()))
     }
 
-    /// The raw device, with no retain.
+    /// The raw device, which is not retained.
     #[must_use]
     pub fn as_native(&self) -> cl_device_id {
         self.0.native().pointer()

@@ -1,8 +1,9 @@
-//! Keeps a sub-device until the driver has finished with it.
+//! Keeps a sub-device alive until the driver has finished with it.
 //!
-//! PoCL 3.1 frees a sub-device at its release, even while a queue has commands for it. Its threads
-//! also read the device as they tidy up after a command, when `clFinish` has already returned. So
-//! in a context with a sub-device, the last drops of an owned queue and of the context wait.
+//! PoCL 3.1, an OpenCL driver for CPUs, frees a sub-device as soon as it is released, even while a
+//! queue has commands for it. Its threads also read the device as they clean up after a command,
+//! when `clFinish` has already returned. So in a context with a sub-device, an owned queue and an
+//! owned context each wait before they are released.
 
 use super::Device;
 use super::native::NativeObject;
@@ -13,10 +14,11 @@ use leasehold_model::Object;
 use std::thread;
 use std::time::{Duration, Instant};
 
-/// Ends the wait for references that are not the driver's, but other code's.
+/// Limits the wait for a context's references, since those of other code may never be released.
 const REFERENCE_WAIT_LIMIT: Duration = Duration::from_secs(1);
 
-/// Has `wait` run just before the release of an object that is new, if `devices` need that.
+/// If `object` is owned and one of `devices` is a sub-device, registers `wait` to run just before
+/// the object is released. Call this before any other callback is registered on `object`.
 pub(super) fn wait_before_release<P>(
     object: &Object<NativeObject, P>,
     ownership: Ownership,
@@ -25,17 +27,19 @@ pub(super) fn wait_before_release<P>(
 ) {
     if ownership == Ownership::Owned && devices.iter().any(Device::is_sub_device) {
         let raw = object.native().clone();
-        // A new object cannot refuse a callback, and its oldest runs last (Ordered).
+        // Registering cannot fail on a new object. The oldest callback runs last, so this one comes
+        // directly before the release (guarantee Ordered).
         drop(object.on_close(move || wait(&raw)));
     }
 }
 
 pub(super) fn wait_for_commands(queue: &NativeObject) {
-    // A drop has nobody to tell of a failure.
+    // This runs in a drop, which cannot report a failure.
     let _ = cl3::command_queue::finish(queue.pointer());
 }
 
-/// The driver's threads hold the context, through events and queues, while they tidy up.
+/// Waits until ours is the only reference to the context. The driver's threads hold others, through
+/// events and queues, while they clean up.
 pub(super) fn wait_for_references(context: &NativeObject) {
     let start = Instant::now();
     let is_shared =

@@ -14,8 +14,9 @@ const KIND: ObjectKind = ObjectKind {
     query: (event::get_event_data, "clGetEventInfo"),
 };
 
-/// An event. One from a launch holds its queue, and an imported one its context. No queue holds
-/// its events, so there is no cycle. Dropping it neither waits for the command nor cancels it.
+/// An event. An event from a launch keeps its queue alive, and an imported one its context. A queue
+/// does not keep its events alive, so there is no cycle. Dropping an event neither waits for the
+/// command nor cancels it.
 #[derive(Clone, Debug)]
 pub struct Event(Object<NativeObject, EventParent>);
 
@@ -29,7 +30,7 @@ impl Event {
     /// # Safety
     /// The caller gives up its reference to `raw`, an event of `queue`.
     pub(super) unsafe fn adopt(queue: &Queue, raw: cl_event) -> Result<Self> {
-        // SAFETY: that reference keeps it until the wrapper's last drop.
+        // SAFETY: the caller's reference keeps the event alive until the wrapper's last drop.
         let raw = unsafe { NativeObject::new(&KIND, raw) }?;
         Ok(Self(Object::new(raw, Ownership::Owned, EventParent::Queue(queue.clone()))))
     }
@@ -52,7 +53,7 @@ impl Event {
         Ok(Self(Object::new(raw, ownership, EventParent::Context(context.clone()))))
     }
 
-    /// The raw event, with no retain.
+    /// The raw event, which is not retained.
     #[must_use]
     pub fn as_native(&self) -> cl_event {
         self.0.native().pointer()

@@ -36,7 +36,7 @@ impl Backend for KernelBackend {
 
     fn create(program: &NativeObject, name: &CString) -> Result<PooledKernel> {
         let raw = kernel::create_kernel(program.pointer(), name).check("clCreateKernel")?;
-        // SAFETY: it is new, and lives until `destroy`.
+        // SAFETY: the kernel was just created, and lives until `destroy`.
         let raw = unsafe { NativeObject::new(&KIND, raw) }?;
         let parameters =
             raw.query_value(CL_KERNEL_NUM_ARGS).inspect_err(|_| drop(raw.release()))?;
@@ -57,13 +57,15 @@ enum KernelSource {
 #[derive(Clone, Debug)]
 enum ArgumentState {
     Unset,
-    /// The driver copies a value, but only notes an object's address until a launch.
+    /// The driver copies a value argument, but stores only the address of a buffer or sampler until
+    /// a launch. `_held` keeps that object alive.
     Set {
         _held: Option<ContextChild>,
     },
 }
 
-/// A kernel whose arguments no other thread can touch (Exclusive), from [`Program::kernel`].
+/// A kernel whose arguments no other thread can change (guarantee Exclusive), from
+/// [`Program::kernel`].
 ///
 /// It holds its program, and the buffers and samplers that are its arguments. Dropping it gives the
 /// kernel back to the pool, which is fine while launches are still running. Like any lease, it is
@@ -81,7 +83,8 @@ enum ArgumentState {
 #[must_use = "dropping a lease gives the kernel back"]
 pub struct Kernel {
     source: KernelSource,
-    /// OpenCL cannot unset an argument, so this record, new in each lease, keeps Clean.
+    /// Which arguments this lease has set. OpenCL cannot unset those of an earlier lease, so
+    /// `launch` checks this list, which starts afresh in each lease (guarantee Clean).
     arguments: Vec<ArgumentState>,
 }
 
@@ -121,11 +124,13 @@ impl Kernel {
         ))
     }
 
-    /// The raw kernel, with no retain. A leased one is another thread's once this value is dropped.
+    /// The raw kernel, which is not retained. Once this value is dropped, another thread may lease
+    /// the same kernel.
     ///
-    /// Arguments that this lease has not set may be an earlier lease's, and dangle. Those set
-    /// through the raw kernel do not count for [`launch`](Self::launch). What
-    /// `clSetKernelExecInfo` sets stays for later leases: use it on an imported kernel instead.
+    /// An argument that this lease has not set may be left from an earlier lease, and may dangle.
+    /// [`launch`](Self::launch) does not count an argument as set if it was set through the raw
+    /// kernel. Settings made with `clSetKernelExecInfo` stay for later leases, so make them only on
+    /// an imported kernel.
     #[must_use]
     pub fn as_native(&self) -> cl_kernel {
         match &self.source {
@@ -150,9 +155,9 @@ impl Kernel {
     /// # Safety
     /// The argument is of the parameter's kind: a buffer for a `global` or `constant` pointer,
     /// [`Local`](super::Local) for a `local` one, a sampler for a `sampler_t`, and otherwise a
-    /// value. The driver takes whatever it is given for an object as an address, and follows it.
-    /// An object with no wrapper here, such as an image, is passed as its address in a `usize`,
-    /// and must stay alive until the last launch.
+    /// value. Where the driver expects an object, it dereferences whatever it is given. An object
+    /// with no wrapper here, such as an image, is passed as its address in a `usize`, and must stay
+    /// alive until the last launch.
     pub unsafe fn set_arg(&mut self, index: usize, argument: impl Argument) -> Result<()> {
         require(index < self.arguments.len(), "the kernel has no parameter with this index")?;
         let _replaced = std::mem::replace(&mut self.arguments[index], ArgumentState::Unset);
@@ -167,8 +172,8 @@ impl Kernel {
             }
         };
         require(size > 0, "an argument cannot be empty")?;
-        // SAFETY: the kernel is this thread's alone (Exclusive), `value` is null or has `size`
-        // bytes, and the caller vouches for its kind.
+        // SAFETY: only this thread uses the kernel (guarantee Exclusive), `value` is null or has
+        // `size` bytes, and the caller vouches for its kind.
         unsafe { kernel::set_kernel_arg(self.as_native(), index as cl_uint, size, value) }
             .check("clSetKernelArg")?;
         self.arguments[index] = ArgumentState::Set { _held: held };

@@ -25,15 +25,15 @@
 //!
 //! # Ownership
 //!
-//! Every type but [`Kernel`] is `Clone + Send + Sync`. Clones are counted here and not in the
-//! driver, and a child holds its parent, so values may be dropped in any order. The last drop
-//! releases an owned object, and then lets go of its parent. `as_native` retains nothing: its
-//! handle is good while the wrapper lives.
+//! Every type but [`Kernel`] is `Clone + Send + Sync`. Cloning does not change the driver's
+//! reference count. Each object keeps alive, or *holds*, the parent that it was made from, so
+//! values may be dropped in any order. Dropping the last clone releases an owned object, and then
+//! drops its parent. `as_native` retains nothing: its handle is valid while the wrapper lives.
 //!
 //! # Importing
 //!
-//! `from_native` retains nothing either, and when it fails it takes no ownership. Its caller
-//! promises that:
+//! `from_native` *imports* an object that other code created. It retains nothing, and when it fails
+//! it takes no ownership. Its caller promises that:
 //!
 //! - the handle is null, or a live object of the right kind;
 //! - with [`Owned`](crate::Ownership::Owned), one reference is the caller's to give away;

@@ -1,4 +1,4 @@
-//! A raw object of any kind, as the core sees it.
+//! A raw OpenCL object of any kind, which implements the core's `Native` trait.
 
 use super::status::Check;
 use crate::{Error, Result};
@@ -15,14 +15,15 @@ pub(super) type Pointer = *mut c_void;
 type Release = unsafe fn(Pointer) -> Result<(), cl_int>;
 type Query = fn(Pointer, cl_uint) -> Result<Vec<u8>, cl_int>;
 
-/// The functions that serve one kind of object, each with its name in OpenCL.
+/// The release and query functions for one kind of object, each with its OpenCL name for errors.
 pub(super) struct ObjectKind {
     pub(super) name: &'static str,
     pub(super) release: (Release, &'static str),
     pub(super) query: (Query, &'static str),
 }
 
-/// A live object that is not null. Dropping it releases nothing: an `Object` does that.
+/// A non-null pointer to a live object. Dropping it releases nothing: the core's `Object`, which
+/// wraps it, does that.
 #[derive(Clone)]
 pub(super) struct NativeObject {
     address: usize,
@@ -48,18 +49,19 @@ impl NativeObject {
         query(self.pointer(), property).check(function)
     }
 
-    /// A property of fixed size. cl3's own decoding would panic over a surprise.
+    /// Reads a property of fixed size. An answer of the wrong size is an error, where cl3's own
+    /// decoding would panic.
     pub(super) fn query_value<T: Pod>(&self, property: cl_uint) -> Result<T> {
         let value = bytemuck::try_pod_read_unaligned(&self.query_bytes(property)?);
         value.map_err(|_| CL_INVALID_VALUE).check(self.kind.query.1)
     }
 
-    /// A property that names another object, or null.
+    /// Reads a property whose value is another object, or null.
     pub(super) fn query_object(&self, property: cl_uint) -> Result<Pointer> {
         self.query_value(property).map(ptr::with_exposed_provenance_mut)
     }
 
-    /// A property that lists other objects.
+    /// Reads a property whose value is a list of objects.
     pub(super) fn query_objects(&self, property: cl_uint) -> Result<Vec<Pointer>> {
         let bytes = self.query_bytes(property)?;
         let addresses = bytes.chunks_exact(size_of::<usize>()).map(bytemuck::pod_read_unaligned);
@@ -72,7 +74,8 @@ impl Native for NativeObject {
 
     fn release(&self) -> Result<()> {
         let (release, function) = self.kind.release;
-        // SAFETY: only the holder of a reference calls this, once and last (Owned, Once).
+        // SAFETY: only the owner of a reference calls this, once, as its last use of the object
+        // (guarantees Owned and Once).
         unsafe { release(self.pointer()) }.check(function)
     }
 }
@@ -83,7 +86,7 @@ impl fmt::Debug for NativeObject {
     }
 }
 
-/// A string from the driver, without its NUL.
+/// Decodes a string from the driver, without its trailing NUL, newlines and spaces.
 pub(super) fn decode_string(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).trim_end_matches(['\0', '\n', ' ']).to_owned()
 }

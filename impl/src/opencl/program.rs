@@ -30,15 +30,15 @@ impl Program {
     /// [`Error::Build`] has the compiler's log. [`Error::InvalidInput`] for an empty source, a
     /// NUL in either text, or a last `-D` or `-I` with no value. The driver's errors.
     pub fn build(context: &Context, source: &str, options: &str) -> Result<Self> {
-        // A length of zero would have the driver search for a NUL that a `str` does not have.
+        // The driver reads a source of length zero up to a terminating NUL, which a `str` lacks.
         require(!source.is_empty(), "the source is empty")?;
         require(!source.contains('\0'), "the source contains a NUL")?;
-        // PoCL crashes on these.
+        // PoCL crashes if the options end in a `-D` or `-I` with no value.
         let unfinished = matches!(options.split_whitespace().next_back(), Some("-D" | "-I"));
         require(!unfinished, "the last build option lacks its value")?;
         let options = c_string(options, "the build options contain a NUL")?;
         let raw = program::create_program_with_source(context.as_native(), &[source]);
-        // SAFETY: it is new.
+        // SAFETY: the program was just created, so its reference is ours to give up.
         let this = Self(unsafe { context.adopt(&KIND, raw.check("clCreateProgramWithSource")?) }?);
         match program::build_program(this.as_native(), &[], &options, None, ptr::null_mut()) {
             Err(CL_BUILD_PROGRAM_FAILURE) => Err(Error::Build { log: this.log()? }),
@@ -77,7 +77,7 @@ impl Program {
         Ok(Self(Object::new(raw, ownership, context.clone())))
     }
 
-    /// The raw program, with no retain.
+    /// The raw program, which is not retained.
     #[must_use]
     pub fn as_native(&self) -> cl_program {
         self.0.native().pointer()
@@ -97,8 +97,8 @@ impl Program {
         self.0.stats().map_error(Error::from_core)
     }
 
-    /// Releases every idle kernel, and returns their number. OpenCL will not build a program
-    /// again while it has any.
+    /// Releases every idle kernel, and returns their number. OpenCL refuses to rebuild a program
+    /// while any of its kernels exist.
     pub fn trim(&self) -> usize {
         self.0.trim()
     }

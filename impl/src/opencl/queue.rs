@@ -16,10 +16,11 @@ const KIND: ObjectKind = ObjectKind {
     query: (command_queue::get_command_queue_data, "clGetCommandQueueInfo"),
 };
 
-/// A command queue, which holds its context. The last drop does not wait for its commands, unless
-/// the queue is owned and the context has a sub-device: PoCL would free that under them.
+/// A command queue, which holds its context. Dropping the last clone does not wait for its
+/// commands, unless the queue is owned and the context has a sub-device. The PoCL driver could
+/// otherwise free the sub-device while the commands run.
 ///
-/// Transfers block, so the driver never has a slice for longer than it is borrowed.
+/// Transfers block, so the driver never uses a slice after its borrow has ended.
 #[derive(Clone, Debug)]
 pub struct Queue(ContextChild);
 
@@ -33,7 +34,8 @@ impl Queue {
         if !context.devices().iter().any(|own| own.as_native() == device) {
             return Err(Error::WrongContext);
         }
-        // SAFETY: the device belongs to the context, which holds it. The result is new.
+        // SAFETY: the device belongs to the context, which keeps it alive. The queue is new, so its
+        // reference is ours to give up.
         let object = unsafe {
             let raw = command_queue::create_command_queue(context.as_native(), device, 0);
             context.adopt(&KIND, raw.check("clCreateCommandQueue")?)
@@ -68,7 +70,7 @@ impl Queue {
         Ok(Self::wrap(Object::new(raw, ownership, context.clone()), ownership))
     }
 
-    /// The raw queue, with no retain.
+    /// The raw queue, which is not retained.
     #[must_use]
     pub fn as_native(&self) -> cl_command_queue {
         self.0.native().pointer()
@@ -103,7 +105,7 @@ impl Queue {
     /// [`Error::WrongContext`], [`Error::OutOfRange`], or the driver's errors.
     pub fn read<T: Pod>(&self, buffer: &Buffer<T>, offset: usize, data: &mut [T]) -> Result<()> {
         self.transfer(buffer, offset, data.len(), |start| {
-            // SAFETY: as in `write`, and any bits are a `T`.
+            // SAFETY: as in `write`, and any bit pattern is a valid `T`.
             unsafe {
                 command_queue::enqueue_read_buffer(
                     self.as_native(),
@@ -120,7 +122,8 @@ impl Queue {
         })
     }
 
-    /// Checks a transfer, and has `enqueue` make it from an offset in bytes.
+    /// Checks the buffer's context and the range, calls `enqueue` with the offset in bytes, and
+    /// waits for the event that it returns.
     fn transfer<T: Pod>(
         &self,
         buffer: &Buffer<T>,
@@ -131,7 +134,7 @@ impl Queue {
         self.context().check_same(buffer.object.parents().as_native())?;
         let start = buffer.byte_offset(offset, count)?;
         if count == 0 {
-            // Drivers disagree on whether this is an error.
+            // Drivers disagree on whether an empty transfer is an error.
             return Ok(());
         }
         // SAFETY: the event is new. The wait is needed because a blocking write may return once

@@ -32,7 +32,7 @@ impl Sampler {
     ) -> Result<Self> {
         let normalized = normalized_coordinates.into();
         let raw = sampler::create_sampler(context.as_native(), normalized, addressing, filter);
-        // SAFETY: it is new.
+        // SAFETY: the sampler was just created, so its reference is ours to give up.
         unsafe { context.adopt(&KIND, raw.check("clCreateSampler")?) }.map(Self)
     }
 
@@ -54,7 +54,7 @@ impl Sampler {
         Ok(Self(Object::new(raw, ownership, context.clone())))
     }
 
-    /// The raw sampler, with no retain.
+    /// The raw sampler, which is not retained.
     #[must_use]
     pub fn as_native(&self) -> cl_sampler {
         self.0.native().pointer()

@@ -1,4 +1,4 @@
-//! OpenCL statuses as errors, and the checks that come before a call.
+//! Converts OpenCL status codes to errors, and checks input before it reaches the driver.
 
 use crate::{Error, Result};
 use cl3::error_codes::{DLOPEN_FUNCTION_NOT_AVAILABLE, error_text};
@@ -7,7 +7,7 @@ use std::ffi::CString;
 
 const LIBRARY: &str = "OpenCL";
 
-/// Names the OpenCL function behind a result of cl3.
+/// Converts a cl3 result to ours, naming in the error the OpenCL function that failed.
 pub(super) trait Check<T> {
     fn check(self, function: &'static str) -> Result<T>;
 }
@@ -30,12 +30,12 @@ fn status_error(status: cl_int, function: &'static str) -> Error {
     }
 }
 
-/// [`Error::InvalidInput`] unless the condition holds.
+/// Returns [`Error::InvalidInput`] unless the condition holds.
 pub(super) fn require(holds: bool, reason: &'static str) -> Result<()> {
     if holds { Ok(()) } else { Err(Error::InvalidInput { reason }) }
 }
 
-/// The driver would stop reading at a NUL, and so act on other text than it was given.
+/// Refuses text that contains a NUL, since the driver would ignore everything after it.
 pub(super) fn c_string(text: &str, reason: &'static str) -> Result<CString> {
     CString::new(text).map_err(|_| Error::InvalidInput { reason })
 }

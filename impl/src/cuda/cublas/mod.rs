@@ -42,7 +42,7 @@ static DYLIB: Dylib = Dylib::new(
     ],
 );
 
-/// The control comes before the bit count, whose default depends on it.
+/// `MantissaControl` is restored before `MaxMantissaBitCount`, whose default depends on it.
 static EMULATION: Settings<c_int> = Settings::new(
     &DYLIB,
     "cublas",
@@ -60,8 +60,8 @@ static EMULATION_POINTERS: Settings<usize> =
 
 /// Leases a cuBLAS handle that is bound to `stream`, from any thread and with no set-up.
 ///
-/// The lease has cudarc's `Gemm`, `Gemv` and `Asum`; [`Lease::handle`] serves every other routine.
-/// The policy is that of the stream's [`Context`](super::Context).
+/// The lease implements cudarc's `Gemm`, `Gemv` and `Asum`. For any other routine, use
+/// [`Lease::handle`]. The pool follows the policy set on the stream's [`Context`](super::Context).
 ///
 /// # Errors
 /// [`Error::MissingLibrary`](crate::Error::MissingLibrary) without cuBLAS, and those of
@@ -71,9 +71,9 @@ pub fn cublas(stream: &Arc<CudaStream>) -> Result<Lease<Cublas>> {
     super::lease(stream)
 }
 
-/// cuBLAS. Its leases have cudarc's `Gemm`, `Gemv` and `Asum`.
+/// cuBLAS. Its leases implement cudarc's `Gemm`, `Gemv` and `Asum`.
 ///
-/// Those give `CUBLAS_STATUS_NOT_INITIALIZED` wherever [`Lease::call`] would fail.
+/// Their methods return `CUBLAS_STATUS_NOT_INITIALIZED` wherever [`Lease::call`] would fail.
 #[derive(Debug)]
 pub enum Cublas {}
 
@@ -100,7 +100,7 @@ unsafe impl Library for Cublas {
         let handle = *handle;
         // SAFETY: the handle and the stream are alive, and the handle is ours alone.
         unsafe {
-            // This also drops any workspace that a user has set.
+            // Setting the stream also discards any workspace that a user has set.
             sys::cublasSetStream_v2(handle, stream.cast()).check("cublasSetStream")?;
             if needs.reset {
                 sys::cublasSetPointerMode_v2(

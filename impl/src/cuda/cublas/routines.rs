@@ -1,7 +1,7 @@
-//! What `CudaBlas` offers, on a lease.
+//! The methods and traits of cudarc's `CudaBlas`, implemented for a cuBLAS lease.
 //!
-//! Each routine keeps the guards from `device_ptr` until after its launch: they record the events
-//! by which cudarc orders other streams.
+//! Each routine keeps the guards from `device_ptr` until after its launch. Dropping them records
+//! the events that cudarc uses to order work on other streams.
 
 use super::Cublas;
 use crate::cuda::Lease;
@@ -13,7 +13,8 @@ use cudarc::driver::{DevicePtr, DevicePtrMut};
 type CublasResult<T = ()> = Result<T, CublasError>;
 
 impl Lease<Cublas> {
-    /// Says where scalars are read and written, until the end of this lease.
+    /// Sets whether scalars are read and written in host or device memory, until this lease is
+    /// dropped.
     ///
     /// # Errors
     /// The status from cuBLAS.
@@ -23,7 +24,7 @@ impl Lease<Cublas> {
         self.call_cublas(|handle| unsafe { sys::cublasSetPointerMode_v2(handle, mode) }.result())
     }
 
-    /// Where scalars are read and written.
+    /// Whether scalars are read and written in host or device memory.
     ///
     /// # Errors
     /// The status from cuBLAS.

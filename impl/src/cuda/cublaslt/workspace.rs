@@ -1,7 +1,8 @@
 //! Scratch memory for a matmul, allocated and freed in stream order.
 //!
-//! A buffer kept with the handle would be shared by two streams after a rebind, and a captured graph
-//! would keep its address after a trim. Only the memory pool behind the buffers is kept.
+//! Keeping one buffer with each handle would fail in two ways. Two streams would share it when the
+//! handle moves between them, and a captured graph would still use its address after a `trim` had
+//! freed it. So each workspace is a new allocation, and only the CUDA memory pool is kept.
 
 use super::Cublaslt;
 use crate::cuda::dylib::Dylib;
@@ -31,8 +32,8 @@ static DYLIB: Dylib = Dylib::new(
 
 /// Device memory for the matmuls of a cuBLASLt lease, from [`Lease::workspace`].
 ///
-/// It serves work that is queued on the lease's stream before it is dropped. The drop frees it in
-/// stream order, so that work need not have finished.
+/// It is valid for work that is queued on the lease's stream before the workspace is dropped.
+/// Dropping it frees it in stream order, so that work need not have finished.
 #[derive(Debug)]
 #[must_use = "dropping a workspace frees it"]
 pub struct Workspace<'a> {
@@ -44,8 +45,9 @@ pub struct Workspace<'a> {
 impl Lease<Cublaslt> {
     /// Allocates a workspace in stream order: 32 MiB on Hopper and later, else 4 MiB.
     ///
-    /// Its memory pool keeps the memory for the next one, until a `trim` or `close`. Each such pool
-    /// counts as one handle in [`Context::stats`](crate::cuda::Context::stats) and
+    /// It comes from a CUDA memory pool, which keeps the memory for later workspaces until a `trim`
+    /// or `close`. Each such pool counts as one handle in
+    /// [`Context::stats`](crate::cuda::Context::stats) and
     /// [`Context::trim`](crate::cuda::Context::trim).
     ///
     /// To capture a matmul, take and drop the workspace inside the capture. The graph then owns
@@ -60,21 +62,24 @@ impl Lease<Cublaslt> {
     }
 }
 
-/// Runs inside a call of `matmul_lease`, whose context is thus alive and current.
+/// Returns the address and size of a new workspace. It must run inside `matmul_lease.call_clean`,
+/// so that the context is alive and current.
 fn allocate(matmul_lease: &Lease<Cublaslt>) -> Result<(CUdeviceptr, usize)> {
     DYLIB.load()?;
     let (stream, mut address) = (matmul_lease.stream().cu_stream(), 0);
     let size = match lease::<MemoryPool>(matmul_lease.stream()) {
         Ok(pool) => pool.call_clean(|&MemoryPool { raw, size }| {
-            // SAFETY: the leases keep the pool and the stream. The allocation may outlive the pool.
+            // SAFETY: the leases keep the pool and the stream alive. The driver lets an allocation
+            // outlive its pool.
             unsafe { sys::cuMemAllocFromPoolAsync(&raw mut address, size, raw, stream) }
                 .check("cuMemAllocFromPoolAsync")
                 .map(|()| size)
         })??,
-        // A close that waits for `matmul_lease` grants no pool, but `matmul_lease` must still be able to work.
+        // A closing context refuses to lease the memory pool. The close is waiting for
+        // `matmul_lease`, whose holder must still be able to work, so use the device's own pool.
         Err(Error::Closed | Error::ShutDown) => {
             let size = recommended_size(matmul_lease.stream().context().cu_device())?;
-            // SAFETY: the lease keeps the stream.
+            // SAFETY: the lease keeps the stream alive.
             unsafe { sys::cuMemAllocAsync(&raw mut address, size, stream) }
                 .check("cuMemAllocAsync")?;
             size
@@ -101,14 +106,15 @@ impl Workspace<'_> {
 impl Drop for Workspace<'_> {
     fn drop(&mut self) {
         let stream = self.lease.stream().cu_stream();
-        // SAFETY: the allocation is ours, and the lease keeps its stream. Where no vendor call is
-        // legal, or this one fails, the memory is left to the driver.
+        // SAFETY: the allocation is ours, and the lease keeps its stream alive. If the driver may
+        // no longer be called, as after a reset, or this call fails, the memory is left to the
+        // driver.
         drop(self.lease.call_clean(|_| unsafe { sys::cuMemFreeAsync(self.address, stream) }));
     }
 }
 
-/// A memory pool that never shrinks by itself. It is leased like a handle, for one allocation at a
-/// time, so that the core ends it with the others.
+/// A CUDA memory pool that never shrinks by itself. It is leased like a library handle, for one
+/// allocation at a time, so that `trim` and `close` destroy it along with the other handles.
 struct MemoryPool {
     raw: CUmemoryPool,
     /// The size of a workspace on its device.
