@@ -1,8 +1,7 @@
 //! A native object that closes when its last user lets go.
 
-use crate::context::{Outcome, SharedContext};
+use crate::context::{Outcome, Patience, SharedContext};
 use crate::deadline::Deadline;
-use crate::lease::Patience;
 use crate::sync::Counted;
 use crate::{Backend, CloseToken, Error, Lease, Native, Ownership, Stats};
 use std::fmt;
@@ -17,16 +16,16 @@ use std::sync::Arc;
 pub struct Object<N: Native, P = ()>(Counted<Inner<N, P>>);
 
 struct Inner<N: Native, P> {
-    entry: Arc<SharedContext<N>>,
-    /// Dropped after `Inner::drop` has released the child (Owned).
+    context: Arc<SharedContext<N>>,
+    /// Dropped after `Inner::drop` has released the child (guarantee Owned).
     parents: P,
 }
 
 impl<N: Native, P> Drop for Inner<N, P> {
     fn drop(&mut self) {
-        // There is nothing to wait for: each lease and trim has an `Object`, and the handles are
-        // pooled, so no exiting thread is destroying one.
-        drop(self.entry.close(Deadline::Never));
+        // There is nothing to wait for: a lease or a trim would still have a clone of this
+        // object, and no exiting thread destroys a pooled handle.
+        drop(self.context.close(Deadline::Never));
     }
 }
 
@@ -34,7 +33,7 @@ impl<N: Native, P> Object<N, P> {
     /// Wraps `native` without retaining it.
     pub fn new(native: N, ownership: Ownership, parents: P) -> Self {
         Self(Counted::new(Inner {
-            entry: SharedContext::new(native, ownership, None, None),
+            context: SharedContext::new(native, ownership, None, None),
             parents,
         }))
     }
@@ -42,7 +41,7 @@ impl<N: Native, P> Object<N, P> {
     /// The native object, which is not released while this wrapper lives.
     #[inline]
     pub fn native(&self) -> &N {
-        &self.0.entry.native
+        &self.0.context.native
     }
 
     /// What this object keeps alive.
@@ -62,7 +61,7 @@ impl<N: Native, P> Object<N, P> {
         key: &B::Key,
         stream: &B::Stream,
     ) -> Outcome<ObjectLease<B, P>, N> {
-        let lease = self.0.entry.lease(key, stream, Patience::Wait)?;
+        let lease = Lease::new(self.0.context.acquire(key, stream, Patience::Wait)?);
         Ok(ObjectLease { lease, object: self.clone() })
     }
 
@@ -72,17 +71,17 @@ impl<N: Native, P> Object<N, P> {
     /// # Errors
     /// [`Error::Closed`] if the native object has died.
     pub fn on_close(&self, callback: impl FnOnce() + Send + 'static) -> Outcome<CloseToken, N> {
-        self.0.entry.on_close(Box::new(callback))
+        self.0.context.on_close(Box::new(callback))
     }
 
     /// Destroys the idle handles, and returns their number.
     pub fn trim(&self) -> usize {
-        self.0.entry.trim()
+        self.0.context.trim()
     }
 
     /// The counts of this object's handles.
     pub fn stats(&self) -> Stats<Error<N::Error>> {
-        self.0.entry.stats(None)
+        self.0.context.stats(None)
     }
 }
 
@@ -95,7 +94,7 @@ impl<N: Native, P> Clone for Object<N, P> {
 
 impl<N: Native + fmt::Debug, P> fmt::Debug for Object<N, P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Object").field(self.native()).field(&self.0.entry.ownership).finish()
+        f.debug_tuple("Object").field(self.native()).field(&self.0.context.ownership).finish()
     }
 }
 

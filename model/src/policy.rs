@@ -66,8 +66,7 @@ impl Policy {
         self.per_thread
     }
 
-    /// Whether a lease can have to wait for another thread.
-    pub(crate) fn can_wait(self) -> bool {
+    pub(crate) fn is_capped(self) -> bool {
         self.cap.is_some()
     }
 

@@ -9,7 +9,6 @@ use crate::deadline::Deadline;
 use std::sync::{self, PoisonError};
 use std::time::Instant;
 
-pub(crate) use std::cell::UnsafeCell;
 pub(crate) use std::sync::atomic::{AtomicBool, AtomicU64};
 pub(crate) use std::sync::{Arc as Counted, MutexGuard as Guard};
 
@@ -47,5 +46,18 @@ impl Condvar {
                 (woken.unwrap_or_else(PoisonError::into_inner).0, Instant::now() >= instant)
             }
         }
+    }
+}
+/// A cell that is reached through a closure, so that loom can see how long each access lasts.
+pub(crate) struct UnsafeCell<T>(std::cell::UnsafeCell<T>);
+
+impl<T> UnsafeCell<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self(std::cell::UnsafeCell::new(value))
+    }
+
+    #[inline]
+    pub(crate) fn with_mut<R>(&self, access: impl FnOnce(*mut T) -> R) -> R {
+        access(self.0.get())
     }
 }

@@ -36,7 +36,8 @@ impl Guarded {
             Fate::Exit => "Exit",
         };
         let listed = probe(|| state.libraries.iter().flat_map(|shelf| shelf.peek()).for_each(drop));
-        let ending = state.ending.iter().filter_map(|thread| thread_named(thread.bits())).collect();
+        let ending =
+            state.callers.iter().filter_map(|thread| thread_named(thread.bits())).collect();
         Some(Self { phase, finisher, fate, listed, ending })
     }
 }
@@ -44,7 +45,7 @@ impl Guarded {
 /// Stands in for the end of the process, once a schedule is over: a context that the exit gate has
 /// shut stays in its table, and millions of those would fill the memory.
 pub fn unlist<N: Native>(context: &Context<N>) {
-    if let Some((registry, identity)) = &context.0.listing {
-        registry.remove(identity.address, &context.0);
+    if let Some(registration) = &context.0.registration {
+        registration.table.remove(&context.0);
     }
 }

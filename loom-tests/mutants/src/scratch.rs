@@ -41,6 +41,12 @@ impl Scratch {
             clean.extend(read_tree(&Path::new("loom-tests").join(part))?);
         }
         clean.extend(read_tree(Path::new("model/tests/switches"))?);
+        // A file that an earlier run left here could clash with a module that has moved since.
+        for part in ["model", "loom-tests"].map(|part| folder.join(part)) {
+            if part.exists() {
+                fs::remove_dir_all(part)?;
+            }
+        }
         clean.insert("Cargo.toml".into(), manifest()?);
         fs::copy(root().join("Cargo.lock"), folder.join("Cargo.lock"))?;
         Ok(Self { target, clean, _lock: lock })

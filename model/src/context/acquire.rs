@@ -1,119 +1,103 @@
-//! Granting leases: the warm attempt, the search under the lock, the queue and the create.
+//! Grants leases: from the thread's cache, or by a search under the lock, the queue and a create.
 
 use super::assignment::Assignment;
-use super::library::{HashedKey, Place};
-use super::pool::Choice;
-use super::{Locked, Outcome, SharedContext};
+use super::lock::Locked;
+use super::pool::{Choice, Purpose};
+use super::{Outcome, Patience, PoolId, SharedContext, ready, take_cached};
 use crate::contain::contain;
 use crate::deadline::Deadline;
-use crate::lease::Patience;
-use crate::slot::StateWord;
-use crate::slot::{AnySlot, Slot};
-use crate::thread::{self, Busy, ThreadId};
-use crate::thread::{CachedSlot, Scope};
-use crate::{Backend, Error, Lease, Native, Policy, trace};
+use crate::slot::{Held, Slot, Vacant};
+use crate::thread::{self, Busy, Label, Origin, Scope};
+use crate::{Backend, Error, Native, Policy, trace};
+use rustc_hash::FxBuildHasher;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
-/// What a cold lease or warm-up asks for. It counts as a hold, since it makes backend calls.
-struct Request<B: Backend> {
-    me: ThreadId,
-    key: HashedKey<B::Key>,
+/// What a cold lease or a warm-up asks for. All of the user's code for it has run by now.
+struct Claim<B: Backend> {
+    key: Arc<B::Key>,
+    key_hash: u64,
     stream: Assignment,
-    /// Whether the thread held anything before this request.
+    purpose: Purpose,
+    /// Whether the thread was busy before it made this claim.
     was_busy: bool,
     _busy: Busy,
 }
 
-impl<B: Backend> Request<B> {
-    fn new(key: &B::Key, stream: &B::Stream) -> Self {
-        let me = ThreadId::current();
+impl<B: Backend> Claim<B> {
+    fn new(key: &B::Key, stream: &B::Stream, purpose: Purpose) -> Self {
         Self {
-            me,
-            key: HashedKey::new(key),
-            stream: Assignment::new(stream, me),
+            key: Arc::new(key.clone()),
+            key_hash: FxBuildHasher.hash_one(key),
+            stream: Assignment::new(stream),
+            purpose,
             was_busy: thread::is_busy(),
             _busy: Busy::new(),
         }
     }
 }
 
-/// A slot that the calling thread has come to hold.
-enum Grant<B: Backend> {
-    Idle(Arc<dyn AnySlot<B::Native>>),
-    Empty(Arc<Slot<B>>),
-}
-
 impl<N: Native> SharedContext<N> {
+    /// Gets a slot whose handle is ready for a lease on `stream`.
     #[inline(always)]
-    pub(crate) fn lease<B: Backend<Native = N>>(
+    pub(crate) fn acquire<B: Backend<Native = N>>(
         self: &Arc<Self>,
         key: &B::Key,
         stream: &B::Stream,
         patience: Patience,
-    ) -> Outcome<Lease<B>, N> {
+    ) -> Outcome<(Held<B>, Busy), N> {
         self.check_fork()?;
-        match Lease::warm(Scope::Context(Arc::as_ptr(self).addr()), key, stream, patience) {
-            Some(lease) => lease,
-            None => self.lease_cold(key, stream, patience)?,
-        }
-        .ready(stream)
+        let scope = Scope::Context(Arc::as_ptr(self).addr());
+        let held = match take_cached(scope, self.address(), key, stream, patience) {
+            Some(held) => held,
+            None => self.acquire_cold(key, stream, patience)?,
+        };
+        ready(held, stream)
     }
 
     #[cold]
     #[inline(never)]
-    fn lease_cold<B: Backend<Native = N>>(
+    fn acquire_cold<B: Backend<Native = N>>(
         self: &Arc<Self>,
         key: &B::Key,
         stream: &B::Stream,
         patience: Patience,
-    ) -> Outcome<Lease<B>, N> {
-        let request = Request::<B>::new(key, stream);
-        // Declared before the guard, to be dropped after it.
-        let (pool, key);
-        let mut state = self.state.lock();
+    ) -> Outcome<Held<B>, N> {
+        let claim = Claim::<B>::new(key, stream, Purpose::Lease);
+        let mut state = self.relock();
         state.check_open()?;
-        let shelf = state.find_library::<B>();
-        let policy = state.libraries[shelf].policy;
-        if patience == Patience::Wait && policy.can_wait() && request.was_busy {
+        let library = state.find_library::<B>();
+        let policy = state.libraries[library].policy;
+        if patience == Patience::Wait && policy.is_capped() && claim.was_busy {
             return Err(Error::WouldDeadlock);
         }
-        (pool, key) = state.libraries[shelf].find_pool(&request.key, request.me);
-        let place = Place { shelf, pool };
-        let (mut state, choice) = self.await_turn(state, place, &request, policy, patience)?;
-        let grant = match choice {
-            Choice::Take(index) => {
-                Grant::Idle(state.pool(place).take(index, request.me, &request.stream))
-            }
-            Choice::Create => Grant::Empty(self.add_slot(&mut state, place, &key, &request, false)),
-        };
-        drop(state);
-
-        let slot = match grant {
-            Grant::Idle(slot) => self.reassign(slot, &request),
-            Grant::Empty(slot) => self.fill(slot, &request, policy, true)?,
-        };
-        // SAFETY: both arms leave this thread holding a slot that has a handle.
-        let lease = unsafe { Lease::new(&slot) };
+        let pool = state.libraries[library].find_pool(library, &claim.key, claim.key_hash);
+        let (state, choice) = self.await_turn(state, pool, &claim, policy, patience)?;
+        let held = self.carry_out(state, pool, choice, &claim)?;
         self.enter_cold()?;
-        thread::remember(CachedSlot::new(slot, request.stream.binding, policy.can_wait()));
-        Ok(lease)
+
+        let (address, stream) = (self.address(), claim.stream.binding);
+        let (context, table) = (Arc::as_ptr(self).addr(), self.table_address());
+        let origin = Origin { context, table, capped: policy.is_capped() };
+        thread::remember(held.share(), Label { address, stream, key_hash: claim.key_hash }, origin);
+        Ok(held)
     }
 
-    /// Searches the pool, and at the cap waits in line (Progress).
+    /// Searches the pool, and at the cap waits in line (guarantee Progress).
     fn await_turn<'a, B: Backend>(
         &'a self,
         mut state: Locked<'a, N>,
-        place: Place,
-        request: &Request<B>,
+        id: PoolId,
+        claim: &Claim<B>,
         policy: Policy,
         patience: Patience,
     ) -> Outcome<(Locked<'a, N>, Choice), N> {
         let mut ticket = None;
         loop {
             state.check_open()?;
-            let pool = state.pool(place);
+            let pool = state.pool(id);
             if pool.is_turn_of(ticket.as_ref())
-                && let Some(choice) = pool.choose(request.stream.binding, policy)
+                && let Some(choice) = pool.choose(claim.stream.binding, policy)
             {
                 if ticket.is_some() {
                     pool.leave_queue();
@@ -124,117 +108,99 @@ impl<N: Native> SharedContext<N> {
                 return Err(Error::Exhausted { library: B::NAME });
             }
             if policy.is_per_thread() {
-                // The one handle that could serve is in this thread's own hands.
+                // This thread itself holds the one handle that could serve it.
                 return Err(Error::WouldDeadlock);
             }
             if let Some(ticket) = &ticket {
-                state = ticket.wait(state, Deadline::Never).0;
+                state = state.wait(ticket, Deadline::Never).0;
                 continue;
             }
             ticket = Some(pool.join_queue());
             if trace::ENABLED {
                 drop(state);
                 trace::emit("wait", B::NAME, self.address());
-                state = self.state.lock();
+                state = self.relock();
             }
         }
     }
 
-    /// Lists a slot before its handle exists, so that a close waits for the create (Ordered).
-    fn add_slot<B: Backend<Native = N>>(
+    /// Takes the slot that was chosen, or adds one and creates its handle.
+    fn carry_out<B: Backend<Native = N>>(
         self: &Arc<Self>,
-        state: &mut Locked<N>,
-        place: Place,
-        key: &Arc<B::Key>,
-        request: &Request<B>,
-        spare: bool,
-    ) -> Arc<Slot<B>> {
-        let pool = state.pool(place);
-        let word = StateWord::held_by(request.me, pool.has_waiters());
-        let slot =
-            Slot::new(Arc::clone(self), Arc::clone(key), place, word, request.stream.binding);
-        let slot = Arc::new(slot);
-        pool.add(Arc::<Slot<B>>::clone(&slot), &request.stream, spare);
-        slot
+        mut state: Locked<N>,
+        id: PoolId,
+        choice: Choice,
+        claim: &Claim<B>,
+    ) -> Outcome<Held<B>, N> {
+        let policy = state.libraries[id.library].policy;
+        let pool = state.pool(id);
+        if let Choice::Take(index) = choice {
+            let held = pool.take(index, &claim.stream, claim.purpose);
+            drop(state);
+            return Ok(self.reassign(held, claim));
+        }
+        // The slot is listed before the create, so that a close waits for it (guarantee Ordered).
+        let vacant = Vacant::new(Arc::clone(self), id, claim.stream.binding, pool.access());
+        pool.add(Arc::<Slot<B>>::clone(vacant.slot()), &claim.stream, claim.purpose);
+        // All of a pool's slots share its copy of the key.
+        let key = Arc::clone(&pool.key).downcast().unwrap_or_else(|_| Arc::clone(&claim.key));
+        drop(state);
+        match self.enter_cold().and_then(|()| contain(|| B::create(&self.native, &key))) {
+            Ok(handle) => self.created(vacant.fill(handle, key), policy),
+            Err(error) => self.create_failed(vacant, claim, error),
+        }
     }
 
-    /// Tells a slot, just taken from `B`'s shelf, which stream it now serves.
-    fn reassign<B: Backend<Native = N>>(
-        &self,
-        slot: Arc<dyn AnySlot<N>>,
-        request: &Request<B>,
-    ) -> Arc<Slot<B>> {
-        // SAFETY: a shelf lists only the slots of its own backend (Identity).
-        let slot = unsafe { Arc::from_raw(Arc::into_raw(slot).cast::<Slot<B>>()) };
-        let binding = request.stream.binding;
-        // SAFETY: `Pool::take` made this thread the holder.
-        let moved = unsafe {
-            slot.notes(|notes| {
-                let moved = std::mem::replace(&mut notes.binding, binding) != binding;
-                notes.needs.rebind |= moved;
-                moved
-            })
-        };
-        if moved {
+    /// Tells a slot that was just taken which stream it now serves.
+    fn reassign<B: Backend>(&self, held: Held<B>, claim: &Claim<B>) -> Held<B> {
+        if held.stream() != claim.stream.binding {
+            held.move_to(claim.stream.binding);
             trace::emit("rebind", B::NAME, self.address());
         }
-        slot
+        held
     }
 
-    /// Creates the handle of a new slot. On success the caller holds the slot that is returned:
-    /// this one, or with `fall_back`, an idle one after a failed create.
-    fn fill<B: Backend<Native = N>>(
+    fn created<B: Backend<Native = N>>(
         &self,
-        slot: Arc<Slot<B>>,
-        request: &Request<B>,
+        held: Held<B>,
         policy: Policy,
-        fall_back: bool,
-    ) -> Outcome<Arc<Slot<B>>, N> {
-        let handle =
-            match self.enter_cold().and_then(|()| contain(|| B::create(&self.native, &slot.key))) {
-                Ok(handle) => handle,
-                Err(error) => return self.create_failed(&slot, request, error, fall_back),
-            };
+    ) -> Outcome<Held<B>, N> {
         trace::emit("create", B::NAME, self.address());
-        // SAFETY: a slot's first holder is the thread that added it.
-        unsafe { *slot.handle() = Some(handle) };
-        let late = policy.is_per_thread() && !thread::own(Arc::<Slot<B>>::clone(&slot));
-
+        let orphan = policy.is_per_thread() && !thread::end_at_exit(held.share());
         let mut state = self.lock()?;
-        state.libraries[slot.place.shelf].created += 1;
-        if late {
-            // SAFETY: this thread is still the holder.
-            unsafe { Self::orphan(&slot) };
+        state.libraries[held.pool().library].created += 1;
+        if orphan {
+            state.pool(held.pool()).mark_orphan(&*held.share());
         }
         if !state.is_open() {
-            // Unused: a close began during the create, and gets the handle.
-            // SAFETY: this thread is still the holder.
-            unsafe { self.give_back_locked(state, &slot) };
+            // A close began during the create, so no lease may be granted (guarantee Unused).
+            self.give_back_locked(state, held);
             return Err(Error::Closed);
         }
-        drop(state);
-        Ok(slot)
+        Ok(held)
     }
 
+    /// Ends the slot of a failed create. A lease takes an idle handle instead, if there is one.
     fn create_failed<B: Backend<Native = N>>(
         &self,
-        slot: &Slot<B>,
-        request: &Request<B>,
+        vacant: Vacant<B>,
+        claim: &Claim<B>,
         error: Error<N::Error>,
-        fall_back: bool,
-    ) -> Outcome<Arc<Slot<B>>, N> {
-        let recorded = Arc::new(error.clone());
+    ) -> Outcome<Held<B>, N> {
+        let (slot, id) = (Arc::clone(vacant.slot()), vacant.pool());
+        let recorded = (!matches!(error, Error::Closed)).then(|| Arc::new(error.clone()));
         let mut state = self.lock()?;
-        if !matches!(error, Error::Closed) {
-            state.record(Some(slot.place.shelf), recorded);
+        if let Some(error) = recorded {
+            state.record(Some(id.library), error);
         }
-        let fall_back = fall_back && state.is_open();
-        let pool = state.pool(slot.place);
+        let fall_back = claim.purpose == Purpose::Lease && state.is_open();
+        let pool = state.pool(id);
         let idle = if fall_back { pool.any_idle() } else { None };
-        let idle = idle.map(|index| pool.take(index, request.me, &request.stream));
-        state.libraries[slot.place.shelf].remove(slot);
+        let idle = idle.map(|index| pool.take(index, &claim.stream, claim.purpose));
+        vacant.end();
+        state.remove(id, &*slot);
         self.end_and_unlock(state, Vec::new());
-        idle.map(|slot| self.reassign(slot, request)).ok_or(error)
+        idle.map(|held| self.reassign(held, claim)).ok_or(error)
     }
 
     pub(crate) fn warm_up<B: Backend<Native = N>>(
@@ -243,29 +209,21 @@ impl<N: Native> SharedContext<N> {
         stream: &B::Stream,
         count: usize,
     ) -> Outcome<(), N> {
-        let request = Request::<B>::new(key, stream);
+        let claim = Claim::<B>::new(key, stream, Purpose::WarmUp);
         self.lock()?.check_open()?;
-        // Counted, so that a racing trim cannot keep this going.
+        // At most `count` rounds, so that a racing trim cannot keep this going.
         for _ in 0..count {
-            // Declared before the guard, to be dropped after it.
-            let (pool, key);
             let mut state = self.lock()?;
             state.check_open()?;
-            let shelf = state.find_library::<B>();
-            let policy = state.libraries[shelf].policy;
+            let library = state.find_library::<B>();
+            let policy = state.libraries[library].policy;
             if count > policy.hard_limit() {
                 return Err(Error::BeyondCap { requested: count, cap: policy.hard_limit() });
             }
-            (pool, key) = state.libraries[shelf].find_pool(&request.key, request.me);
-            let place = Place { shelf, pool };
-            if !state.pool(place).lacks(count, request.stream.binding, policy) {
-                break;
-            }
-            let slot = self.add_slot(&mut state, place, &key, &request, true);
-            drop(state);
-            let slot = self.fill(slot, &request, policy, false)?;
-            // SAFETY: `fill` leaves this thread holding a slot that has a handle.
-            drop(unsafe { Lease::new(&slot) }.ready(stream)?);
+            let pool = state.libraries[library].find_pool(library, &claim.key, claim.key_hash);
+            let choice = state.pool(pool).choose_for_warm_up(count, claim.stream.binding, policy);
+            let Some(choice) = choice else { break };
+            drop(ready(self.carry_out(state, pool, choice, &claim)?, stream)?);
         }
         Ok(())
     }

@@ -1,30 +1,30 @@
 //! Which stream a pool has given a handle to.
 
 use crate::Stream;
-use crate::thread::{Binding, ThreadId};
+use crate::thread::{Binding, watch_thread};
 use std::any::Any;
 use std::sync::Weak;
 
-/// The stream that a pool has given a handle to.
+/// A stream's name, and the means to tell when that stream is gone.
 #[derive(Clone)]
-pub(crate) struct Assignment {
-    pub(crate) binding: Binding,
+pub(super) struct Assignment {
+    pub(super) binding: Binding,
     watch: Option<Weak<dyn Any + Send + Sync>>,
 }
 
 impl Assignment {
-    pub(crate) fn new<S: Stream + ?Sized>(stream: &S, thread: ThreadId) -> Self {
-        let binding = Binding::new(stream.id(), thread);
+    pub(super) fn new<S: Stream + ?Sized>(stream: &S) -> Self {
+        let binding = Binding::new(stream.id());
         let watch = match binding {
-            Binding::Thread(_) => Some(crate::thread::watch_thread()),
+            Binding::Thread(_) => Some(watch_thread()),
             _ => stream.watch(),
         };
         Self { binding, watch }
     }
 
     /// The checkers do not see this read, and need not: either answer is safe, since it only
-    /// ranks handles that the caller must still claim.
-    pub(crate) fn is_gone(&self) -> bool {
+    /// ranks slots that the caller must still take.
+    pub(super) fn is_gone(&self) -> bool {
         self.watch.as_ref().is_some_and(|watch| watch.strong_count() == 0)
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 /// Can remove a callback that `on_close` registered. Dropping the token leaves the callback.
 pub struct CloseToken {
-    entry: Arc<dyn Callbacks>,
+    context: Arc<dyn Callbacks>,
     number: u64,
 }
 
@@ -17,7 +17,7 @@ impl CloseToken {
     /// Drops the callback unrun. Returns `false` if it is too late: the callback has begun, or
     /// has been dropped.
     pub fn remove(self) -> bool {
-        self.entry.take(self.number).is_some()
+        self.context.take(self.number).is_some()
     }
 }
 
@@ -43,6 +43,6 @@ impl<N: Native> SharedContext<N> {
         state.check_open()?;
         let number = fresh_number();
         state.callbacks.insert(number, callback);
-        Ok(CloseToken { entry: Arc::<Self>::clone(self), number })
+        Ok(CloseToken { context: Arc::<Self>::clone(self), number })
     }
 }

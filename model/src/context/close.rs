@@ -1,9 +1,12 @@
 //! The three ways a context ends: close, abandon, and the exit gate.
 
+use super::end::keep_first;
+use super::lock::Locked;
 use super::state::{Fate, Phase};
-use super::{Locked, Outcome, SharedContext};
+use super::{Outcome, SharedContext};
 use crate::contain::{contain, quietly};
 use crate::deadline::{Deadline, wait_while};
+use crate::slot::Disposal;
 use crate::thread::{Busy, ThreadId};
 use crate::{Error, Native, Ownership, trace};
 
@@ -24,7 +27,7 @@ impl<N: Native> SharedContext<N> {
         let mut state = self.lock()?;
         state.begin_closing();
         loop {
-            let ended = state.remove_idle();
+            let ended = state.end_idle();
             if !ended.is_empty() {
                 state = self.end_handles(state, ended, &mut outcome);
                 self.wake_closers(&state);
@@ -46,9 +49,9 @@ impl<N: Native> SharedContext<N> {
                 for (library, _) in leases {
                     trace::emit("close_wait", library, self.address());
                 }
-                state = self.state.lock();
+                state = self.relock();
             } else {
-                (state, expired) = self.changed.wait(state, deadline);
+                (state, expired) = state.wait(&self.changed, deadline);
             }
         }
     }
@@ -81,11 +84,12 @@ impl<N: Native> SharedContext<N> {
                     }
                     Ok(())
                 }),
-                None => self.release_native(alive, parent),
+                None if alive => self.release_native(Disposal::Destroy, parent),
+                None => self.release_native(Disposal::Abandon, parent),
             };
-            let failure = Self::keep_first(&mut outcome, result);
+            let failure = keep_first(&mut outcome, result);
 
-            state = self.state.lock();
+            state = self.relock();
             if let Some(error) = failure {
                 state.record(None, error);
             }
@@ -97,18 +101,22 @@ impl<N: Native> SharedContext<N> {
         outcome
     }
 
-    fn release_native(&self, alive: bool, parent: Option<Box<dyn Send>>) -> Outcome<(), N> {
-        let owned = alive && self.ownership == Ownership::Owned;
-        let released = if owned { contain(|| self.native.release()) } else { Ok(()) };
-        if !alive && self.ownership == Ownership::Owned {
-            quietly(|| self.native.abandon());
-        }
+    /// The last step of a close. `disposal` says whether the native object may still be called.
+    fn release_native(&self, disposal: Disposal, parent: Option<Box<dyn Send>>) -> Outcome<(), N> {
+        let released = match (self.ownership, disposal) {
+            (Ownership::Borrowed, _) => Ok(()),
+            (Ownership::Owned, Disposal::Destroy) => contain(|| self.native.release()),
+            (Ownership::Owned, Disposal::Abandon) => {
+                quietly(|| self.native.abandon());
+                Ok(())
+            }
+        };
         let dropped = contain(|| {
             drop(parent);
             Ok(())
         });
-        if let Some((registry, identity)) = &self.listing {
-            registry.remove(identity.address, self);
+        if let Some(registration) = &self.registration {
+            registration.table.remove(self);
         }
         released.and(dropped)
     }
@@ -130,7 +138,7 @@ impl<N: Native> SharedContext<N> {
     }
 
     /// The second half: waits for the calls of other threads, and says whether they all ended.
-    /// The exiting thread's own never will.
+    /// It does not wait for the exiting thread's own, which will never return.
     pub(crate) fn await_gate(&self, deadline: Deadline) -> bool {
         let me = ThreadId::current();
         wait_while(&self.changed, self.state.lock(), deadline, |state| state.is_busy_beside(me))

@@ -1,38 +1,39 @@
-//! How handles end.
+//! Destroys or abandons the handles of slots that have ended.
 
+use super::lock::Locked;
 use super::state::Fate;
-use super::{Locked, Outcome, SharedContext};
-use crate::contain::quietly;
-use crate::slot::AnySlot;
+use super::{Outcome, SharedContext};
+use crate::slot::{Disposal, EndedHandle};
 use crate::thread::{Busy, ThreadId};
-use crate::{Native, trace};
+use crate::{Error, Native, trace};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Slots whose words the calling thread has ended, and whose handles it must end (Once).
-pub(super) type Ended<N> = Vec<Arc<dyn AnySlot<N>>>;
+/// The handles of slots that this thread has just ended. It must pass them to
+/// [`SharedContext::end_handles`] before it drops the lock, or a close would not wait for them.
+pub(super) type Ended<N> = Vec<Box<dyn EndedHandle<N>>>;
 
 impl<N: Native> SharedContext<N> {
     /// Ends every idle handle, and says how many there were.
     pub(crate) fn trim(&self) -> usize {
         let Ok(mut state) = self.lock() else { return 0 };
-        let ended = state.remove_idle();
+        let ended = state.end_idle();
         let count = ended.len();
         self.end_and_unlock(state, ended);
         count
     }
 
-    /// The last step of each change that does not wait: ends the handles in `ended`, and tells
-    /// any closer. A abandoned context may have no closer, so whoever comes by does its work.
+    /// The last step of each change that does not wait: ends the handles in `ended`, and wakes any
+    /// closer. An abandoned context may have no closer, so then this does a closer's work too.
     pub(super) fn end_and_unlock<'a>(&'a self, mut state: Locked<'a, N>, mut ended: Ended<N>) {
         loop {
             if state.fate != Fate::Destroy {
-                ended.extend(state.remove_idle());
+                ended.extend(state.end_idle());
             }
             if ended.is_empty() {
                 break;
             }
-            // A failure is in the stats, which is all that a trim or an exit can do with it.
+            // A trim or a thread's exit cannot report a failure. It shows in the stats.
             state = self.end_handles(state, std::mem::take(&mut ended), &mut Ok(()));
         }
         self.wake_closers(&state);
@@ -47,7 +48,7 @@ impl<N: Native> SharedContext<N> {
         }
     }
 
-    /// Ends handles one at a time, each outside the lock and by the fate of that moment.
+    /// Ends handles one at a time, each outside the lock and as the fate then says.
     /// The first failure goes to `outcome`.
     pub(super) fn end_handles<'a>(
         &'a self,
@@ -57,49 +58,33 @@ impl<N: Native> SharedContext<N> {
     ) -> Locked<'a, N> {
         let me = ThreadId::current();
         let _busy = Busy::new();
-        state.ending.push(me);
-        while let Some(slot) = ended.pop() {
-            let (shelf, legal) = (slot.place().shelf, state.fate == Fate::Destroy);
+        state.callers.push(me);
+        while let Some(handle) = ended.pop() {
+            let (library, name) = (handle.pool().library, handle.library());
+            let legal = state.fate == Fate::Destroy;
             drop(state);
             let destroy = legal && self.is_alive();
-            // SAFETY: this thread ended the word.
-            let result = unsafe { slot.end_handle(destroy) };
-            trace::emit(
-                if destroy { "destroy" } else { "abandon" },
-                slot.library(),
-                self.address(),
-            );
-            quietly(|| drop(slot));
-            let failure = Self::keep_first(outcome, result);
+            let result =
+                handle.dispose(if destroy { Disposal::Destroy } else { Disposal::Abandon });
+            trace::emit(if destroy { "destroy" } else { "abandon" }, name, self.address());
+            let failure = keep_first(outcome, result);
 
-            state = self.state.lock();
+            state = self.relock();
             if let Some(error) = failure {
-                state.record(Some(shelf), error);
+                state.record(Some(library), error);
             }
             if destroy {
-                state.libraries[shelf].destroyed += 1;
+                state.libraries[library].destroyed += 1;
             } else {
-                state.libraries[shelf].abandoned += 1;
+                state.libraries[library].abandoned += 1;
                 ended.extend(self.mark_abandoned(&mut state, Fate::Abandon));
             }
         }
-        me.remove_one(&mut state.ending);
+        me.remove_one(&mut state.callers);
         state
     }
 
-    /// Puts a failure in `outcome` unless one is there, and returns it for the stats.
-    pub(super) fn keep_first(
-        outcome: &mut Outcome<(), N>,
-        result: Outcome<(), N>,
-    ) -> Option<Arc<crate::Error<N::Error>>> {
-        let error = result.err()?;
-        if outcome.is_ok() {
-            *outcome = Err(error.clone());
-        }
-        Some(Arc::new(error))
-    }
-
-    /// Makes vendor calls illegal from now on. The caller must end the idle slots it is given.
+    /// Makes vendor calls illegal from now on, and ends the idle slots.
     #[must_use]
     pub(super) fn mark_abandoned(&self, state: &mut Locked<N>, fate: Fate) -> Ended<N> {
         if fate <= state.fate {
@@ -109,6 +94,18 @@ impl<N: Native> SharedContext<N> {
         // Relaxed: see `is_abandoned`.
         self.abandoned.store(true, Relaxed);
         state.begin_closing();
-        state.remove_idle()
+        state.end_idle()
     }
+}
+
+/// Puts a failure in `outcome` unless one is there already, and returns it for the stats.
+pub(super) fn keep_first<E: Clone>(
+    outcome: &mut Result<(), Error<E>>,
+    result: Result<(), Error<E>>,
+) -> Option<Arc<Error<E>>> {
+    let error = result.err()?;
+    if outcome.is_ok() {
+        *outcome = Err(error.clone());
+    }
+    Some(Arc::new(error))
 }

@@ -1,4 +1,7 @@
-//! A context that stays open until it is closed.
+//! One native context: the public value here, and below it all that runs under its lock.
+//!
+//! No backend call, callback, destructor or trace event runs under the lock, and no thread holds two
+//! locks. The only user's code that does is a key's `Eq`.
 
 mod acquire;
 mod assignment;
@@ -6,19 +9,22 @@ mod callbacks;
 mod close;
 mod end;
 mod library;
+mod lock;
 mod pool;
+mod prepare;
 mod release;
 mod shared;
 pub(crate) mod state;
+mod warm;
 
 pub use callbacks::CloseToken;
-pub(crate) use library::Place;
-use shared::Locked;
-pub(crate) use shared::{Outcome, SharedContext};
+pub(crate) use library::PoolId;
+pub(crate) use prepare::ready;
+pub(crate) use shared::{ForkFlag, Outcome, Registration, Registry, SharedContext};
+pub(crate) use warm::{Patience, take_cached};
 
 use crate::deadline::Deadline;
-use crate::lease::Patience;
-use crate::{Backend, Error, Lease, Native, Policy, Stats, thread};
+use crate::{Backend, Error, Native, Policy, Stats, thread};
 use std::any::TypeId;
 use std::fmt;
 use std::sync::Arc;
@@ -26,7 +32,7 @@ use std::time::Duration;
 
 /// One life of one native context, from [`Table::open`](crate::Table::open).
 ///
-/// Clones are equal, and name the same entry. Dropping them closes nothing. In a forked child,
+/// Clones are equal, and share all state. Dropping them closes nothing. In a forked child,
 /// every method that can fail gives [`Error::Forked`], and the others do nothing.
 pub struct Context<N: Native>(pub(crate) Arc<SharedContext<N>>);
 
@@ -57,33 +63,6 @@ impl<N: Native> Context<N> {
         count: usize,
     ) -> Outcome<(), N> {
         self.0.warm_up::<B>(key, stream, count)
-    }
-
-    /// Leases a handle that is bound to `stream`. At the cap, waits its turn.
-    ///
-    /// # Errors
-    /// [`Error::Closed`], or the backend's failure. [`Error::WouldDeadlock`] if the pool has a cap
-    /// and this thread holds any lease, or if it already holds its `per_thread` handle.
-    #[inline(always)]
-    pub fn lease<B: Backend<Native = N>>(
-        &self,
-        key: &B::Key,
-        stream: &B::Stream,
-    ) -> Outcome<Lease<B>, N> {
-        self.0.lease(key, stream, Patience::Wait)
-    }
-
-    /// Like [`lease`](Self::lease), but never waits, and so may be called while holding a lease.
-    ///
-    /// # Errors
-    /// [`Error::Exhausted`], [`Error::Closed`], or the backend's failure.
-    #[inline(always)]
-    pub fn try_lease<B: Backend<Native = N>>(
-        &self,
-        key: &B::Key,
-        stream: &B::Stream,
-    ) -> Outcome<Lease<B>, N> {
-        self.0.lease(key, stream, Patience::Refuse)
     }
 
     /// Has the closing thread run `callback`, after the last destroy and before the release.

@@ -1,66 +1,50 @@
-//! How a slot comes back under the lock.
+//! How a slot comes back under the lock: at the end of a lease, or at its owner's exit.
 
-use super::{Locked, SharedContext};
-use crate::slot::{KeptSlot, Slot, SlotState};
+use super::lock::Locked;
+use super::{PoolId, SharedContext};
+use crate::slot::{Access, AnySlot, Held, SlotState};
 use crate::{Backend, Native};
-use std::sync::Arc;
 
 impl<N: Native> SharedContext<N> {
-    /// Releases a slot whose word is frozen. A forked child keeps it instead.
-    ///
-    /// # Safety
-    /// The calling thread holds the slot, which has a handle, and gives it up.
-    pub(crate) unsafe fn give_back<B: Backend<Native = N>>(&self, slot: &Arc<Slot<B>>) {
-        if let Ok(state) = self.lock() {
-            // SAFETY: passed on from the caller.
-            unsafe { self.give_back_locked(state, slot) };
+    /// Gives back a slot that is frozen. A forked child keeps it instead.
+    pub(crate) fn give_back<B: Backend<Native = N>>(&self, held: Held<B>) {
+        match self.lock() {
+            Ok(state) => self.give_back_locked(state, held),
+            Err(_) => std::mem::forget(held),
         }
     }
 
-    /// # Safety
-    /// As for [`Self::give_back`].
-    pub(super) unsafe fn give_back_locked<B: Backend<Native = N>>(
+    pub(super) fn give_back_locked<B: Backend<Native = N>>(
         &self,
         mut state: Locked<N>,
-        slot: &Arc<Slot<B>>,
+        held: Held<B>,
     ) {
-        // SAFETY: the caller is the holder.
-        if unsafe { slot.notes(|notes| notes.orphan) } {
-            return self.end_slot(state, slot);
-        }
+        let (slot, id) = (held.share(), held.pool());
         let closing = !state.is_open();
-        let pool = state.pool(slot.place);
-        slot.word().give_back(closing || pool.has_waiters());
-        pool.wake_next();
-        self.end_and_unlock(state, Vec::new());
+        let pool = state.pool(id);
+        let mut ended = Vec::new();
+        if pool.is_orphan(&*slot) {
+            ended.push(held.end());
+            state.remove(id, &*slot);
+        } else {
+            held.give_back(if closing { Access::Frozen } else { pool.access() });
+            pool.wake_next();
+        }
+        self.end_and_unlock(state, ended);
     }
 
-    /// The exiting thread's side of the race with a close: whoever has the lock first ends the slot.
-    pub(crate) fn owner_exited<B: Backend<Native = N>>(&self, slot: &Arc<Slot<B>>) {
-        let Ok(state) = self.lock() else { return };
-        match slot.word().freeze() {
-            SlotState::Idle => self.end_slot(state, slot),
-            // The lease lives in a thread-local of the user's that has yet to be destroyed.
-            // SAFETY: only its owner ever holds such a slot, and the owner is this thread.
-            SlotState::Held(_) => unsafe { Self::orphan(slot) },
+    /// An exiting thread's side of its race with a close. Whoever has the lock first ends the slot.
+    pub(crate) fn owner_exited(&self, pool: PoolId, slot: &dyn AnySlot<N>) {
+        let Ok(mut state) = self.lock() else { return };
+        match slot.freeze() {
+            SlotState::Idle => {
+                let ended = vec![slot.end_idle()];
+                state.remove(pool, slot);
+                self.end_and_unlock(state, ended);
+            }
+            // The lease is in a thread-local of the user's, which has yet to be destroyed.
+            SlotState::Held(_) => state.pool(pool).mark_orphan(slot),
             SlotState::Ended => {}
         }
-    }
-
-    /// Under the lock: has the end of the current lease end the handle.
-    ///
-    /// # Safety
-    /// The calling thread holds the slot.
-    pub(super) unsafe fn orphan<B: Backend>(slot: &Slot<B>) {
-        // Frozen, the release comes to the lock, where it reads the note.
-        let _ = slot.word().freeze();
-        // SAFETY: the caller is the holder.
-        unsafe { slot.notes(|notes| notes.orphan = true) };
-    }
-
-    /// Ends one slot, which the caller holds or has frozen while idle.
-    fn end_slot<B: Backend<Native = N>>(&self, mut state: Locked<N>, slot: &Arc<Slot<B>>) {
-        state.libraries[slot.place.shelf].remove(&**slot);
-        self.end_and_unlock(state, vec![Arc::<Slot<B>>::clone(slot)]);
     }
 }

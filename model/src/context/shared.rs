@@ -1,12 +1,10 @@
-//! One life of one native context: its lock, and all that the lock guards.
-//!
-//! No backend call, callback or trace event runs under the lock, and no thread holds two locks.
+//! The value that a context's users, slots and table all share.
 
+use super::PoolId;
+use super::lock::Locked;
 use super::state::State;
 use crate::contain::contain;
-use crate::context::Place;
-use crate::sync::{AtomicBool, Condvar, Guard, Mutex};
-use crate::table::Registry;
+use crate::sync::{AtomicBool, Condvar, Mutex};
 use crate::{Backend, Error, Identity, Native, Ownership, Policy, Stats};
 use std::any::TypeId;
 use std::sync::Arc;
@@ -15,14 +13,46 @@ use std::sync::atomic::Ordering::Relaxed;
 /// The result of an operation on a context of platform `N`.
 pub(crate) type Outcome<T, N> = Result<T, Error<<N as Native>::Error>>;
 
-pub(super) type Locked<'a, N> = Guard<'a, State<N>>;
+/// A table, as its contexts see it.
+pub(crate) trait Registry<N: Native>: Send + Sync {
+    /// Forgets a context that has closed. The caller has its own reference to it.
+    fn remove(&self, context: &SharedContext<N>);
+}
 
+/// Set in the child of a fork, where a thread that no longer exists may have any lock.
+pub(crate) struct ForkFlag(AtomicBool);
+
+impl ForkFlag {
+    pub(crate) fn new() -> Self {
+        Self(AtomicBool::new(false))
+    }
+
+    pub(crate) fn set(&self) {
+        // Relaxed: the child has a single thread.
+        self.0.store(true, Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn check<E>(&self) -> Result<(), Error<E>> {
+        // Relaxed: it is written only while the child has a single thread.
+        if self.0.load(Relaxed) { Err(Error::Forked) } else { Ok(()) }
+    }
+}
+
+/// A context's place in a table.
+pub(crate) struct Registration<N: Native> {
+    pub(crate) table: Arc<dyn Registry<N>>,
+    pub(crate) forked: Arc<ForkFlag>,
+    pub(crate) identity: Identity,
+}
+
+/// One life of one native context.
 pub(crate) struct SharedContext<N: Native> {
     pub(crate) native: N,
     pub(crate) ownership: Ownership,
-    /// The table that lists this entry, and the name it has there. An `Object` has neither.
-    pub(crate) listing: Option<(Arc<Registry<N>>, Identity)>,
-    /// Set, under the lock, once vendor calls are illegal; read without it.
+    /// An `Object` has none.
+    pub(crate) registration: Option<Registration<N>>,
+    /// Set under the lock once vendor calls are illegal, for leases to read without it.
     pub(super) abandoned: AtomicBool,
     pub(super) state: Mutex<State<N>>,
     /// Wakes closers and the exit gate.
@@ -35,12 +65,12 @@ impl<N: Native> SharedContext<N> {
         native: N,
         ownership: Ownership,
         parent: Option<Box<dyn Send>>,
-        listing: Option<(Arc<Registry<N>>, Identity)>,
+        registration: Option<Registration<N>>,
     ) -> Arc<Self> {
         Arc::new(Self {
             native,
             ownership,
-            listing,
+            registration,
             abandoned: AtomicBool::new(false),
             state: Mutex::new(State::new(parent)),
             changed: Condvar::new(),
@@ -48,65 +78,52 @@ impl<N: Native> SharedContext<N> {
     }
 
     pub(crate) fn identity(&self) -> Option<Identity> {
-        self.listing.as_ref().map(|(_, identity)| *identity)
+        self.registration.as_ref().map(|registration| registration.identity)
     }
 
-    /// The native address in a table, else zero.
+    /// The native address of a context in a table. An `Object` has the address of this value.
+    #[inline]
     pub(crate) fn address(&self) -> usize {
-        self.identity().map_or(0, |identity| identity.address)
+        self.identity().map_or(std::ptr::from_ref(self).addr(), |identity| identity.address)
     }
 
-    /// The address of the table, else zero.
-    pub(crate) fn table_address(&self) -> usize {
-        self.listing.as_ref().map_or(0, |(registry, _)| Arc::as_ptr(registry).addr())
+    /// The address of the table, or zero for an `Object`.
+    pub(super) fn table_address(&self) -> usize {
+        self.registration.as_ref().map_or(0, |it| Arc::as_ptr(&it.table).addr())
     }
 
     #[inline]
     pub(crate) fn check_fork(&self) -> Outcome<(), N> {
-        self.listing.as_ref().map_or(Ok(()), |(registry, _)| registry.check_fork())
+        self.registration.as_ref().map_or(Ok(()), |registration| registration.forked.check())
     }
 
     #[inline]
     pub(crate) fn is_abandoned(&self) -> bool {
-        // Relaxed: publishes nothing. A holder that reads a stale `false` is still waited for.
+        // Relaxed: it publishes nothing. A lease that reads a stale `false` is still waited for.
         self.abandoned.load(Relaxed)
     }
 
-    /// The way in for a call from outside. In a forked child, the lock may be held for ever.
+    /// Takes the lock, unless this process is a forked child.
     pub(super) fn lock(&self) -> Outcome<Locked<'_, N>, N> {
         self.check_fork()?;
-        Ok(self.state.lock())
+        Ok(self.relock())
     }
 
-    /// Calls `Native::enter`, for a caller that holds a slot and so keeps the release away.
-    #[inline]
-    pub(crate) fn enter(&self) -> Outcome<(), N> {
-        contain(|| self.native.enter()).map_err(|error| self.explain(error))
+    /// Takes the lock again, in a call that has checked for a fork.
+    pub(super) fn relock(&self) -> Locked<'_, N> {
+        Locked::new(self.state.lock())
     }
 
-    pub(super) fn enter_cold(&self) -> Outcome<(), N> {
-        contain(|| self.native.enter_cold()).map_err(|error| self.explain(error))
-    }
-
-    #[cold]
-    fn explain(&self, error: Error<N::Error>) -> Error<N::Error> {
-        if self.is_alive() {
-            return error;
-        }
-        self.abandon();
-        Error::Closed
-    }
-
-    /// A platform that panics over this question is taken at its worst.
+    /// A panic in `Native::is_alive` counts as `false`.
     pub(super) fn is_alive(&self) -> bool {
         contain(|| Ok::<bool, ()>(self.native.is_alive())).unwrap_or(false)
     }
 
-    /// Keeps the error of a call on a held slot for `stats`.
-    pub(crate) fn record(&self, place: Place, error: &Error<N::Error>) {
+    /// Keeps the error of a call on one of `pool`'s handles for `stats`.
+    pub(super) fn record(&self, pool: PoolId, error: &Error<N::Error>) {
         let error = Arc::new(error.clone());
         if let Ok(mut state) = self.lock() {
-            state.record(Some(place.shelf), error);
+            state.record(Some(pool.library), error);
         }
     }
 
@@ -116,12 +133,13 @@ impl<N: Native> SharedContext<N> {
         }
         let mut state = self.lock()?;
         state.check_open()?;
-        let shelf = state.find_library::<B>();
-        state.libraries[shelf].configure(policy)
+        let library = state.find_library::<B>();
+        state.libraries[library].configure(policy)
     }
 
     /// The counts of one library, or of all.
     pub(crate) fn stats(&self, library: Option<TypeId>) -> Stats<Error<N::Error>> {
+        // The error is cloned only once the lock has been dropped.
         match self.lock().map(|state| state.stats(library)) {
             Ok(stats) => stats.map_error(Arc::unwrap_or_clone),
             Err(error) => Stats { last_error: Some(error), ..Stats::default() },

@@ -1,128 +1,114 @@
-//! The home of one handle, from before its create until after its end.
+//! A slot is the home of one handle, from before its create until its end.
+//!
+//! Only the thread that holds a slot may touch the handle, and holding one is a value:
+//!
+//! | Value | Comes from | Is consumed by |
+//! |---|---|---|
+//! | [`Vacant`] | a new slot | filling it, which gives a `Held`; or ending it |
+//! | [`Held`] | that, or taking an idle slot | giving the slot back, or ending it |
+//! | [`EndedHandle`] | ending a slot that has a handle | destroying or abandoning the handle |
+//!
+//! Nothing outside this folder can reach a slot's cells, so a mistake there can lose a wake-up or a
+//! handle, but cannot give one handle to two threads.
 
+mod ended;
+mod held;
 mod state;
 
-pub(crate) use state::{SlotState, StateWord};
+pub(crate) use ended::{Disposal, EndedHandle};
+pub(crate) use held::{Held, Vacant};
+pub(crate) use state::{Access, SlotState};
 
-use crate::contain::contain;
-use crate::context::Place;
-use crate::context::SharedContext;
+use crate::context::{PoolId, SharedContext};
 use crate::sync::UnsafeCell;
-use crate::thread::Binding;
-use crate::{Backend, Error, Native, Prepare};
+use crate::thread::{Binding, KeptSlot};
+use crate::{Backend, Native, Prepare};
 use crossbeam_utils::CachePadded;
+use state::StateWord;
+use std::any::Any;
 use std::sync::Arc;
 
 pub(crate) struct Slot<B: Backend> {
-    hot: CachePadded<Hot<B::Handle>>,
-    pub(crate) entry: Arc<SharedContext<B::Native>>,
-    pub(crate) key: Arc<B::Key>,
-    pub(crate) place: Place,
+    /// Padded, so that two threads' leases write to different cache lines.
+    cells: CachePadded<Cells<B>>,
+    context: Arc<SharedContext<B::Native>>,
+    pool: PoolId,
 }
 
-/// All that a lease writes.
-struct Hot<H> {
+/// The state word, and the cells that belong to the thread that it names.
+struct Cells<B: Backend> {
     word: StateWord,
-    notes: UnsafeCell<Readiness>,
-    handle: UnsafeCell<Option<H>>,
+    readiness: UnsafeCell<Readiness>,
+    /// Empty until the create has succeeded, and again once the slot has ended.
+    contents: UnsafeCell<Option<Contents<B>>>,
 }
 
-/// What each holder leaves for the next.
-pub(crate) struct Readiness {
-    /// The stream that the pool has assigned.
-    pub(crate) binding: Binding,
-    /// Cleared only once a prepare has succeeded (Clean).
-    pub(crate) needs: Prepare,
-    /// The owning thread's exit is past, so the end of this lease ends the handle.
-    pub(crate) orphan: bool,
+// SAFETY: only the holder reaches the cells, there is one holder at a time, and what the cells
+// contain is `Send`.
+unsafe impl<B: Backend> Sync for Cells<B> {}
+
+/// Which stream a handle serves, and what must be done to it before its next lease.
+#[derive(Clone, Copy)]
+struct Readiness {
+    stream: Binding,
+    /// Cleared only once a prepare has succeeded (guarantee Clean).
+    needs: Prepare,
 }
 
-// SAFETY: by the Holder rule one thread at a time reaches the cells, and the handle is `Send`.
-unsafe impl<H: Send> Sync for Hot<H> {}
-
-impl<B: Backend> Slot<B> {
-    /// A slot without a handle.
-    pub(crate) fn new(
-        entry: Arc<SharedContext<B::Native>>,
-        key: Arc<B::Key>,
-        place: Place,
-        word: StateWord,
-        binding: Binding,
-    ) -> Self {
-        let notes =
-            Readiness { binding, needs: Prepare { rebind: true, reset: false }, orphan: false };
-        let hot = Hot { word, notes: UnsafeCell::new(notes), handle: UnsafeCell::new(None) };
-        Self { hot: CachePadded::new(hot), entry, key, place }
-    }
-
-    /// Reads or edits the notes.
-    ///
-    /// # Safety
-    /// The caller is the holder, and `access` runs no foreign code.
-    #[inline]
-    pub(crate) unsafe fn notes<R>(&self, access: impl FnOnce(&mut Readiness) -> R) -> R {
-        // SAFETY: the Holder rule keeps other threads out, and `access` cannot re-enter.
-        access(unsafe { &mut *self.hot.notes.get() })
-    }
-
-    /// The handle's cell, for the holder alone to dereference.
-    #[inline]
-    pub(crate) fn handle(&self) -> *mut Option<B::Handle> {
-        self.hot.handle.get()
-    }
+/// All that leaves a slot when it ends. Threads' caches may keep the empty slot for much longer.
+struct Contents<B: Backend> {
+    handle: B::Handle,
+    key: Arc<B::Key>,
+    /// A slot with a handle keeps itself allocated, so that a lease needs no reference count.
+    slot: Arc<Slot<B>>,
 }
 
-/// A slot of any library, as a thread keeps it.
-pub(crate) trait KeptSlot: Send + Sync {
-    fn word(&self) -> &StateWord;
+/// A slot of any library, as its context keeps it. Call these methods under the context's lock.
+pub(crate) trait AnySlot<N: Native>: Any + Send + Sync {
+    /// Stops lock-free changes, so that the answer is true until the lock is dropped.
+    fn freeze(&self) -> SlotState;
 
-    /// The thread that owns this slot under `per_thread` is exiting, and is the caller.
-    fn owner_exited(self: Arc<Self>);
-}
+    /// Reads the state without freezing it.
+    fn peek(&self) -> SlotState;
 
-/// A slot of any library, as its context keeps it.
-pub(crate) trait AnySlot<N: Native>: KeptSlot {
-    fn place(&self) -> Place;
-
-    fn library(&self) -> &'static str;
-
-    /// Destroys the handle, or else abandons it.
-    ///
-    /// # Safety
-    /// The caller has ended the word, and so is the last holder.
-    unsafe fn end_handle(&self, destroy: bool) -> Result<(), Error<N::Error>>;
-}
-
-impl<B: Backend> KeptSlot for Slot<B> {
-    #[inline]
-    fn word(&self) -> &StateWord {
-        &self.hot.word
-    }
-
-    fn owner_exited(self: Arc<Self>) {
-        self.entry.owner_exited(&self);
-    }
+    /// Ends a slot that `freeze` has just found idle.
+    fn end_idle(&self) -> Box<dyn EndedHandle<N>>;
 }
 
 impl<B: Backend> AnySlot<B::Native> for Slot<B> {
-    fn place(&self) -> Place {
-        self.place
+    fn freeze(&self) -> SlotState {
+        self.cells.word.freeze()
     }
 
-    fn library(&self) -> &'static str {
-        B::NAME
+    fn peek(&self) -> SlotState {
+        self.cells.word.peek()
     }
 
-    unsafe fn end_handle(&self, destroy: bool) -> Result<(), Error<crate::backend::Vendor<B>>> {
-        // SAFETY: the caller is the last holder (Holder rule).
-        let handle = unsafe { (*self.handle()).take() };
-        contain(|| {
-            let handle = handle.expect("Once: a slot ends with its handle in it");
-            if destroy {
-                return B::destroy(&self.entry.native, handle);
-            }
-            B::abandon(handle);
-            Ok(())
-        })
+    fn end_idle(&self) -> Box<dyn EndedHandle<B::Native>> {
+        self.cells.word.end_frozen();
+        // SAFETY: this thread has just ended an idle word, and so is the last holder.
+        unsafe { self.take_contents() }
+    }
+}
+
+impl<B: Backend> Slot<B> {
+    /// # Safety
+    /// The calling thread has ended the word, and has no borrow of the handle left.
+    unsafe fn take_contents(&self) -> Box<dyn EndedHandle<B::Native>> {
+        // SAFETY: no thread can take an ended word, so the cell is the caller's.
+        let contents = self.cells.contents.with_mut(|contents| unsafe { (*contents).take() });
+        Box::new(contents.expect(HAS_HANDLE))
+    }
+}
+
+const HAS_HANDLE: &str = "broke Once: a slot that was filled has no handle";
+
+impl<B: Backend> KeptSlot for Slot<B> {
+    fn has_ended(&self) -> bool {
+        self.peek() == SlotState::Ended
+    }
+
+    fn owner_exited(&self) {
+        self.context.owner_exited(self.pool, self);
     }
 }

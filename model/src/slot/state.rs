@@ -1,15 +1,9 @@
-//! A slot's state word: who holds the handle, and whether the context's lock governs it.
+//! A slot's state word: who holds the slot, and whether it is frozen.
 //!
-//! Three rules make up the protocol. Safety comments cite them.
-//!
-//! - **Holder.** Only the thread that the word names may touch the slot's handle and notes. The
-//!   thread that ends a word is its last holder.
-//! - **Frozen.** A frozen word changes only under the context's lock. An unfrozen one changes
-//!   without it in two ways: [`StateWord::try_take`] and [`StateWord::try_give_back`].
-//! - **Listed.** Until its word ends, a slot is in its pool's list, which keeps it allocated.
-//!
-//! Every write is a read-modify-write, so a release by the last holder reaches the next one
-//! through any number of relaxed steps in between.
+//! [`internals`](crate::internals) has the table of states. A thread gains the slot only by a
+//! compare-and-swap, so there is never more than one holder, whatever the callers do. Every write
+//! is a read-modify-write, so a `Release` by one holder reaches the `Acquire` of the next through
+//! any number of relaxed steps in between.
 
 use crate::sync::AtomicU64;
 use crate::thread::ThreadId;
@@ -19,7 +13,7 @@ const IDLE: u64 = 0;
 const FROZEN: u64 = 1;
 const ENDED: u64 = u64::MAX;
 
-/// What a word said when it was read.
+/// What a state word said when it was read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub(crate) enum SlotState {
@@ -38,59 +32,98 @@ impl SlotState {
     }
 }
 
-pub(crate) struct StateWord(AtomicU64);
+/// How the next change to a state word may be made.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Access {
+    /// A thread may take the slot, or give it back, without the context's lock.
+    LockFree,
+    /// Both of those fail, which sends the thread to the lock.
+    Frozen,
+}
+
+impl Access {
+    fn bits(self) -> u64 {
+        if self == Self::Frozen { FROZEN } else { 0 }
+    }
+}
+
+pub(super) struct StateWord(AtomicU64);
 
 impl StateWord {
     /// The word of a new slot, held by the thread that will create its handle.
-    pub(crate) fn held_by(thread: ThreadId, frozen: bool) -> Self {
-        Self(AtomicU64::new(thread.bits() | u64::from(frozen)))
+    pub(super) fn held_by(thread: ThreadId, access: Access) -> Self {
+        Self(AtomicU64::new(thread.bits() | access.bits()))
     }
 
-    /// A warm lease. On `true` the caller is the holder.
+    /// Makes `thread` the holder, if the word is idle and not frozen.
     #[inline]
     #[must_use]
-    pub(crate) fn try_take(&self, thread: ThreadId) -> bool {
-        // Acquire: sees the handle as `try_give_back` or `give_back` left it.
+    pub(super) fn try_take(&self, thread: ThreadId) -> bool {
+        // Acquire: sees the handle as its last holder left it.
         // Relaxed: a failure touches nothing.
         self.0.compare_exchange(IDLE, thread.bits(), Acquire, Relaxed).is_ok()
     }
 
-    /// A warm release. On `false` the word is frozen, and the caller is still the holder.
+    /// Makes the word idle, unless it is frozen. On `false`, `holder` still holds it.
     #[inline]
     #[must_use]
-    pub(crate) fn try_give_back(&self, thread: ThreadId) -> bool {
-        // Release: publishes the handle to `try_take` and `freeze`.
+    pub(super) fn try_give_back(&self, holder: ThreadId) -> bool {
+        // Release: publishes the handle to its next holder.
         // Relaxed: a failure goes on to take the lock.
-        self.0.compare_exchange(thread.bits(), IDLE, Release, Relaxed).is_ok()
+        let old = self.0.compare_exchange(holder.bits(), IDLE, Release, Relaxed);
+        debug_assert!(old.is_ok() || old == Err(holder.bits() | FROZEN), "{NOT_HOLDER}");
+        old.is_ok()
     }
 
-    /// Under the lock: stops lock-free changes, so the answer holds until the lock is dropped.
-    pub(crate) fn freeze(&self) -> SlotState {
-        // Acquire: an idle handle may be taken or ended next; pairs with `try_give_back`.
-        SlotState::decode(self.0.fetch_or(FROZEN, Acquire))
+    /// Stops lock-free changes. Under the lock, the answer is true until the lock is dropped.
+    pub(super) fn freeze(&self) -> SlotState {
+        // Relaxed: the answer gives no access to the handle.
+        SlotState::decode(self.0.fetch_or(FROZEN, Relaxed))
     }
 
-    /// Under the lock: makes `thread` the holder of a word that `freeze` just found idle.
-    pub(crate) fn take(&self, thread: ThreadId, frozen: bool) {
-        // Relaxed: `freeze` has acquired the handle, and there is nothing to publish.
-        self.0.swap(thread.bits() | u64::from(frozen), Relaxed);
+    /// Makes `thread` the holder of a word that `freeze` has just found idle.
+    pub(super) fn take_frozen(&self, thread: ThreadId, access: Access) {
+        self.replace_frozen_idle(thread.bits() | access.bits());
     }
 
-    /// Under the lock, by the holder: makes the word idle.
-    pub(crate) fn give_back(&self, frozen: bool) {
-        // Release: publishes the handle to `try_take`, which takes no lock.
-        self.0.swap(IDLE | u64::from(frozen), Release);
+    /// Ends a word that `freeze` has just found idle. The caller is its last holder.
+    pub(super) fn end_frozen(&self) {
+        self.replace_frozen_idle(ENDED);
     }
 
-    /// Under the lock, by the holder or after `freeze` found it idle: ends the word for good.
-    pub(crate) fn end(&self) {
+    fn replace_frozen_idle(&self, new: u64) {
+        // Acquire: sees the handle as its last holder left it.
+        // Relaxed: a failure touches nothing.
+        let old = self.0.compare_exchange(IDLE | FROZEN, new, Acquire, Relaxed);
+        // Checked in release builds too, because the caller goes on to use the handle.
+        assert!(old.is_ok(), "broke Exclusive: a slot was taken that was not idle and frozen");
+    }
+
+    /// Makes the word idle, frozen or not. Only its holder may, under the lock.
+    pub(super) fn give_back(&self, access: Access) {
+        // Release: publishes the handle to a `try_take`, which takes no lock.
+        let old = self.0.swap(IDLE | access.bits(), Release);
+        debug_assert!(
+            SlotState::decode(old) == SlotState::Held(ThreadId::current()),
+            "{NOT_HOLDER}"
+        );
+    }
+
+    /// Ends the word for good. Only its holder may, under the lock.
+    pub(super) fn end_held(&self) {
         // Relaxed: nobody touches the handle after the caller.
-        self.0.swap(ENDED, Relaxed);
+        let old = self.0.swap(ENDED, Relaxed);
+        debug_assert!(
+            SlotState::decode(old) == SlotState::Held(ThreadId::current()),
+            "{NOT_HOLDER}"
+        );
     }
 
     /// Reads the word without freezing it, so only `Ended` is sure to last.
-    pub(crate) fn peek(&self) -> SlotState {
+    pub(super) fn peek(&self) -> SlotState {
         // Relaxed: the answer gives no access to the handle.
         SlotState::decode(self.0.load(Relaxed))
     }
 }
+
+const NOT_HOLDER: &str = "broke Exclusive: a thread let go of a slot that it did not hold";

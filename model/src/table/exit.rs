@@ -25,14 +25,14 @@ impl<N: Native> Table<N> {
         rows.admitted.push(me);
         drop(rows);
 
-        let hold = Busy::new();
+        let busy = Busy::new();
         let outcome = contain(|| Ok(calls())).and_then(|outcome| outcome);
-        drop(hold);
+        drop(busy);
 
         let mut rows = self.lock_rows()?;
         me.remove_one(&mut rows.admitted);
         if rows.shut {
-            self.0.left.notify_all();
+            self.shared.left.notify_all();
         }
         drop(rows);
         outcome
@@ -42,7 +42,7 @@ impl<N: Native> Table<N> {
     fn await_admitted(&self, deadline: Deadline) -> bool {
         let me = ThreadId::current();
         let busy = |rows: &Rows<N>| rows.admitted.iter().any(|&thread| thread != me);
-        self.lock_rows().map_or(true, |rows| wait_while(&self.0.left, rows, deadline, busy))
+        self.lock_rows().map_or(true, |rows| wait_while(&self.shared.left, rows, deadline, busy))
     }
 
     /// Closes every context, and opens none again.
@@ -50,17 +50,17 @@ impl<N: Native> Table<N> {
     /// # Errors
     /// As for [`Context::close`]. A failure in one context does not keep the others open.
     pub fn shutdown(&self) -> Outcome<(), N> {
-        self.0.check_fork()?;
+        self.forked.check()?;
         if thread::is_busy() {
             return Err(Error::WouldDeadlock);
         }
-        let entries = self.shut()?;
-        // All refuse leases before any is waited for.
-        entries.iter().for_each(|entry| entry.begin_close());
+        let contexts = self.shut()?;
+        // Every context refuses leases before the first is waited for.
+        contexts.iter().for_each(|context| context.begin_close());
         self.await_admitted(Deadline::Never);
         let mut outcome = Ok(());
-        for entry in entries {
-            match entry.close(Deadline::Never) {
+        for context in contexts {
+            match context.close(Deadline::Never) {
                 // The exit gate has taken over, which no earlier failure may hide.
                 Err(Error::ShutDown) => return Err(Error::ShutDown),
                 closed => outcome = outcome.and(closed),
@@ -74,9 +74,9 @@ impl<N: Native> Table<N> {
     /// Returns whether those all ended.
     pub fn exit(&self, timeout: Duration) -> bool {
         let deadline = Deadline::after(timeout);
-        let entries = self.shut().unwrap_or_default();
-        entries.iter().for_each(|entry| entry.shut_gate());
-        entries.iter().all(|entry| entry.await_gate(deadline)) && self.await_admitted(deadline)
+        let contexts = self.shut().unwrap_or_default();
+        contexts.iter().for_each(|context| context.shut_gate());
+        contexts.iter().all(|context| context.await_gate(deadline)) && self.await_admitted(deadline)
     }
 
     /// Declares that the calling thread ends only with the process, and will call
@@ -97,6 +97,8 @@ impl<N: Native> Table<N> {
     /// It is async-signal-safe.
     pub fn after_fork(&self) {
         // Relaxed: the child has one thread.
-        self.0.forked.store(self.0.used.load(Relaxed), Relaxed);
+        if self.shared.used.load(Relaxed) {
+            self.forked.set();
+        }
     }
 }

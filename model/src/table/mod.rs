@@ -2,33 +2,26 @@
 
 mod exit;
 
-use crate::context::{Outcome, SharedContext};
-use crate::lease::Patience;
+use crate::context::{self, ForkFlag, Outcome, Patience, Registration, Registry, SharedContext};
 use crate::sync::{AtomicBool, Condvar, Guard, Mutex};
 use crate::thread::{Scope, ThreadId};
-use crate::{Backend, Context, Error, Lease, Native, Ownership};
+use crate::{Backend, Context, Error, Identity, Lease, Native, Ownership};
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Names one life of a native context.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Identity {
-    /// Unique among live contexts, though a later one may reuse it.
-    pub address: usize,
-    /// Differs for each context that ever has this address.
-    pub life: u64,
-}
-
 /// Keeps one [`Context`] for each native context, until that is closed.
 ///
 /// Clones share the table. Dropping them closes nothing: call [`shutdown`](Self::shutdown).
-pub struct Table<N: Native>(Arc<Registry<N>>);
+pub struct Table<N: Native> {
+    shared: Arc<SharedTable<N>>,
+    forked: Arc<ForkFlag>,
+}
 
-pub(crate) struct Registry<N: Native> {
+struct SharedTable<N: Native> {
+    /// Whether the lock has ever been taken. If not, a forked child can still use the table.
     used: AtomicBool,
-    forked: AtomicBool,
     rows: Mutex<Rows<N>>,
     /// Wakes a shutdown or the exit gate when a thread leaves `admit`.
     left: Condvar,
@@ -38,24 +31,17 @@ struct Rows<N: Native> {
     shut: bool,
     /// The threads inside `admit`.
     admitted: Vec<ThreadId>,
-    /// Newest last. The earlier entries at an address are abandoned ones with leases still out.
+    /// Newest last. The earlier contexts at an address are abandoned ones with leases still out.
     by_address: BTreeMap<usize, Vec<Arc<SharedContext<N>>>>,
 }
 
-impl<N: Native> Registry<N> {
-    #[inline]
-    pub(crate) fn check_fork(&self) -> Outcome<(), N> {
-        // Relaxed: written only while the child has a single thread.
-        if self.forked.load(Relaxed) { Err(Error::Forked) } else { Ok(()) }
-    }
-
-    /// The caller has its own reference to `entry`, so nothing is freed under the lock.
-    pub(crate) fn remove(&self, address: usize, entry: &SharedContext<N>) {
+impl<N: Native> Registry<N> for SharedTable<N> {
+    fn remove(&self, context: &SharedContext<N>) {
         let mut rows = self.rows.lock();
-        if let Some(row) = rows.by_address.get_mut(&address) {
-            row.retain(|listed| !std::ptr::eq(Arc::as_ptr(listed), entry));
+        if let Some(row) = rows.by_address.get_mut(&context.address()) {
+            row.retain(|listed| !std::ptr::eq(Arc::as_ptr(listed), context));
             if row.is_empty() {
-                rows.by_address.remove(&address);
+                rows.by_address.remove(&context.address());
             }
         }
     }
@@ -65,27 +51,24 @@ impl<N: Native> Table<N> {
     /// An empty table.
     #[must_use]
     pub fn new() -> Self {
-        Self(Arc::new(Registry {
+        let rows = Rows { shut: false, admitted: Vec::new(), by_address: BTreeMap::new() };
+        let shared = SharedTable {
             used: AtomicBool::new(false),
-            forked: AtomicBool::new(false),
-            rows: Mutex::new(Rows {
-                shut: false,
-                admitted: Vec::new(),
-                by_address: BTreeMap::new(),
-            }),
+            rows: Mutex::new(rows),
             left: Condvar::new(),
-        }))
+        };
+        Self { shared: Arc::new(shared), forked: Arc::new(ForkFlag::new()) }
     }
 
     fn lock_rows(&self) -> Outcome<Guard<'_, Rows<N>>, N> {
-        self.0.check_fork()?;
-        // Relaxed: read only by a forked child, whose memory is a copy made with all threads
-        // stopped. A copy that has the lock taken has this store, which comes before it.
-        self.0.used.store(true, Relaxed);
-        Ok(self.0.rows.lock())
+        self.forked.check()?;
+        // Relaxed: only a forked child reads it, and its memory is a copy made with all threads
+        // stopped. A copy in which the lock is taken also has this store, which comes first.
+        self.shared.used.store(true, Relaxed);
+        Ok(self.shared.rows.lock())
     }
 
-    /// Returns the entry for `identity`, which may be closing, or else opens one that keeps
+    /// Returns the context for `identity`, which may be closing, or else opens one that keeps
     /// `parent` until it has closed. An earlier life at the same address is abandoned.
     ///
     /// # Errors
@@ -103,21 +86,22 @@ impl<N: Native> Table<N> {
             return Err(Error::ShutDown);
         }
         let row = rows.by_address.entry(identity.address).or_default();
-        let newest = row.last().filter(|entry| !entry.is_abandoned()).cloned();
-        if let Some(entry) = newest.as_ref().filter(|entry| entry.identity() == Some(identity)) {
+        let newest = row.last().filter(|context| !context.is_abandoned()).cloned();
+        if let Some(found) = newest.as_ref().filter(|it| it.identity() == Some(identity)) {
             return match ownership {
-                Ownership::Borrowed => Ok(Context(Arc::clone(entry))),
+                Ownership::Borrowed => Ok(Context(Arc::clone(found))),
                 Ownership::Owned => Err(Error::AlreadyOpen),
             };
         }
-        let listing = Some((Arc::clone(&self.0), identity));
-        let entry = SharedContext::new(native, ownership, Some(Box::new(parent)), listing);
-        row.push(Arc::clone(&entry));
+        let (table, forked) = (Arc::clone(&self.shared), Arc::clone(&self.forked));
+        let registration = Some(Registration { table, forked, identity });
+        let opened = SharedContext::new(native, ownership, Some(Box::new(parent)), registration);
+        row.push(Arc::clone(&opened));
         drop(rows);
         if let Some(earlier_life) = newest {
             earlier_life.abandon();
         }
-        Ok(Context(entry))
+        Ok(Context(opened))
     }
 
     /// Leases from the context that is at `address` now. A warm lease skips the table; any other
@@ -136,10 +120,11 @@ impl<N: Native> Table<N> {
         stream: &B::Stream,
         open: impl FnOnce() -> Outcome<Context<N>, N>,
     ) -> Outcome<Lease<B>, N> {
-        self.0.check_fork()?;
-        let scope = Scope::Table { table: Arc::as_ptr(&self.0).addr(), address };
-        match Lease::warm(scope, key, stream, Patience::Wait).map(|lease| lease.ready(stream)) {
-            Some(Ok(lease)) => Ok(lease),
+        self.forked.check()?;
+        let scope = Scope::Table(Arc::as_ptr(&self.shared).addr());
+        let held = context::take_cached(scope, address, key, stream, Patience::Wait);
+        match held.map(|held| context::ready(held, stream)) {
+            Some(Ok(ready)) => Ok(Lease::new(ready)),
             None | Some(Err(Error::Closed)) => Self::lease_cold(key, stream, open),
             Some(Err(error)) => Err(error),
         }
@@ -164,7 +149,7 @@ impl<N: Native> Default for Table<N> {
 
 impl<N: Native> Clone for Table<N> {
     fn clone(&self) -> Self {
-        Self(Arc::clone(&self.0))
+        Self { shared: Arc::clone(&self.shared), forked: Arc::clone(&self.forked) }
     }
 }
 

@@ -5,7 +5,6 @@ use super::{Call, Checker, Failure};
 use crate::backend::Vendor;
 use crate::number::fresh_number;
 use crate::thread::Binding;
-use crate::thread::ThreadId;
 use crate::{Backend, Error, Lease, Native, Prepare, Stream};
 use std::any::TypeId;
 use std::fmt;
@@ -94,7 +93,7 @@ impl<B: Backend> Backend for Checked<B> {
         stream: &B::Stream,
         needs: Prepare,
     ) -> Result<(), Vendor<Self>> {
-        let binding = Binding::new(stream.id(), ThreadId::current());
+        let binding = Binding::new(stream.id());
         checker.judge(|ledger| {
             require(handle.checker.is(checker), "Identity: prepared in another context")?;
             // A rebind that is cut short leaves the handle on no known stream.
@@ -170,7 +169,7 @@ impl<N: Native> Checker<N> {
         let demand = Demand(self.clone(), pool);
         let lease = lease()?;
         let handle = lease.handle();
-        let binding = Binding::new(stream.id(), ThreadId::current());
+        let binding = Binding::new(stream.id());
         self.judge(|ledger| {
             require(handle.checker.is(self), "Identity: a handle served another context")?;
             require(!ledger.dead, "Identity: a handle served a dead context")?;

@@ -3,8 +3,8 @@
 use super::ThreadId;
 use crate::StreamId;
 
-/// A [`StreamId`] that means the same on every thread.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A [`StreamId`] in which "the per-thread stream" says whose it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Binding {
     Pinned(usize),
     Unpinned(usize),
@@ -12,12 +12,13 @@ pub(crate) enum Binding {
 }
 
 impl Binding {
+    /// What `id` means on the calling thread.
     #[inline]
-    pub(crate) fn new(id: StreamId, thread: ThreadId) -> Self {
+    pub(crate) fn new(id: StreamId) -> Self {
         match id {
             StreamId::Pinned(number) => Self::Pinned(number),
             StreamId::Unpinned(number) => Self::Unpinned(number),
-            StreamId::PerThread => Self::Thread(thread),
+            StreamId::PerThread => Self::Thread(ThreadId::current()),
         }
     }
 }

@@ -1,154 +1,219 @@
-//! The warm path: the slots that a thread used last. A hint may be stale; the word decides.
+//! The slots that a thread has used, so that its next lease needs no lock.
+//!
+//! An entry only says where to look. The slot may since have been taken, ended or given to another
+//! stream, so its state word and its contents decide.
 
-use crate::Backend;
+use super::{Binding, KeptSlot, with_local};
 use crate::contain::quietly;
-use crate::slot::{KeptSlot, Slot};
-use crate::thread::Binding;
-use crate::thread::ThreadId;
+use hashbrown::HashTable;
+use rustc_hash::FxBuildHasher;
 use std::any::TypeId;
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
+use std::collections::BTreeSet;
+use std::hash::BuildHasher;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-/// Enough for two libraries on as many streams as a default pool keeps handles for.
-const CAPACITY: usize = 32;
+/// A cache is not swept for useless entries until it has this many.
+const FIRST_SWEEP: usize = 8;
 
-/// The context that a lease is asked of. No other value can take one of these addresses while a
-/// hint has it, because the hint's slot keeps its entry and its table allocated (Identity).
+/// What a slot was leased for.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Label {
+    /// The native context's address, or for an `Object` that of its shared context.
+    pub(crate) address: usize,
+    pub(crate) stream: Binding,
+    pub(crate) key_hash: u64,
+}
+
+/// Whom a lease is asked of. A cached slot keeps both its shared context and its table allocated,
+/// so no other value can take these addresses (guarantee Identity).
 #[derive(Clone, Copy)]
 pub(crate) enum Scope {
-    /// The entry at this address.
+    /// The shared context at this address.
     Context(usize),
-    /// Whichever entry the table has for a native address.
-    Table { table: usize, address: usize },
+    /// The table at this address, whichever context it has for the label's native address.
+    Table(usize),
 }
 
-pub(crate) struct CachedSlot {
-    entry: usize,
-    table: usize,
-    address: usize,
-    library: TypeId,
-    binding: Binding,
-    can_wait: bool,
-    slot: Arc<dyn KeptSlot>,
-    /// Where `slot` points, which would otherwise take a look at its vtable.
-    pointer: *const (),
-}
-
-/// What a lease asks for.
-pub(crate) struct Wanted<'a, B: Backend> {
+/// What a lease looks for.
+#[derive(Clone, Copy)]
+pub(crate) struct Lookup {
     pub(crate) scope: Scope,
-    pub(crate) key: &'a B::Key,
-    pub(crate) binding: Binding,
-    /// The caller could wait while it holds a lease: a capped pool must refuse it, warm or not.
+    pub(crate) label: Label,
+    /// Set if a pool with a cap must refuse the lease, even when a handle is idle.
     pub(crate) uncapped_only: bool,
 }
 
-impl CachedSlot {
-    pub(crate) fn new<B: Backend>(slot: Arc<Slot<B>>, binding: Binding, can_wait: bool) -> Self {
-        Self {
-            entry: Arc::as_ptr(&slot.entry).addr(),
-            table: slot.entry.table_address(),
-            address: slot.entry.address(),
-            library: TypeId::of::<B>(),
-            binding,
-            can_wait,
-            pointer: Arc::as_ptr(&slot).cast(),
-            slot,
-        }
-    }
+/// What a look at a cached slot found.
+pub(crate) enum Visit<R> {
+    Taken(R),
+    /// The slot cannot serve this lease, but may serve a later one.
+    Missed,
+    /// The slot has gone to another stream.
+    Stale,
+}
 
+struct Entry {
+    label: Label,
+    context: usize,
+    table: usize,
+    /// The type of the slot, which names its library. It is `()` once the entry is stale.
+    library: Cell<TypeId>,
+    capped: bool,
+    /// The position of the entry that last served after this one.
+    next: Cell<usize>,
+    /// Where `slot` points, which would otherwise take a look at its vtable.
+    pointer: NonNull<()>,
+    slot: Arc<dyn KeptSlot>,
+}
+
+impl Entry {
     #[inline(always)]
-    fn try_take<B: Backend>(&self, wanted: &Wanted<B>, me: ThreadId) -> Option<NonNull<Slot<B>>> {
-        let in_scope = match wanted.scope {
-            Scope::Context(entry) => self.entry == entry,
-            Scope::Table { table, address } => self.address == address && self.table == table,
+    fn visit<S: KeptSlot, R>(&self, lookup: Lookup, visit: impl Fn(&S) -> Visit<R>) -> Option<R> {
+        let Lookup { scope, label, uncapped_only } = lookup;
+        let in_scope = match scope {
+            Scope::Context(context) => self.context == context,
+            Scope::Table(table) => self.table == table && self.label.address == label.address,
         };
-        if self.binding != wanted.binding
+        if self.label.stream != label.stream
             || !in_scope
-            || self.library != TypeId::of::<B>()
-            || (wanted.uncapped_only && self.can_wait)
+            || self.label.key_hash != label.key_hash
+            || self.library.get() != TypeId::of::<S>()
+            || (uncapped_only && self.capped)
         {
             return None;
         }
-        let pointer = NonNull::new(self.pointer.cast::<Slot<B>>().cast_mut())?;
-        // SAFETY: `library` says that this is a `Slot<B>`, and `self.slot` keeps it allocated.
-        let slot = unsafe { pointer.as_ref() };
-        (*slot.key == *wanted.key && slot.word().try_take(me)).then_some(pointer)
+        // SAFETY: `library` says that this is an `S`, and `self.slot` keeps it allocated.
+        match visit(unsafe { self.pointer.cast::<S>().as_ref() }) {
+            Visit::Taken(taken) => return Some(taken),
+            Visit::Stale => self.mark_stale(),
+            Visit::Missed => {}
+        }
+        None
+    }
+
+    fn mark_stale(&self) {
+        self.library.set(TypeId::of::<()>());
+    }
+
+    fn is_stale(&self) -> bool {
+        self.library.get() == TypeId::of::<()>()
     }
 }
 
-pub(crate) struct Cache {
-    list: RefCell<Vec<CachedSlot>>,
-    /// The index of the hint that served last.
+pub(super) struct Cache {
+    /// Oldest first.
+    entries: Vec<Entry>,
+    /// Positions in `entries`, by the hash of their labels.
+    index: HashTable<usize>,
+    /// The position of the entry that served last.
     recent: Cell<usize>,
-    /// The index that a full list overwrites next.
-    victim: Cell<usize>,
+    /// The length at which the next sweep is due.
+    sweep_at: usize,
 }
 
 impl Cache {
-    pub(crate) const fn new() -> Self {
-        Self { list: RefCell::new(Vec::new()), recent: Cell::new(0), victim: Cell::new(0) }
-    }
-
-    /// Makes the caller the holder of a hinted slot, if one is idle.
-    #[inline(always)]
-    pub(crate) fn try_take<B: Backend>(
-        &self,
-        wanted: Wanted<B>,
-        me: ThreadId,
-    ) -> Option<NonNull<Slot<B>>> {
-        let list = self.list.try_borrow().ok()?;
-        if let Some(hint) = list.get(self.recent.get())
-            && let Some(slot) = hint.try_take(&wanted, me)
-        {
-            return Some(slot);
-        }
-        // Rebuilt, so that only this branch has to put it in memory.
-        self.try_others(&list, Wanted { ..wanted }, me)
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn try_others<B: Backend>(
-        &self,
-        list: &[CachedSlot],
-        wanted: Wanted<B>,
-        me: ThreadId,
-    ) -> Option<NonNull<Slot<B>>> {
-        let recent = self.recent.get();
-        let mut others = list.iter().enumerate().filter(|(index, _)| *index != recent);
-        others.find_map(|(index, hint)| {
-            hint.try_take(&wanted, me).inspect(|_| self.recent.set(index))
-        })
-    }
-
-    pub(crate) fn insert(&self, hint: CachedSlot) {
-        // Borrowed only if a key's `Eq` has re-entered; a lost hint costs one cold lease.
-        let Ok(mut list) = self.list.try_borrow_mut() else { return };
-        let same_slot = list.iter().position(|old| Arc::ptr_eq(&old.slot, &hint.slot));
-        if same_slot.is_none() && list.len() < CAPACITY {
-            self.recent.set(list.len());
-            return list.push(hint);
-        }
-        let index =
-            same_slot.unwrap_or_else(|| self.victim.replace((self.victim.get() + 1) % CAPACITY));
-        self.recent.set(index);
-        let old = std::mem::replace(&mut list[index], hint);
-        // A key's destructor may re-enter.
-        drop(list);
-        quietly(|| drop(old));
-    }
-
-    /// Drops the hint that `try_take` just used. Its slot is held, so nothing is freed.
-    #[cold]
-    pub(crate) fn forget_recent(&self) {
-        if let Ok(mut list) = self.list.try_borrow_mut() {
-            list.swap_remove(self.recent.get());
+    pub(super) const fn new() -> Self {
+        Self {
+            entries: Vec::new(),
+            index: HashTable::new(),
+            recent: Cell::new(0),
+            sweep_at: FIRST_SWEEP,
         }
     }
 
-    pub(crate) fn take(&self) -> Vec<CachedSlot> {
-        self.list.try_borrow_mut().map(|mut list| std::mem::take(&mut *list)).unwrap_or_default()
+    fn push(&mut self, entry: Entry) {
+        let Self { entries, index, recent, .. } = self;
+        let hash = FxBuildHasher.hash_one(entry.label);
+        let alike = index.iter_hash(hash).map(|&at| &entries[at]);
+        alike.filter(|old| old.pointer == entry.pointer).for_each(Entry::mark_stale);
+        recent.set(entries.len());
+        // A sweep has changed the positions.
+        entry.next.set(0);
+        entries.push(entry);
+        index.insert_unique(hash, recent.get(), |&at| FxBuildHasher.hash_one(entries[at].label));
     }
+
+    /// Keeps the newest entry of each slot that has not ended, and returns the other entries. So the
+    /// cache grows with the handles that exist, and not with those of the past (guarantee Bounded).
+    fn sweep(&mut self) -> Vec<Entry> {
+        let mut seen = BTreeSet::new();
+        let newest_first = std::mem::replace(self, Self::new()).entries.into_iter().rev();
+        let (kept, useless): (Vec<_>, _) = newest_first
+            .partition(|it| !it.is_stale() && seen.insert(it.pointer) && !it.slot.has_ended());
+        self.sweep_at = FIRST_SWEEP.max(2 * kept.len());
+        kept.into_iter().rev().for_each(|entry| self.push(entry));
+        useless
+    }
+}
+
+/// Shows `visit` the slot that served last, if it is of type `S` and matches.
+#[inline(always)]
+pub(crate) fn visit_recent<S: KeptSlot, R>(
+    lookup: Lookup,
+    visit: impl Fn(&S) -> Visit<R>,
+) -> Option<R> {
+    with_local(
+        #[inline(always)]
+        |local| {
+            let cache = local.cache.try_borrow().ok()?;
+            cache.entries.get(cache.recent.get())?.visit(lookup, visit)
+        },
+    )
+}
+
+/// Shows `visit` each other slot of type `S` that matches, until it takes one.
+#[inline(always)]
+pub(crate) fn visit_others<S: KeptSlot, R>(
+    lookup: Lookup,
+    visit: impl Fn(&S) -> Visit<R> + Copy,
+) -> Option<R> {
+    with_local(
+        #[inline(always)]
+        |local| {
+            let cache = local.cache.try_borrow().ok()?;
+            let recent = cache.recent.get();
+            let next = &cache.entries.get(recent)?.next;
+            // A thread that goes round its streams or libraries in a fixed order needs no hash.
+            if next.get() != recent
+                && let Some(taken) = cache.entries.get(next.get())?.visit(lookup, visit)
+            {
+                cache.recent.set(next.get());
+                return Some(taken);
+            }
+            let mut taken = None;
+            let &found = cache.index.find(FxBuildHasher.hash_one(lookup.label), |&at| {
+                let entry = cache.entries.get(at).filter(|_| at != recent && at != next.get());
+                taken = entry.and_then(|entry| entry.visit(lookup, visit));
+                taken.is_some()
+            })?;
+            next.set(found);
+            cache.recent.set(found);
+            taken
+        },
+    )
+}
+
+/// Where a slot belongs: the addresses of its shared context and its table, and its pool's limit.
+pub(crate) struct Origin {
+    pub(crate) context: usize,
+    pub(crate) table: usize,
+    pub(crate) capped: bool,
+}
+
+/// Caches a slot that this thread has just leased under the lock.
+pub(crate) fn remember<S: KeptSlot>(slot: Arc<S>, label: Label, origin: Origin) {
+    let Origin { context, table, capped } = origin;
+    let (library, pointer) = (Cell::new(TypeId::of::<S>()), NonNull::from(&*slot).cast());
+    let entry = Entry { label, context, table, library, capped, next: Cell::new(0), pointer, slot };
+    let useless = with_local(|local| {
+        // The cache is borrowed if a look-up has led here. A lost entry costs one cold lease.
+        let mut cache = local.can_store().then(|| local.cache.try_borrow_mut())?.ok()?;
+        let useless = (cache.entries.len() >= cache.sweep_at).then(|| cache.sweep());
+        cache.push(entry);
+        useless
+    });
+    // A slot may be the last owner of its `Native`, whose destructor may call the core.
+    quietly(|| drop(useless));
 }

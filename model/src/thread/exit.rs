@@ -1,8 +1,7 @@
 //! What happens when a thread exits.
 
-use super::{Local, arm_thread_exit, with_local};
+use super::{Cache, KeptSlot, Local, arm_thread_exit, with_local};
 use crate::contain::quietly;
-use crate::slot::{KeptSlot, SlotState};
 use std::any::Any;
 use std::sync::{Arc, Weak};
 
@@ -10,12 +9,14 @@ impl Local {
     /// The thread-exit hook.
     pub(crate) fn exit(&self) {
         self.exited.set(true);
-        self.life.take();
-        let hints = self.hints.take();
+        self.alive.take();
+        // Borrowed only if the thread is exiting the process from inside a look-up.
+        let cache =
+            self.cache.try_borrow_mut().map(|mut it| std::mem::replace(&mut *it, Cache::new()));
         for slot in self.owned.take() {
             quietly(|| slot.owner_exited());
         }
-        quietly(|| drop(hints));
+        quietly(|| drop(cache));
     }
 
     /// Whether the exit hook will still run, and free what is stored now.
@@ -29,9 +30,9 @@ pub(crate) fn mark_main() {
     with_local(|local| local.is_main.set(true));
 }
 
-/// Has this thread's exit end `slot`. On `false` that exit is past, and the lease must end it.
+/// Has this thread's exit hook end `slot`. Returns `false` if the hook has already run.
 #[must_use]
-pub(crate) fn own(slot: Arc<dyn KeptSlot>) -> bool {
+pub(crate) fn end_at_exit(slot: Arc<dyn KeptSlot>) -> bool {
     with_local(|local| {
         if local.is_main.get() {
             return true;
@@ -41,14 +42,14 @@ pub(crate) fn own(slot: Arc<dyn KeptSlot>) -> bool {
         }
         let mut owned = local.owned.borrow_mut();
         let mut ended = Vec::new();
-        // Bounded: sweep out closed contexts' slots before growing, and so in amortised O(1).
+        // Drops the slots of closed contexts whenever the list is full (guarantee Bounded).
         if owned.len() == owned.capacity() {
-            ended.extend(owned.extract_if(.., |slot| slot.word().peek() == SlotState::Ended));
+            ended.extend(owned.extract_if(.., |slot| slot.has_ended()));
             let live = owned.len();
             owned.reserve(live);
         }
         owned.push(slot);
-        // A key's destructor may re-enter.
+        // A slot may be the last owner of its `Native`, whose destructor may call the core.
         drop(owned);
         quietly(|| drop(ended));
         true
@@ -59,7 +60,7 @@ pub(crate) fn own(slot: Arc<dyn KeptSlot>) -> bool {
 pub(crate) fn watch_thread() -> Weak<dyn Any + Send + Sync> {
     with_local(|local| {
         if local.can_store() {
-            Arc::downgrade(local.life.borrow_mut().get_or_insert_default())
+            Arc::downgrade(local.alive.borrow_mut().get_or_insert_default())
         } else {
             Weak::<()>::new()
         }

@@ -3,24 +3,34 @@
 use super::with_local;
 use crate::number::fresh_number;
 
-/// Names a thread, and never a later one. It is even, which leaves a word its lowest bit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// A thread id that is never reused. Bit 0 is left free for a state word's frozen flag.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct ThreadId(u64);
 
 impl ThreadId {
-    /// No thread's name.
+    /// The id of no thread.
     pub(crate) const NOBODY: Self = Self(0);
 
+    #[inline]
     pub(crate) fn current() -> Self {
-        with_local(|local| {
-            if local.id.get() == Self::NOBODY {
-                local.id.set(Self(fresh_number() * 2));
-            }
-            local.id.get()
-        })
+        let id = Self::current_or_nobody();
+        if id == Self::NOBODY { Self::assign() } else { id }
     }
 
-    /// Takes one mention of this thread off a list of calls in progress.
+    /// Saves a test where the thread is known to have asked for its id before.
+    #[inline]
+    pub(crate) fn current_or_nobody() -> Self {
+        with_local(|local| local.id.get())
+    }
+
+    #[cold]
+    fn assign() -> Self {
+        let id = Self(fresh_number() * 2);
+        with_local(|local| local.id.set(id));
+        id
+    }
+
+    /// Removes this thread once from a list that has it once for each call in progress.
     pub(crate) fn remove_one(self, threads: &mut Vec<Self>) {
         if let Some(index) = threads.iter().position(|&thread| thread == self) {
             threads.swap_remove(index);

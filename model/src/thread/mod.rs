@@ -8,33 +8,40 @@ mod id;
 mod storage;
 
 pub(crate) use binding::Binding;
-pub(crate) use cache::{CachedSlot, Scope, Wanted};
-pub(crate) use exit::{mark_main, own, watch_thread};
+pub(crate) use cache::{Label, Lookup, Origin, Scope, Visit, remember, visit_others, visit_recent};
+pub(crate) use exit::{end_at_exit, mark_main, watch_thread};
 pub(crate) use id::ThreadId;
-pub(crate) use storage::with_local;
 
-use crate::slot::KeptSlot;
 #[cfg(checker)]
 use crate::sync::storage;
 use cache::Cache;
+use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
 use std::sync::Arc;
-use storage::arm_thread_exit;
+use storage::{arm_thread_exit, with_local};
 
+/// A slot of any library and platform, as a thread keeps it.
+pub(crate) trait KeptSlot: Any + Send + Sync {
+    fn has_ended(&self) -> bool;
+
+    /// Called by the thread that owns this slot under `per_thread`, as it exits.
+    fn owner_exited(&self);
+}
+
+/// One thread's state. No other thread touches it.
 pub(crate) struct Local {
-    /// Set by the thread's first cold call, and so before it has any hint or lease.
     pub(crate) id: Cell<ThreadId>,
-    /// Leases held, plus backend calls and callbacks in progress.
-    pub(crate) holds: Cell<usize>,
-    pub(crate) hints: Cache,
+    /// How many [`Busy`] values the thread has.
+    busy: Cell<usize>,
+    cache: RefCell<Cache>,
     /// The thread's slots under `per_thread`.
     owned: RefCell<Vec<Arc<dyn KeptSlot>>>,
-    /// Dies with the thread, and its per-thread stream with it.
-    life: RefCell<Option<Arc<()>>>,
-    /// Once set, nothing more is stored: nobody would free it.
+    /// Dropped at exit, which tells the pools that this thread's per-thread stream is gone.
+    alive: RefCell<Option<Arc<()>>>,
+    /// Set by the exit hook. Nothing is stored after that, because nobody would free it.
     exited: Cell<bool>,
-    /// This thread ends with the process, so its slots are left to the exit gate.
+    /// This thread ends only with the process, so its slots are left to the exit gate.
     is_main: Cell<bool>,
 }
 
@@ -42,19 +49,21 @@ impl Local {
     pub(crate) const fn new() -> Self {
         Self {
             id: Cell::new(ThreadId::NOBODY),
-            holds: Cell::new(0),
-            hints: Cache::new(),
+            busy: Cell::new(0),
+            cache: RefCell::new(Cache::new()),
             owned: RefCell::new(Vec::new()),
-            life: RefCell::new(None),
+            alive: RefCell::new(None),
             exited: Cell::new(false),
             is_main: Cell::new(false),
         }
     }
 }
 
-/// Whether this thread must not wait for another (Progress).
+/// Whether this thread holds a lease, or is inside a backend call or callback. Others may be
+/// waiting for it then, so it must not wait for them without a limit (guarantee Progress).
+#[inline]
 pub(crate) fn is_busy() -> bool {
-    with_local(|local| local.holds.get() > 0)
+    with_local(|local| local.busy.get() > 0)
 }
 
 /// Keeps [`is_busy`] true while it lives.
@@ -63,7 +72,7 @@ pub(crate) struct Busy(PhantomData<*const ()>);
 impl Busy {
     #[inline]
     pub(crate) fn new() -> Self {
-        with_local(|local| local.holds.set(local.holds.get() + 1));
+        with_local(|local| local.busy.set(local.busy.get() + 1));
         Self(PhantomData)
     }
 }
@@ -71,15 +80,6 @@ impl Busy {
 impl Drop for Busy {
     #[inline]
     fn drop(&mut self) {
-        with_local(|local| local.holds.set(local.holds.get() - 1));
+        with_local(|local| local.busy.set(local.busy.get() - 1));
     }
-}
-
-/// Keeps a hint for this thread's next lease.
-pub(crate) fn remember(hint: CachedSlot) {
-    with_local(|local| {
-        if local.can_store() {
-            local.hints.insert(hint);
-        }
-    });
 }

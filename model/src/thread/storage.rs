@@ -3,8 +3,8 @@
 use super::Local;
 use std::mem::ManuallyDrop;
 
-// The core's one key comes in two halves. The data has no destructor, so it stays readable from
-// the user's destructors, in whatever order they run. The other half empties it.
+// `LOCAL` has no destructor, so the user's own thread-local destructors can lease, in whatever
+// order they run. `EXIT` has one, which empties `LOCAL`.
 thread_local! {
     static LOCAL: ManuallyDrop<Local> = const { ManuallyDrop::new(Local::new()) };
     static EXIT: ExitHook = const { ExitHook };
@@ -20,7 +20,7 @@ impl Drop for ExitHook {
 
 /// Gives access to the calling thread's state, even during and after its exit hook.
 #[inline(always)]
-pub(crate) fn with_local<R>(access: impl FnOnce(&Local) -> R) -> R {
+pub(super) fn with_local<R>(access: impl FnOnce(&Local) -> R) -> R {
     // Calling `access` outside `with` lets the compiler inline it.
     let local: *const Local = LOCAL.with(|local| &raw const **local);
     // SAFETY: a key without a destructor stays valid for as long as its thread runs.
@@ -28,6 +28,6 @@ pub(crate) fn with_local<R>(access: impl FnOnce(&Local) -> R) -> R {
 }
 
 /// Arranges for `Local::exit` to run when the calling thread ends, unless it already has.
-pub(crate) fn arm_thread_exit() {
+pub(super) fn arm_thread_exit() {
     let _ = EXIT.try_with(|_| ());
 }

@@ -67,7 +67,7 @@ fn a_keys_destructor_may_reenter_and_panic() {
                     }
                 });
                 let key = Key { _payload: Some(Arc::new(payload)), ..Key::of(size) };
-                drop(rig.lease_keyed(&key, &MAIN).unwrap());
+                drop((rig.lease_keyed(&key, &MAIN).unwrap(), key));
                 rig.gpu.trim();
             }
         });
@@ -90,4 +90,22 @@ fn a_panic_in_a_keys_eq_reaches_the_caller_and_loses_nothing() {
     attempt(&rig);
     rig.spawn(attempt).join();
     rig.finish();
+}
+
+#[test]
+fn a_key_is_dropped_when_its_last_handle_ends() {
+    let ways: [fn(&Rig); 3] = [|rig| _ = rig.gpu.trim(), Rig::finish, |rig| rig.gpu.abandon()];
+    for policy in [Policy::pooled(), Policy::per_thread()] {
+        for end in ways {
+            let (rig, payload) = (Rig::new(policy), Arc::new(OnDrop::new(|| ())));
+            let key = || Key { _payload: Some(Arc::clone(&payload)), ..Key::of(0) };
+            let for_sleeper = key();
+            let sleeper = rig.park(move |rig| drop(rig.lease_keyed(&for_sleeper, &MAIN).unwrap()));
+            drop(rig.lease_keyed(&key(), &MAIN).unwrap());
+            assert!(Arc::strong_count(&payload) > 1);
+            end(&rig);
+            assert_eq!(Arc::strong_count(&payload), 1);
+            sleeper.end();
+        }
+    }
 }

@@ -140,14 +140,13 @@ fn contexts_and_tables_that_alternate_on_one_thread_never_mix() {
 }
 
 #[test]
-fn a_thread_stays_warm_on_its_last_32_handles() {
+fn a_thread_stays_warm_on_every_handle_that_it_has_used() {
     let rig = Rig::pooled();
     let is_warm = |address| by_address(&rig, Identity { address, life: 1 }).unwrap().1.is_none();
-    for newest in 1..=80_usize {
+    for newest in 1..=150_usize {
         assert!(!is_warm(newest));
-        assert!((newest.saturating_sub(31).max(1)..=newest).all(is_warm), "after {newest}");
+        assert!((1..=newest).all(is_warm), "after {newest}");
     }
-    assert!(!(1..=48).any(is_warm));
 }
 
 #[test]

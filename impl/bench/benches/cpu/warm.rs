@@ -60,7 +60,7 @@ pub fn run(suite: &mut Suite) {
         let contexts: Vec<_> = (0..pools).map(|address| open(&table, address)).collect();
         add(suite, name, || {
             let stream = Stream::default();
-            // The thread has used every pool, so its hints are full.
+            // The thread has used every pool, so it has cached a slot of each.
             contexts.iter().for_each(|context| drop(context.lease::<Library>(&(), &stream)));
             let context = &contexts[0];
             move || {

@@ -129,10 +129,10 @@ impl<T> UnsafeCell<T> {
 
     /// Counts as a write, so any two calls must be ordered.
     #[track_caller]
-    pub(crate) fn get(&self) -> *mut T {
+    pub(crate) fn with_mut<R>(&self, access: impl FnOnce(*mut T) -> R) -> R {
         record(Action::Touch);
         self.1.check();
-        self.0.with_mut(|pointer| pointer)
+        self.0.with_mut(access)
     }
 }
 

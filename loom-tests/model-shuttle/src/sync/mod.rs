@@ -15,7 +15,6 @@ use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
 pub(crate) use shuttle::sync::atomic::AtomicBool;
-pub(crate) use std::cell::UnsafeCell;
 
 pub(crate) struct Mutex<T> {
     inner: shuttle::sync::Mutex<T>,
@@ -192,5 +191,17 @@ impl<T> Deref for Counted<T> {
 impl<T> Drop for Counted<T> {
     fn drop(&mut self) {
         shuttle::thread::sleep(Duration::ZERO);
+    }
+}
+/// Shuttle cannot see a data race, so this is a plain cell.
+pub(crate) struct UnsafeCell<T>(std::cell::UnsafeCell<T>);
+
+impl<T> UnsafeCell<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self(value.into())
+    }
+
+    pub(crate) fn with_mut<R>(&self, access: impl FnOnce(*mut T) -> R) -> R {
+        access(self.0.get())
     }
 }

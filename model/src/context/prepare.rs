@@ -1,0 +1,57 @@
+//! Readies the calling thread and a handle that it holds (guarantee Clean).
+
+use super::{Outcome, SharedContext};
+use crate::contain::contain;
+use crate::slot::Held;
+use crate::thread::Busy;
+use crate::{Backend, Error, Native, Prepare, Stream};
+
+/// The last step of every lease. The thread counts as busy from here on.
+#[inline(always)]
+pub(crate) fn ready<B: Backend>(
+    mut held: Held<B>,
+    stream: &B::Stream,
+) -> Outcome<(Held<B>, Busy), B::Native> {
+    let busy = Busy::new();
+    held.context().enter()?;
+    let needs = held.needs();
+    if needs.rebind | needs.reset {
+        held = prepare(held, stream, needs)?;
+    }
+    Ok((held, busy))
+}
+
+#[cold]
+#[inline(never)]
+fn prepare<B: Backend>(
+    mut held: Held<B>,
+    stream: &B::Stream,
+    needs: Prepare,
+) -> Outcome<Held<B>, B::Native> {
+    held.edit(|native, handle| contain(|| B::prepare(native, handle, stream, needs)))
+        .inspect_err(|error| held.context().record(held.pool(), error))?;
+    held.mark_prepared(stream.id());
+    Ok(held)
+}
+
+/// The caller of these holds a slot, so the native context cannot be released meanwhile.
+impl<N: Native> SharedContext<N> {
+    #[inline]
+    pub(crate) fn enter(&self) -> Outcome<(), N> {
+        contain(|| self.native.enter()).map_err(|error| self.abandon_if_dead(error))
+    }
+
+    pub(super) fn enter_cold(&self) -> Outcome<(), N> {
+        contain(|| self.native.enter_cold()).map_err(|error| self.abandon_if_dead(error))
+    }
+
+    /// Returns the error to report after a failure to enter.
+    #[cold]
+    fn abandon_if_dead(&self, error: Error<N::Error>) -> Error<N::Error> {
+        if self.is_alive() {
+            return error;
+        }
+        self.abandon();
+        Error::Closed
+    }
+}

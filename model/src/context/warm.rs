@@ -1,0 +1,71 @@
+//! The warm lease, which takes a slot from the thread's cache with no lock and no allocation.
+//!
+//! Inlining is forced along this path, because passing its values through memory doubles its cost.
+
+use crate::slot::{Held, Slot};
+use crate::thread::{self, Binding, Label, Lookup, Scope, Visit};
+use crate::{Backend, Stream};
+use rustc_hash::FxBuildHasher;
+use std::hash::BuildHasher;
+
+/// Whether a lease may wait at the cap.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Patience {
+    Wait,
+    Refuse,
+}
+
+#[inline(always)]
+pub(crate) fn take_cached<B: Backend>(
+    scope: Scope,
+    address: usize,
+    key: &B::Key,
+    stream: &B::Stream,
+    patience: Patience,
+) -> Option<Held<B>> {
+    let stream = Binding::new(stream.id());
+    let wanted = lookup::<B>(scope, address, key, stream, patience);
+    match thread::visit_recent(wanted, visitor(key, stream)) {
+        None => take_other(scope, address, key, stream, patience),
+        held => held,
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn take_other<B: Backend>(
+    scope: Scope,
+    address: usize,
+    key: &B::Key,
+    stream: Binding,
+    patience: Patience,
+) -> Option<Held<B>> {
+    thread::visit_others(lookup::<B>(scope, address, key, stream, patience), visitor(key, stream))
+}
+
+#[inline(always)]
+fn lookup<B: Backend>(
+    scope: Scope,
+    address: usize,
+    key: &B::Key,
+    stream: Binding,
+    patience: Patience,
+) -> Lookup {
+    let label = Label { address, stream, key_hash: FxBuildHasher.hash_one(key) };
+    Lookup { scope, label, uncapped_only: patience == Patience::Wait && thread::is_busy() }
+}
+
+/// Only a slot's holder can read its stream and its key, so the slot is taken first. If it turns
+/// out not to suit, it is dropped, and so given back.
+#[inline(always)]
+fn visitor<B: Backend>(
+    key: &B::Key,
+    stream: Binding,
+) -> impl Fn(&Slot<B>) -> Visit<Held<B>> + Copy {
+    #[inline(always)]
+    move |slot| match Held::try_take(slot) {
+        Some(held) if held.stream() != stream => Visit::Stale,
+        Some(held) if held.key() == key => Visit::Taken(held),
+        _ => Visit::Missed,
+    }
+}

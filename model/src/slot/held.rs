@@ -1,0 +1,210 @@
+//! The values that show that the calling thread holds a slot. None can be sent to another thread.
+
+use super::state::StateWord;
+use super::{Access, AnySlot, Cells, Contents, EndedHandle, HAS_HANDLE, Readiness, Slot};
+use crate::context::{PoolId, SharedContext};
+use crate::sync::UnsafeCell;
+use crate::thread::{Binding, ThreadId};
+use crate::{Backend, Prepare, StreamId};
+use crossbeam_utils::CachePadded;
+use std::any::Any;
+use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+/// A new slot, held by the thread that is creating its handle.
+#[must_use = "a close waits until the slot is filled or ended"]
+pub(crate) struct Vacant<B: Backend>(Arc<Slot<B>>, PhantomData<*const ()>);
+
+impl<B: Backend> Vacant<B> {
+    pub(crate) fn new(
+        context: Arc<SharedContext<B::Native>>,
+        pool: PoolId,
+        stream: Binding,
+        access: Access,
+    ) -> Self {
+        let needs = Prepare { rebind: true, reset: false };
+        let cells = CachePadded::new(Cells {
+            word: StateWord::held_by(ThreadId::current(), access),
+            readiness: UnsafeCell::new(Readiness { stream, needs }),
+            contents: UnsafeCell::new(None),
+        });
+        Self(Arc::new(Slot { cells, context, pool }), PhantomData)
+    }
+
+    pub(crate) fn slot(&self) -> &Arc<Slot<B>> {
+        &self.0
+    }
+
+    pub(crate) fn pool(&self) -> PoolId {
+        self.0.pool
+    }
+
+    pub(crate) fn fill(self, handle: B::Handle, key: Arc<B::Key>) -> Held<B> {
+        let filled = Some(Contents { handle, key, slot: Arc::clone(&self.0) });
+        // SAFETY: the word has named this thread since the slot was made.
+        self.0.cells.contents.with_mut(|contents| unsafe { *contents = filled });
+        Held(NonNull::from(&*self.0))
+    }
+
+    /// Ends the slot of a create that failed. Call it under the context's lock.
+    pub(crate) fn end(self) {
+        self.0.cells.word.end_held();
+    }
+}
+
+/// A slot that has a handle, and whose word names the calling thread.
+///
+/// Dropping it gives the slot back, which may take the context's lock. Under that lock, call
+/// [`give_back`](Self::give_back) or [`end`](Self::end) instead.
+pub(crate) struct Held<B: Backend>(NonNull<Slot<B>>);
+
+impl<B: Backend> Held<B> {
+    /// Takes a slot without the lock, if it is idle and not frozen.
+    #[inline(always)]
+    pub(crate) fn try_take(slot: &Slot<B>) -> Option<Self> {
+        slot.cells.word.try_take(ThreadId::current()).then(|| Self(NonNull::from(slot)))
+    }
+
+    /// Under the lock: takes a slot of library `B` that `freeze` has just found idle.
+    pub(crate) fn take_frozen(slot: &dyn AnySlot<B::Native>, access: Access) -> Self {
+        let slot = (slot as &dyn Any).downcast_ref::<Slot<B>>();
+        let slot = slot.expect("broke Identity: a pool has another library's slot");
+        slot.cells.word.take_frozen(ThreadId::current(), access);
+        Self(NonNull::from(slot))
+    }
+
+    /// Under the lock: makes the slot idle.
+    pub(crate) fn give_back(self, access: Access) {
+        let this = ManuallyDrop::new(self);
+        this.end_borrows();
+        this.slot().cells.word.give_back(access);
+    }
+
+    /// Under the lock: ends the slot.
+    pub(crate) fn end(self) -> Box<dyn EndedHandle<B::Native>> {
+        let this = ManuallyDrop::new(self);
+        this.slot().cells.word.end_held();
+        // SAFETY: the word has just ended, and each borrow of the handle was a borrow of `self`.
+        unsafe { this.slot().take_contents() }
+    }
+
+    #[inline]
+    fn slot(&self) -> &Slot<B> {
+        // SAFETY: the slot's contents keep it allocated, and only its holder can remove them.
+        unsafe { self.0.as_ref() }
+    }
+
+    /// A counted reference, which stays valid after the slot is given back.
+    pub(crate) fn share(&self) -> Arc<Slot<B>> {
+        Arc::clone(&self.contents().slot)
+    }
+
+    #[inline]
+    pub(crate) fn context(&self) -> &SharedContext<B::Native> {
+        &self.slot().context
+    }
+
+    pub(crate) fn pool(&self) -> PoolId {
+        self.slot().pool
+    }
+
+    #[inline]
+    pub(crate) fn handle(&self) -> &B::Handle {
+        &self.contents().handle
+    }
+
+    #[inline]
+    pub(crate) fn key(&self) -> &B::Key {
+        &self.contents().key
+    }
+
+    /// The borrow outlives the closure, because a lease lends its handle for as long as it lives.
+    #[inline]
+    fn contents(&self) -> &Contents<B> {
+        // SAFETY: this thread is the holder, and changes the cell only through `&mut self` or `self`.
+        let contents = self.slot().cells.contents.with_mut(|contents| unsafe { &*contents });
+        // SAFETY: a slot is filled before it has a `Held` or is idle, and emptied only as it ends.
+        unsafe { contents.as_ref().unwrap_unchecked() }
+    }
+
+    /// Shows loom that the borrows from `contents` may have lasted until now. It compiles to nothing.
+    #[inline]
+    fn end_borrows(&self) {
+        self.slot().cells.contents.with_mut(|_| ());
+    }
+
+    /// Lends the handle for a change, together with its native context.
+    pub(crate) fn edit<R>(&mut self, edit: impl FnOnce(&B::Native, &mut B::Handle) -> R) -> R {
+        let slot = self.slot();
+        slot.cells.contents.with_mut(|contents| {
+            // SAFETY: this thread is the holder, and `&mut self` rules out other borrows.
+            let contents = unsafe { &mut *contents }.as_mut().expect(HAS_HANDLE);
+            edit(&slot.context.native, &mut contents.handle)
+        })
+    }
+
+    #[inline]
+    fn readiness(&self) -> Readiness {
+        // SAFETY: this thread is the holder, and no reference to the cell is ever kept.
+        self.slot().cells.readiness.with_mut(|readiness| unsafe { *readiness })
+    }
+
+    #[inline]
+    fn set_readiness(&self, new: Readiness) {
+        // SAFETY: as in `readiness`.
+        self.slot().cells.readiness.with_mut(|readiness| unsafe { *readiness = new });
+    }
+
+    /// The stream that the pool last gave the handle to.
+    #[inline]
+    pub(crate) fn stream(&self) -> Binding {
+        self.readiness().stream
+    }
+
+    /// What must be done to the handle before a lease begins.
+    #[inline]
+    pub(crate) fn needs(&self) -> Prepare {
+        self.readiness().needs
+    }
+
+    /// Gives the handle to another stream, to which its next prepare binds it.
+    pub(crate) fn move_to(&self, stream: Binding) {
+        self.set_readiness(Readiness { stream, needs: Prepare { rebind: true, ..self.needs() } });
+    }
+
+    /// Notes that the handle's settings may have changed.
+    #[inline]
+    pub(crate) fn mark_dirty(&self) {
+        let needs = Prepare { reset: true, ..self.needs() };
+        self.set_readiness(Readiness { needs, ..self.readiness() });
+    }
+
+    /// Notes that a prepare for `stream` has succeeded.
+    pub(crate) fn mark_prepared(&self, stream: StreamId) {
+        // Another stream may have this number by the next lease.
+        let rebind = matches!(stream, StreamId::Unpinned(_));
+        let needs = Prepare { rebind, reset: false };
+        self.set_readiness(Readiness { needs, ..self.readiness() });
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn give_back_frozen(self) {
+        // Once the slot is idle, another thread may end it. This keeps it and its context.
+        let slot = self.share();
+        slot.context.give_back(self);
+    }
+}
+
+impl<B: Backend> Drop for Held<B> {
+    #[inline]
+    fn drop(&mut self) {
+        self.end_borrows();
+        if !self.slot().cells.word.try_give_back(ThreadId::current_or_nobody()) {
+            // This thread is still the holder, and passes that on to a value that it can move.
+            Self(self.0).give_back_frozen();
+        }
+    }
+}
