@@ -106,7 +106,8 @@ pub(crate) type Vendor<B> = <<B as Backend>::Native as Native>::Error;
 pub struct Prepare {
     /// Bind the handle to the stream.
     pub rebind: bool,
-    /// Restore the default settings: an earlier lease was marked dirty.
+    /// Restore the default settings, because an earlier lease was marked dirty. That lease may have
+    /// changed the handle's stream as well, so `rebind` is always set too.
     pub reset: bool,
 }
 

@@ -1,11 +1,11 @@
-//! Keeps other people's panics out of the protocol.
+//! Catches panics in the code of backends and users.
 
-use crate::Error;
+use crate::{Error, Native};
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Runs a backend call or callback. A panic becomes an error, so that every failure takes the same
-/// path through the protocol, and none unwinds out of a destructor.
+/// path through the core, and none unwinds out of a destructor.
 #[inline]
 pub(crate) fn contain<T, E>(call: impl FnOnce() -> Result<T, E>) -> Result<T, Error<E>> {
     // Unwind safety: a handle whose call panicked is prepared again, or never seen again.
@@ -15,9 +15,22 @@ pub(crate) fn contain<T, E>(call: impl FnOnce() -> Result<T, E>) -> Result<T, Er
     }
 }
 
+/// Drops a user's value, and reports a panic in its destructor.
+pub(crate) fn contain_drop<E>(value: impl Sized) -> Result<(), Error<E>> {
+    contain(|| {
+        drop(value);
+        Ok(())
+    })
+}
+
 /// Runs foreign code, such as a destructor, whose failure nobody could act on.
 pub(crate) fn quietly(call: impl FnOnce()) {
     drop(catch_unwind(AssertUnwindSafe(call)).map_err(describe));
+}
+
+/// A panic in `is_alive` counts as `false`.
+pub(crate) fn is_alive(native: &impl Native) -> bool {
+    contain(|| Ok::<bool, ()>(native.is_alive())).unwrap_or(false)
 }
 
 #[cold]

@@ -63,7 +63,7 @@ impl<B: Backend> Lease<B> {
         &self.held.context().native
     }
 
-    /// Has the handle's next lease restore the default settings.
+    /// Has the handle's next lease bind it again, and restore the default settings.
     #[inline]
     pub fn mark_dirty(&self) {
         self.held.mark_dirty();

@@ -71,7 +71,7 @@ impl<N: Native, P> Object<N, P> {
     /// # Errors
     /// [`Error::Closed`] if the native object has died.
     pub fn on_close(&self, callback: impl FnOnce() + Send + 'static) -> Outcome<CloseToken, N> {
-        self.0.context.on_close(Box::new(callback))
+        self.0.context.on_close(callback)
     }
 
     /// Destroys the idle handles, and returns their number.

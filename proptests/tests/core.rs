@@ -34,6 +34,7 @@ struct Vendor {
 
 struct Device {
     index: usize,
+    ownership: Ownership,
     vendor: Arc<Mutex<Vendor>>,
     /// What the entry keeps until it has closed.
     parent: Weak<()>,
@@ -179,11 +180,15 @@ impl Platform for Core {
 
     fn open(&self, index: usize) -> Entry {
         let identity = Identity { address: index, life: self.vendor.lock().unwrap().lives[index] };
-        let (vendor, parent) = (Arc::clone(&self.vendor), Arc::new(()));
-        let checker = Checker::new(Device { index, vendor, parent: Arc::downgrade(&parent) });
-        self.checkers.lock().unwrap().push(checker.clone());
-        match self.table.open(identity, checker.clone(), OWNERSHIP[index], parent) {
-            Err(Error::AlreadyOpen) => self.table.open(identity, checker, Ownership::Borrowed, ()),
+        let open = |ownership| {
+            let (vendor, kept) = (Arc::clone(&self.vendor), Arc::new(()));
+            let checker =
+                Checker::new(Device { index, ownership, vendor, parent: Arc::downgrade(&kept) });
+            self.checkers.lock().unwrap().push(checker.clone());
+            self.table.open(identity, checker, ownership, kept)
+        };
+        match open(OWNERSHIP[index]) {
+            Err(Error::AlreadyOpen) => open(Ownership::Borrowed),
             opened => opened,
         }
         .unwrap()
@@ -269,7 +274,7 @@ impl Platform for Core {
     fn audit(&self, entry: &Entry, orderly: bool) {
         let (checker, stats) = (entry.native(), entry.stats());
         let (device, tally) = (checker.inner(), checker.tally());
-        checker.closed(if orderly { OWNERSHIP[device.index] } else { Ownership::Borrowed });
+        checker.closed(if orderly { device.ownership } else { Ownership::Borrowed });
         assert_eq!([tally.destroyed, tally.abandoned], [stats.destroyed, stats.abandoned]);
         assert_eq!(device.parent.strong_count(), 0, "a closed entry still has its parent");
     }

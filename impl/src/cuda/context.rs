@@ -1,12 +1,10 @@
 //! Opening, configuring and closing a CUDA context, and leasing handles in it.
 
 use super::driver::{self, PushedContext};
-use super::lease::CoreLease;
 use super::library::LibraryBackend;
 use super::native::{CudarcKeepAlive, NativeContext};
 use super::process::{TABLE, with_driver};
-use super::status::status_error;
-use super::stream::LeaseStream;
+use super::stream::{LeaseStream, RawStream};
 use super::{Lease, Library, RawLease};
 use crate::{CloseToken, Error, Ownership, Policy, Result, Stats};
 use cudarc::driver::sys::{CUcontext, CUresult, CUstream};
@@ -44,7 +42,8 @@ impl Context {
                 // again, which `primary` does.
                 return Self::primary(cuda.ordinal());
             }
-            Self::open(cuda.cu_ctx(), id, Ownership::Borrowed, Some(Arc::clone(cuda)))
+            // SAFETY: it is the context of `cuda`.
+            unsafe { Self::open(cuda.cu_ctx(), id, Ownership::Borrowed, Some(Arc::clone(cuda))) }
         })
     }
 
@@ -63,7 +62,8 @@ impl Context {
             let cuda = CudaContext::new(ordinal)?;
             // SAFETY: the `Arc` keeps the context alive.
             let id = unsafe { driver::context_id(cuda.cu_ctx()) };
-            Self::open(cuda.cu_ctx(), id, Ownership::Borrowed, Some(cuda))
+            // SAFETY: it is the context of `cuda`.
+            unsafe { Self::open(cuda.cu_ctx(), id, Ownership::Borrowed, Some(cuda)) }
         })
     }
 
@@ -72,7 +72,7 @@ impl Context {
     ///
     /// # Errors
     /// [`Error::NullHandle`], [`Error::AlreadyOpen`] if `ownership` is `Owned` and the context is
-    /// already open, and those of [`of`](Self::of). A call that fails takes no ownership.
+    /// already open or is abandoned with a lease still out, and those of [`of`](Self::of). A call that fails takes no ownership.
     ///
     /// # Safety
     /// `raw` is null or a live context.
@@ -88,24 +88,21 @@ impl Context {
             return Err(Error::NullHandle { kind: "CUDA context" });
         }
         with_driver(|| {
-            // SAFETY: the caller promises a live context.
-            Self::open(raw, unsafe { driver::context_id(raw) }, ownership, None)
+            // SAFETY: the caller promises a live context, on the terms above.
+            unsafe { Self::open(raw, driver::context_id(raw), ownership, None) }
         })
     }
 
-    fn open(
+    /// # Safety
+    /// `raw` is the context of `cuda`, or else meets the contract of `from_native`.
+    unsafe fn open(
         raw: CUcontext,
         id: Result<u64, CUresult>,
         ownership: Ownership,
         cuda: Option<Arc<CudaContext>>,
     ) -> Result<Self> {
-        let id = id.map_err(|status| status_error(status, Some("cuCtxGetId")))?;
-        let retained_device = match ownership {
-            // SAFETY: `cuCtxGetId` has just accepted the context, and the caller keeps it alive.
-            Ownership::Owned => unsafe { driver::primary_device(raw) }?,
-            Ownership::Borrowed => None,
-        };
-        let native = NativeContext { raw, id, retained_device };
+        // SAFETY: the table keeps `cuda` until the close, or else the caller has promised as much.
+        let native = unsafe { NativeContext::new(raw, id, ownership) }?;
         TABLE
             .open(native.identity(), native, ownership, CudarcKeepAlive(cuda))
             .map(Self)
@@ -115,7 +112,7 @@ impl Context {
     /// The raw context, which is not retained. It may dangle after a close.
     #[must_use]
     pub fn as_native(&self) -> CUcontext {
-        self.0.native().raw
+        self.0.native().raw()
     }
 
     /// Sets the policy of library `L` in this context. Repeating the policy in force succeeds.
@@ -126,9 +123,9 @@ impl Context {
         self.0.configure::<LibraryBackend<L>>(policy).map_err(Error::from_core)
     }
 
-    /// Creates handles until `stream` has `count` of them, or the pool is at its cap. Any stream
-    /// may take such a handle if it has not been leased yet. Like a lease, this can leave the
-    /// context current.
+    /// Gives `stream` handles until it has `count` of them, or the pool is at its cap. They are
+    /// created, or taken over from streams that are gone. Any stream may take such a handle until it
+    /// has been leased. Like a lease, this can leave the context current.
     ///
     /// # Errors
     /// [`Error::BeyondCap`], [`Error::WrongContext`], [`Error::Closed`], or the library's error.
@@ -173,7 +170,8 @@ impl Context {
         key: &L::Key,
         stream: &Arc<CudaStream>,
     ) -> Result<Lease<L>> {
-        wrap_lease(self.0.lease(key, self.check_stream(stream)?), || Arc::clone(stream))
+        let lease = self.0.lease(key, self.check_stream(stream)?).map_err(Error::from_core)?;
+        Ok(Lease { lease, stream: Arc::clone(stream) })
     }
 
     /// Like [`try_lease`](Self::try_lease), for a library whose handles have keys.
@@ -186,7 +184,8 @@ impl Context {
         key: &L::Key,
         stream: &Arc<CudaStream>,
     ) -> Result<Lease<L>> {
-        wrap_lease(self.0.try_lease(key, self.check_stream(stream)?), || Arc::clone(stream))
+        let lease = self.0.try_lease(key, self.check_stream(stream)?).map_err(Error::from_core)?;
+        Ok(Lease { lease, stream: Arc::clone(stream) })
     }
 
     /// Like [`lease`](Self::lease), for a stream that cudarc does not manage. The driver can reuse
@@ -201,7 +200,10 @@ impl Context {
     /// the lease.
     #[inline]
     pub unsafe fn lease_raw<L: Library<Key = ()>>(&self, stream: CUstream) -> Result<RawLease<L>> {
-        wrap_lease(self.0.lease(&(), &stream as &dyn LeaseStream), || stream)
+        // SAFETY: passed on from the caller.
+        let raw = unsafe { RawStream::new(stream) };
+        let lease = self.0.lease(&(), &raw as &dyn LeaseStream);
+        Ok(Lease { lease: lease.map_err(Error::from_core)?, stream })
     }
 
     #[inline]
@@ -217,6 +219,9 @@ impl Context {
     /// destroyed and with the context alive and current. The newest callback runs first. None runs
     /// if the context is abandoned or reset, or the process exits.
     ///
+    /// If the driver refuses to make the context current, the callback is dropped without running,
+    /// and the close reports the driver's error.
+    ///
     /// # Errors
     /// [`Error::Closed`].
     pub fn on_close(&self, callback: impl FnOnce() + Send + 'static) -> Result<CloseToken> {
@@ -224,10 +229,11 @@ impl Context {
         let with_context = move || {
             // SAFETY: the core runs callbacks while the context is alive (guarantee Ordered).
             let _current =
-                unsafe { PushedContext::new(std::ptr::with_exposed_provenance_mut(address)) };
+                unsafe { PushedContext::new(std::ptr::with_exposed_provenance_mut(address)) }?;
             callback();
+            Ok(())
         };
-        self.0.on_close(with_context).map_err(Error::from_core)
+        self.0.try_on_close(with_context).map_err(Error::from_core)
     }
 
     /// The handle counts of all libraries together. They stay readable after a close.
@@ -287,14 +293,6 @@ impl Context {
     pub fn abandon(&self) {
         self.0.abandon();
     }
-}
-
-#[inline]
-fn wrap_lease<L: Library, S>(
-    lease: Result<CoreLease<L>, leasehold_model::Error<Error>>,
-    stream: impl FnOnce() -> S,
-) -> Result<Lease<L, S>> {
-    Ok(Lease { lease: lease.map_err(Error::from_core)?, stream: stream() })
 }
 
 impl fmt::Debug for Context {

@@ -47,7 +47,8 @@ pub unsafe trait Library: 'static {
     /// Binds the handle to `stream`, and restores its default settings if `needs.reset`. It is
     /// called for a new handle, for a change of stream, and after a lease that exposed the raw
     /// handle through [`Lease::handle`](super::Lease::handle) or
-    /// [`Lease::call`](super::Lease::call).
+    /// [`Lease::call`](super::Lease::call). Such a lease may have changed the handle's stream, so
+    /// `needs.rebind` is set whenever `needs.reset` is.
     ///
     /// # Errors
     /// The lease fails, and the handle's next lease calls this again.
@@ -85,7 +86,7 @@ impl<L: Library> Backend for LibraryBackend<L> {
         // SAFETY: the core keeps the context alive during a create (guarantee Ordered), and the
         // push makes it current.
         unsafe {
-            let _guards = (PushedContext::new(context.raw)?, RelaxedCapture::new()?);
+            let _guards = (PushedContext::new(context.raw())?, RelaxedCapture::new()?);
             L::create(key).map(|handle| PooledHandle(ManuallyDrop::new(handle)))
         }
     }
@@ -106,7 +107,7 @@ impl<L: Library> Backend for LibraryBackend<L> {
         // SAFETY: the core has just checked that the context is alive, and keeps it alive during
         // the destroy (guarantee Ordered). The push makes it current.
         unsafe {
-            let _guards = (PushedContext::new(context.raw)?, RelaxedCapture::new()?);
+            let _guards = (PushedContext::new(context.raw())?, RelaxedCapture::new()?);
             L::destroy(ManuallyDrop::into_inner(handle.0))
         }
     }

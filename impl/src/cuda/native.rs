@@ -2,7 +2,7 @@
 
 use super::driver::{self, PushedContext};
 use super::status::{Status, status_error};
-use crate::{Error, Result};
+use crate::{Error, Ownership, Result};
 use cudarc::driver::CudaContext;
 use cudarc::driver::sys::{self, CUcontext, CUdevice, CUresult};
 use leasehold_model::{Identity, Native};
@@ -11,15 +11,11 @@ use std::sync::Arc;
 
 /// A CUDA context, from its creation until it is destroyed or reset. The driver reuses addresses,
 /// and a reset primary context keeps its own, so only `id` tells it from a later context.
-///
-/// The core calls these methods only until the context has closed (guarantee Ordered). Until then
-/// `raw` may be passed to the driver: a [`CudarcKeepAlive`] keeps a cudarc context alive, and the
-/// caller of `from_native` has promised to keep a raw one alive.
 pub(crate) struct NativeContext {
-    pub(crate) raw: CUcontext,
-    pub(crate) id: u64,
+    raw: CUcontext,
+    id: u64,
     /// The device, if this is a primary context and Leasehold owns one retain of it.
-    pub(crate) retained_device: Option<CUdevice>,
+    retained_device: Option<CUdevice>,
 }
 
 // SAFETY: the pointer is never dereferenced, and the driver accepts it from any thread.
@@ -28,6 +24,31 @@ unsafe impl Send for NativeContext {}
 unsafe impl Sync for NativeContext {}
 
 impl NativeContext {
+    /// `id` is what `cuCtxGetId` has just answered for `raw`.
+    ///
+    /// # Safety
+    /// The value is given to the table and to nothing else, so that the trait methods of it and of
+    /// its libraries are called only as the core's guarantees allow. `raw` may be passed to the
+    /// driver until that context has closed. If it is owned, nobody else releases it.
+    pub(crate) unsafe fn new(
+        raw: CUcontext,
+        id: Result<u64, CUresult>,
+        ownership: Ownership,
+    ) -> Result<Self> {
+        let id = id.map_err(|status| status_error(status, Some("cuCtxGetId")))?;
+        let retained_device = match ownership {
+            // SAFETY: `cuCtxGetId` has just accepted the context, and the caller keeps it alive.
+            Ownership::Owned => unsafe { driver::primary_device(raw) }?,
+            Ownership::Borrowed => None,
+        };
+        Ok(Self { raw, id, retained_device })
+    }
+
+    #[inline]
+    pub(crate) fn raw(&self) -> CUcontext {
+        self.raw
+    }
+
     pub(crate) fn identity(&self) -> Identity {
         Identity { address: self.raw.addr(), life: self.id }
     }
@@ -40,7 +61,7 @@ impl NativeContext {
 
     #[inline(never)]
     fn make_current(&self) -> Result<()> {
-        // SAFETY: `raw` is valid until the context has closed; see `NativeContext`.
+        // SAFETY: `raw` is valid until the context has closed; see `new`.
         unsafe { sys::cuCtxSetCurrent(self.raw) }.check("cuCtxSetCurrent")?;
         // SAFETY: null stands for the current context.
         match unsafe { driver::context_id(null_mut()) } {
@@ -89,7 +110,7 @@ impl Native for NativeContext {
     }
 
     fn is_alive(&self) -> bool {
-        // SAFETY: `raw` is valid until the context has closed; see `NativeContext`.
+        // SAFETY: `raw` is valid until the context has closed; see `new`.
         match unsafe { driver::context_id(self.raw) } {
             Ok(id) => id == self.id,
             // After any other failure, such as a sticky error, the context still exists and its

@@ -28,10 +28,21 @@ impl LeaseStream for Arc<CudaStream> {
     }
 }
 
-impl LeaseStream for CUstream {
+/// A stream that cudarc does not manage.
+pub(crate) struct RawStream(CUstream);
+
+impl RawStream {
+    /// # Safety
+    /// `raw` is a built-in stream, or a live stream of each context that this value is used with.
+    pub(crate) unsafe fn new(raw: CUstream) -> Self {
+        Self(raw)
+    }
+}
+
+impl LeaseStream for RawStream {
     #[inline]
     fn raw(&self) -> CUstream {
-        *self
+        self.0
     }
 
     #[inline]

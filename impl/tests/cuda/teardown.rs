@@ -14,6 +14,7 @@ cases! {
     TestDriver:
         a_destroy_fails_as_its_thread_ends,
         a_failed_destroy_does_not_stop_a_close,
+        a_callback_never_runs_in_another_context,
         a_create_that_ends_the_process_ends_it;
     Parent: exit_from_create, exit_from_a_workers_create;
 }
@@ -63,6 +64,21 @@ fn a_failed_destroy_does_not_stop_a_close() {
     assert!(matches!(gpu.close(), Err(Error::Vendor { status: 14, .. })));
     has_run.try_recv().unwrap();
     assert_eq!(["cublasDestroy", "live_contexts"].map(|name| controls.counter(name)), [3, 0]);
+}
+
+/// Fault: the push fails, and the callback runs with whatever context was current.
+fn a_callback_never_runs_in_another_context() {
+    let (controls, gpu) = (Controls::find().unwrap(), Context::primary(0).unwrap());
+    let (ran, has_run) = std::sync::mpsc::channel();
+    for name in ["older", "newer"] {
+        let ran = ran.clone();
+        gpu.on_close(move || ran.send(name).unwrap()).unwrap();
+    }
+    let _current = CudaContext::new(1).unwrap();
+    controls.fail("cuCtxPushCurrent", 1, 999);
+    let closed = gpu.close();
+    assert_eq!(Vec::from_iter(has_run.try_iter()), ["older"]);
+    assert!(matches!(closed, Err(Error::Vendor { status: 999, .. })), "{closed:?}");
 }
 
 /// Fault: the exit's destructors wait for the create that called it.

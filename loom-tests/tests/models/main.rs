@@ -8,3 +8,4 @@ mod pairs;
 mod pool;
 mod teardown;
 mod thread_exit;
+mod unlocked;

@@ -1,7 +1,7 @@
 //! Bounded, Clean and Progress within one pool.
 
 use leasehold_loom_tests::{Blas, Gpu, Model, Queue, use_and_release};
-use leasehold_model::control::{JoinHandle, Thread, has_waited, note};
+use leasehold_model::control::{JoinHandle, Thread, has_waited, note, thread_name};
 use leasehold_model::testing::{Call, Fault};
 use leasehold_model::{Error, Policy};
 use std::cell::Cell;
@@ -78,6 +78,33 @@ fn warm_up_against_a_lease() {
         gpu.context.warm_up::<Blas>(&(), &Queue(0), 1).unwrap();
         worker.join();
         assert!(gpu.checker.tally().created == 1, "broke Bounded: the cap was passed");
+        gpu.close();
+    });
+}
+
+/// A trim makes room under the cap. That room is the waiter's, or a loop of these would starve it.
+#[test]
+fn warm_up_does_not_pass_a_waiter() {
+    Model::exhaustive().reaches("main", "saw the queue").check(|| {
+        let gpu = Gpu::open(Policy::shared());
+        let lease = gpu.lease(0).unwrap();
+        let waiter = gpu.spawn("waiter", |gpu| drop(gpu.lease(1).unwrap()));
+        // A lock, so that loom tries the waiter on both sides of this point.
+        gpu.context.configure::<Blas>(Policy::shared()).unwrap();
+        if has_waited("waiter") {
+            note("saw the queue");
+            let checker = gpu.checker.clone();
+            gpu.checker.on_call(move |call| {
+                let waiter_served = checker.tally().prepared > 1;
+                let passes = call == Call::Create && thread_name() == "main" && !waiter_served;
+                assert!(!passes, "broke Progress: a waiter was passed over");
+            });
+        }
+        drop(lease);
+        gpu.context.trim();
+        gpu.context.warm_up::<Blas>(&(), &Queue(0), 1).unwrap();
+        waiter.join();
+        gpu.checker.on_call(drop);
         gpu.close();
     });
 }

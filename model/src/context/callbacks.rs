@@ -17,7 +17,7 @@ impl CloseToken {
     /// Drops the callback unrun. Returns `false` if it is too late: the callback has begun, or
     /// has been dropped.
     pub fn remove(self) -> bool {
-        self.context.take(self.number).is_some()
+        self.context.remove(self.number)
     }
 }
 
@@ -28,17 +28,29 @@ impl fmt::Debug for CloseToken {
 }
 
 trait Callbacks: Send + Sync {
-    fn take(&self, number: u64) -> Option<Callback>;
+    fn remove(&self, number: u64) -> bool;
 }
 
 impl<N: Native> Callbacks for SharedContext<N> {
-    fn take(&self, number: u64) -> Option<Callback> {
-        self.lock().ok()?.callbacks.remove(&number)
+    fn remove(&self, number: u64) -> bool {
+        // The callback is dropped only once the lock has been.
+        let callback = self.lock().ok().and_then(|mut state| state.callbacks.remove(&number));
+        callback.is_some()
     }
 }
 
 impl<N: Native> SharedContext<N> {
-    pub(crate) fn on_close(self: &Arc<Self>, callback: Callback) -> Outcome<CloseToken, N> {
+    pub(crate) fn on_close(
+        self: &Arc<Self>,
+        callback: impl FnOnce() + Send + 'static,
+    ) -> Outcome<CloseToken, N> {
+        self.try_on_close(Box::new(|| {
+            callback();
+            Ok(())
+        }))
+    }
+
+    pub(crate) fn try_on_close(self: &Arc<Self>, callback: Callback<N>) -> Outcome<CloseToken, N> {
         let mut state = self.lock()?;
         state.check_open()?;
         let number = fresh_number();

@@ -4,7 +4,7 @@ use super::end::keep_first;
 use super::lock::Locked;
 use super::state::{Fate, Phase};
 use super::{Outcome, SharedContext};
-use crate::contain::{contain, quietly};
+use crate::contain::{contain, contain_drop, is_alive, quietly};
 use crate::deadline::{Deadline, wait_while};
 use crate::slot::Disposal;
 use crate::thread::{Busy, ThreadId};
@@ -74,16 +74,10 @@ impl<N: Native> SharedContext<N> {
             let parent = state.parent.take_if(|_| last);
             drop(state);
 
-            let alive = legal && self.is_alive();
+            let alive = legal && is_alive(&self.native);
             let result = match callback {
-                Some((_, callback)) => contain(|| {
-                    if alive {
-                        callback()
-                    } else {
-                        drop(callback)
-                    }
-                    Ok(())
-                }),
+                Some((_, callback)) if alive => contain(callback),
+                Some((_, callback)) => contain_drop(callback),
                 None if alive => self.release_native(Disposal::Destroy, parent),
                 None => self.release_native(Disposal::Abandon, parent),
             };
@@ -92,6 +86,11 @@ impl<N: Native> SharedContext<N> {
             state = self.relock();
             if let Some(error) = failure {
                 state.record(None, error);
+            }
+            if !alive {
+                // Whatever `is_alive` says next, the remaining steps are skipped too.
+                let ended = self.mark_abandoned(&mut state, Fate::Abandon);
+                debug_assert!(ended.is_empty(), "broke Ordered: a slot outlasted the handles");
             }
             if last {
                 state.phase = Phase::Closed;
@@ -111,14 +110,30 @@ impl<N: Native> SharedContext<N> {
                 Ok(())
             }
         };
-        let dropped = contain(|| {
-            drop(parent);
-            Ok(())
-        });
+        let dropped = contain_drop(parent);
         if let Some(registration) = &self.registration {
             registration.table.remove(self);
         }
         released.and(dropped)
+    }
+
+    /// Asks the platform whether this context is alive, for a caller that holds no slot.
+    /// A dead context is abandoned. One that is past its last destroy counts as dead.
+    pub(crate) fn check_alive(&self) -> bool {
+        let Ok(mut state) = self.lock() else { return false };
+        if state.fate != Fate::Destroy || !matches!(state.phase, Phase::Open | Phase::Closing) {
+            return false;
+        }
+        let (me, _busy) = (ThreadId::current(), Busy::new());
+        state.callers.push(me);
+        drop(state);
+        let alive = is_alive(&self.native);
+
+        let mut state = self.relock();
+        me.remove_one(&mut state.callers);
+        let ended = if alive { Vec::new() } else { self.mark_abandoned(&mut state, Fate::Abandon) };
+        self.end_and_unlock(state, ended);
+        alive
     }
 
     pub(crate) fn abandon(&self) {

@@ -3,6 +3,7 @@
 use super::lock::Locked;
 use super::state::Fate;
 use super::{Outcome, SharedContext};
+use crate::contain::is_alive;
 use crate::slot::{Disposal, EndedHandle};
 use crate::thread::{Busy, ThreadId};
 use crate::{Error, Native, trace};
@@ -63,7 +64,7 @@ impl<N: Native> SharedContext<N> {
             let (library, name) = (handle.pool().library, handle.library());
             let legal = state.fate == Fate::Destroy;
             drop(state);
-            let destroy = legal && self.is_alive();
+            let destroy = legal && is_alive(&self.native);
             let result =
                 handle.dispose(if destroy { Disposal::Destroy } else { Disposal::Abandon });
             trace::emit(if destroy { "destroy" } else { "abandon" }, name, self.address());

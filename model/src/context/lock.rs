@@ -1,29 +1,52 @@
-//! The guard of a context's lock.
+//! The guard of a context's lock, and the changes that let go of a user's value.
+//!
+//! A key's or an error's destructor may call the core. So the guard collects such values, and drops
+//! them after it has unlocked (guarantee Progress).
 
 use super::PoolId;
 use super::end::Ended;
 use super::state::State;
+use crate::contain::quietly;
 use crate::deadline::Deadline;
 use crate::slot::AnySlot;
 use crate::sync::{Condvar, Guard};
+use crate::thread::Busy;
 use crate::{Error, Native};
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 pub(super) struct Locked<'a, N: Native> {
+    /// Fields are dropped in order, so this one comes first.
     guard: Guard<'a, State<N>>,
+    discarded: Discarded,
+}
+
+struct Discarded(Vec<Box<dyn Send>>);
+
+impl Drop for Discarded {
+    fn drop(&mut self) {
+        for value in self.0.drain(..) {
+            let _busy = Busy::new();
+            quietly(|| drop(value));
+        }
+    }
 }
 
 impl<'a, N: Native> Locked<'a, N> {
     pub(super) fn new(guard: Guard<'a, State<N>>) -> Self {
-        Self { guard }
+        Self { guard, discarded: Discarded(Vec::new()) }
+    }
+
+    /// Drops `value` once the lock has been dropped.
+    pub(super) fn discard(&mut self, value: Option<impl Send + 'static>) {
+        self.discarded.0.extend(value.map(|value| Box::new(value) as _));
     }
 
     /// Drops the lock until `wake` is notified, or sooner. Also says whether the deadline has passed.
     #[cfg_attr(checker, track_caller)]
     pub(super) fn wait(self, wake: &Condvar, deadline: Deadline) -> (Self, bool) {
         let (guard, expired) = wake.wait(self.guard, deadline);
-        (Self { guard }, expired)
+        (Self { guard, discarded: self.discarded }, expired)
     }
 
     /// Takes a slot that has ended off its pool's list.
@@ -46,16 +69,24 @@ impl<'a, N: Native> Locked<'a, N> {
 
     fn remove_if_unused(&mut self, pool: PoolId) {
         if self.pool(pool).is_unused() {
-            self.libraries[pool.library].pools.remove(&pool);
+            let pools = &mut self.libraries[pool.library].pools;
+            let removed = pools.remove(&pool);
+            if pools.is_empty() {
+                // An empty map keeps a node, and threads' caches can keep a closed context for long.
+                pools.clear();
+            }
+            self.discard(removed.map(|pool| pool.key));
         }
     }
 
     /// Keeps an error for the context's stats, and for those of the library at this position.
     pub(super) fn record(&mut self, library: Option<usize>, error: Arc<Error<N::Error>>) {
         if let Some(library) = library {
-            self.libraries[library].last_error = Some(Arc::clone(&error));
+            let old = self.libraries[library].last_error.replace(Arc::clone(&error));
+            self.discard(old);
         }
-        self.last_error = Some(error);
+        let old = self.last_error.replace(error);
+        self.discard(old);
     }
 }
 

@@ -51,8 +51,9 @@ impl<N: Native> Context<N> {
         self.0.configure::<B>(policy)
     }
 
-    /// Creates handles until `stream` has `count`, or the pool is at its cap. Until its first
-    /// lease, any stream may take such a handle.
+    /// Gives `stream` handles until it has `count`, or the pool is at its cap. They are created, or
+    /// taken over from streams that are gone. Until its first lease, any stream may take such a
+    /// handle. Places under the cap that waiting leases need are left to them.
     ///
     /// # Errors
     /// [`Error::BeyondCap`], [`Error::Closed`], or the backend's failure.
@@ -71,7 +72,19 @@ impl<N: Native> Context<N> {
     /// # Errors
     /// [`Error::Closed`].
     pub fn on_close(&self, callback: impl FnOnce() + Send + 'static) -> Outcome<CloseToken, N> {
-        self.0.on_close(Box::new(callback))
+        self.0.on_close(callback)
+    }
+
+    /// Like [`on_close`](Self::on_close), for a callback that can fail. The close goes on after a
+    /// failure, and reports it.
+    ///
+    /// # Errors
+    /// [`Error::Closed`].
+    pub fn try_on_close(
+        &self,
+        callback: impl FnOnce() -> Result<(), N::Error> + Send + 'static,
+    ) -> Outcome<CloseToken, N> {
+        self.0.try_on_close(Box::new(callback))
     }
 
     /// The counts of all libraries together. They stay readable after a close.
@@ -102,7 +115,8 @@ impl<N: Native> Context<N> {
     }
 
     /// Like [`close`](Self::close), but waits for other threads no longer than `timeout`. Since
-    /// that cannot deadlock, a thread that holds a lease may call it.
+    /// that cannot deadlock, a thread that holds a lease may call it. A timeout too long for the
+    /// clock, such as `Duration::MAX`, is no limit: the call is then `close`, `WouldDeadlock` included.
     ///
     /// # Errors
     /// [`Error::TimedOut`] leaves the context closing: it grants nothing, and a later close

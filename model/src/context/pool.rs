@@ -78,10 +78,13 @@ impl<N: Native> Pool<N> {
         wanted: Binding,
         policy: Policy,
     ) -> Option<Choice> {
-        let serves =
-            |member: &&Member<N>| member.stream.binding == wanted || member.stream.is_gone();
-        let lacks = self.members.iter().filter(serves).count() < count;
-        (lacks && self.members.len() < policy.hard_limit()).then_some(Choice::Create)
+        if self.members.iter().filter(|member| member.stream.binding == wanted).count() >= count {
+            return None;
+        }
+        // Idle handles belong to the waiters, and so does a place under the cap for each of them.
+        let unused = (!self.has_waiters()).then(|| self.find_idle(0, |it| it.stream.is_gone()));
+        let has_room = self.members.len() + self.waiters.len() < policy.hard_limit();
+        unused.flatten().map(Choice::Take).or(has_room.then_some(Choice::Create))
     }
 
     /// Any idle member, now frozen.

@@ -1,7 +1,7 @@
 //! Readies the calling thread and a handle that it holds (guarantee Clean).
 
 use super::{Outcome, SharedContext};
-use crate::contain::contain;
+use crate::contain::{contain, is_alive};
 use crate::slot::Held;
 use crate::thread::Busy;
 use crate::{Backend, Error, Native, Prepare, Stream};
@@ -15,7 +15,7 @@ pub(crate) fn ready<B: Backend>(
     let busy = Busy::new();
     held.context().enter()?;
     let needs = held.needs();
-    if needs.rebind | needs.reset {
+    if needs.rebind {
         held = prepare(held, stream, needs)?;
     }
     Ok((held, busy))
@@ -48,7 +48,7 @@ impl<N: Native> SharedContext<N> {
     /// Returns the error to report after a failure to enter.
     #[cold]
     fn abandon_if_dead(&self, error: Error<N::Error>) -> Error<N::Error> {
-        if self.is_alive() {
+        if is_alive(&self.native) {
             return error;
         }
         self.abandon();

@@ -3,7 +3,6 @@
 use super::PoolId;
 use super::lock::Locked;
 use super::state::State;
-use crate::contain::contain;
 use crate::sync::{AtomicBool, Condvar, Mutex};
 use crate::{Backend, Error, Identity, Native, Ownership, Policy, Stats};
 use std::any::TypeId;
@@ -112,11 +111,6 @@ impl<N: Native> SharedContext<N> {
     /// Takes the lock again, in a call that has checked for a fork.
     pub(super) fn relock(&self) -> Locked<'_, N> {
         Locked::new(self.state.lock())
-    }
-
-    /// A panic in `Native::is_alive` counts as `false`.
-    pub(super) fn is_alive(&self) -> bool {
-        contain(|| Ok::<bool, ()>(self.native.is_alive())).unwrap_or(false)
     }
 
     /// Keeps the error of a call on one of `pool`'s handles for `stats`.

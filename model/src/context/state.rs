@@ -31,7 +31,7 @@ pub(crate) enum Fate {
     Exit,
 }
 
-pub(super) type Callback = Box<dyn FnOnce() + Send>;
+pub(super) type Callback<N> = Box<dyn FnOnce() -> Result<(), <N as Native>::Error> + Send>;
 
 pub(crate) struct State<N: Native> {
     pub(crate) phase: Phase,
@@ -41,7 +41,7 @@ pub(crate) struct State<N: Native> {
     /// of slots that have ended. A close waits for them too (guarantee Ordered).
     pub(crate) callers: Vec<ThreadId>,
     /// Oldest first.
-    pub(super) callbacks: BTreeMap<u64, Callback>,
+    pub(super) callbacks: BTreeMap<u64, Callback<N>>,
     pub(super) parent: Option<Box<dyn Send>>,
     pub(super) last_error: Option<Arc<Error<N::Error>>>,
 }

@@ -174,10 +174,10 @@ impl<B: Backend> Held<B> {
         self.set_readiness(Readiness { stream, needs: Prepare { rebind: true, ..self.needs() } });
     }
 
-    /// Notes that the handle's settings may have changed.
+    /// Notes that the handle's settings may have changed. Its stream is one of them.
     #[inline]
     pub(crate) fn mark_dirty(&self) {
-        let needs = Prepare { reset: true, ..self.needs() };
+        let needs = Prepare { rebind: true, reset: true };
         self.set_readiness(Readiness { needs, ..self.readiness() });
     }
 

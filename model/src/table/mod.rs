@@ -2,6 +2,7 @@
 
 mod exit;
 
+use crate::contain::is_alive;
 use crate::context::{self, ForkFlag, Outcome, Patience, Registration, Registry, SharedContext};
 use crate::sync::{AtomicBool, Condvar, Guard, Mutex};
 use crate::thread::{Scope, ThreadId};
@@ -69,11 +70,16 @@ impl<N: Native> Table<N> {
     }
 
     /// Returns the context for `identity`, which may be closing, or else opens one that keeps
-    /// `parent` until it has closed. An earlier life at the same address is abandoned.
+    /// `parent` until it has closed.
+    ///
+    /// If the table has another life at the same address, only one of the two can be alive. The
+    /// other is abandoned or refused, as [`Native::is_alive`] tells. Where it answers `true` for
+    /// both, the greater [`life`](Identity::life) counts as the live one.
     ///
     /// # Errors
-    /// [`Error::AlreadyOpen`] for an owned import of an open context, [`Error::ShutDown`],
-    /// [`Error::Forked`]. No ownership is taken then.
+    /// [`Error::AlreadyOpen`] for an owned import of a context that is open, or is abandoned and
+    /// still has a lease. [`Error::Closed`] if `identity` is the dead one of two lives.
+    /// [`Error::ShutDown`], [`Error::Forked`]. No ownership is taken after an error.
     pub fn open(
         &self,
         identity: Identity,
@@ -81,27 +87,41 @@ impl<N: Native> Table<N> {
         ownership: Ownership,
         parent: impl Send + 'static,
     ) -> Outcome<Context<N>, N> {
-        let mut rows = self.lock_rows()?;
-        if rows.shut {
-            return Err(Error::ShutDown);
-        }
-        let row = rows.by_address.entry(identity.address).or_default();
-        let newest = row.last().filter(|context| !context.is_abandoned()).cloned();
-        if let Some(found) = newest.as_ref().filter(|it| it.identity() == Some(identity)) {
-            return match ownership {
-                Ownership::Borrowed => Ok(Context(Arc::clone(found))),
-                Ownership::Owned => Err(Error::AlreadyOpen),
+        // The other life at this address, once it is known to be dead.
+        let mut displaced: Option<Arc<SharedContext<N>>> = None;
+        loop {
+            let mut rows = self.lock_rows()?;
+            if rows.shut {
+                return Err(Error::ShutDown);
+            }
+            let row = rows.by_address.entry(identity.address).or_default();
+            let is_same = |context: &Arc<SharedContext<N>>| context.identity() == Some(identity);
+            if ownership == Ownership::Owned && row.iter().any(is_same) {
+                return Err(Error::AlreadyOpen);
+            }
+            let is_displaced = |it| displaced.as_ref().is_some_and(|dead| Arc::ptr_eq(dead, it));
+            let Some(newest) = row.last().filter(|it| !it.is_abandoned() && !is_displaced(it))
+            else {
+                let (table, forked) = (Arc::clone(&self.shared), Arc::clone(&self.forked));
+                let registration = Some(Registration { table, forked, identity });
+                let opened =
+                    SharedContext::new(native, ownership, Some(Box::new(parent)), registration);
+                row.push(Arc::clone(&opened));
+                drop(rows);
+                displaced.inspect(|dead| dead.abandon());
+                return Ok(Context(opened));
             };
+            let newest = Arc::clone(newest);
+            drop(rows);
+            if is_same(&newest) {
+                return Ok(Context(newest));
+            }
+            let is_later = newest.identity().is_some_and(|other| identity.life > other.life);
+            if !self.admit(|| Ok(is_alive(&native)))? || (!is_later && newest.check_alive()) {
+                return Err(Error::Closed);
+            }
+            displaced = Some(newest);
         }
-        let (table, forked) = (Arc::clone(&self.shared), Arc::clone(&self.forked));
-        let registration = Some(Registration { table, forked, identity });
-        let opened = SharedContext::new(native, ownership, Some(Box::new(parent)), registration);
-        row.push(Arc::clone(&opened));
-        drop(rows);
-        if let Some(earlier_life) = newest {
-            earlier_life.abandon();
-        }
-        Ok(Context(opened))
     }
 
     /// Leases from the context that is at `address` now. A warm lease skips the table; any other

@@ -89,3 +89,15 @@ fn the_destructor_of_a_removed_abandoned_or_refused_callback_may_reenter() {
     register(3).unwrap_err();
     assert_eq!(rig.events(), [Callback(1), Callback(2), ParentDropped, Callback(3)]);
 }
+
+#[test]
+fn a_context_that_seemed_dead_to_one_callback_stays_dead() {
+    let rig = Rig::pooled();
+    rig.callback(0);
+    let inner = rig.clone();
+    let revives = OnDrop::new(move || inner.device().is_alive_panics.store(false, SeqCst));
+    rig.gpu.on_close(move || drop(revives)).unwrap();
+    rig.device().is_alive_panics.store(true, SeqCst);
+    assert_eq!(rig.gpu.close(), Ok(()));
+    assert_eq!(rig.events(), [ParentDropped]);
+}

@@ -221,3 +221,13 @@ fn a_lease_notices_that_its_context_died() {
     drop(lease);
     assert_eq!(rig.counts(), [1, 0, 1, 0, 0]);
 }
+
+#[test]
+fn a_timeout_too_long_for_the_clock_is_no_limit() {
+    let rig = Rig::pooled();
+    let lease = rig.lease(&MAIN).unwrap();
+    assert_eq!(rig.gpu.close_timeout(Duration::MAX), Err(Error::WouldDeadlock));
+    drop(lease);
+    rig.touch(&MAIN);
+    assert_eq!(rig.gpu.close_timeout(Duration::MAX), Ok(()));
+}

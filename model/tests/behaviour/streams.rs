@@ -120,14 +120,24 @@ fn the_per_thread_stream_differs_on_each_thread_and_ends_with_it() {
 }
 
 #[test]
-fn a_dirty_handle_is_reset_once_by_its_next_lease() {
+fn a_dirty_handle_is_rebound_and_reset_once_by_its_next_lease() {
     let rig = Rig::new(Policy::shared());
     rig.lease(&MAIN).unwrap().mark_dirty();
     assert_eq!(rig.events(), [Create(0), Rebind(0)]);
     rig.touch(&MAIN);
     rig.lease(&MAIN).unwrap().mark_dirty();
-    assert_eq!(rig.events(), [Reset(0)]);
+    assert_eq!(rig.events(), [Rebind(0), Reset(0)]);
     rig.spawn(|rig| rig.touch(&Queue::new())).join();
     assert_eq!(rig.events(), [Rebind(0), Reset(0)]);
+    rig.finish();
+}
+
+#[test]
+fn a_dead_streams_handle_counts_for_one_warm_up_only() {
+    let (rig, streams) = (Rig::pooled(), streams(2));
+    rig.touch(&Queue::new());
+    streams.iter().for_each(|stream| rig.warm_up(stream, 1).unwrap());
+    assert_eq!(rig.events(), [Create(0), Rebind(0), Rebind(0), Create(1), Rebind(1)]);
+    assert_eq!((touch_all(&rig, &streams), rig.events()), (vec![0, 1], vec![]));
     rig.finish();
 }

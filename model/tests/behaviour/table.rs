@@ -73,9 +73,9 @@ fn an_abandoned_entry_is_replaced_even_while_its_leases_are_out() {
     let old = Rig::pooled();
     let holder = old.holder();
     old.gpu.abandon();
-    let new = Rig::open(&old.table, FIRST_LIFE, Ownership::Owned).unwrap();
+    let new = Rig::open(&old.table, FIRST_LIFE, Ownership::Borrowed).unwrap();
     assert_eq!(new.touch(&MAIN), 0);
-    new.finish();
+    assert_eq!(new.gpu.close(), Ok(()));
     assert!(!old.table.exit(Duration::ZERO), "the gate must still know of the old lease");
     holder.end();
 }
@@ -154,4 +154,46 @@ fn a_lease_names_the_native_context_it_came_from() {
     let rig = Rig::pooled();
     let lease = rig.gpu.lease::<Blas>(&Key::of(0), &MAIN).unwrap();
     assert!(std::ptr::eq(lease.native(), rig.gpu.native()));
+}
+
+#[test]
+fn a_late_open_of_an_earlier_life_leaves_the_healthy_one_alone() {
+    for known_dead in [false, true] {
+        let rig = Rig::open(&Table::new(), SECOND_LIFE, Ownership::Owned).unwrap();
+        let lease = rig.lease(&MAIN).unwrap();
+        let late = Checker::new(Device::default());
+        if known_dead {
+            late.kill();
+        }
+        assert_eq!(rig.table.open(FIRST_LIFE, late, Ownership::Borrowed, ()), Err(Error::Closed));
+        assert_eq!(lease.enter(), Ok(()));
+        drop(lease);
+        rig.finish();
+    }
+}
+
+#[test]
+fn what_the_platform_says_is_alive_counts_for_more_than_the_numbers_of_lives() {
+    let old = Rig::open(&Table::new(), SECOND_LIFE, Ownership::Owned).unwrap();
+    old.touch(&MAIN);
+    let dead = Checker::new(Device::default());
+    dead.kill();
+    let third = Identity { life: 3, ..FIRST_LIFE };
+    assert_eq!(old.table.open(third, dead, Ownership::Borrowed, ()), Err(Error::Closed));
+    assert_eq!(old.counts(), [1, 0, 0, 1, 0]);
+
+    old.checker.kill();
+    Rig::open(&old.table, FIRST_LIFE, Ownership::Owned).unwrap().finish();
+    assert_eq!(old.counts(), [1, 0, 1, 0, 0]);
+}
+
+#[test]
+fn an_owned_import_is_refused_while_an_abandoned_context_has_a_lease_out() {
+    let old = Rig::pooled();
+    let holder = old.holder();
+    old.gpu.abandon();
+    let import = || Rig::open(&old.table, FIRST_LIFE, Ownership::Owned);
+    assert_eq!(import().err(), Some(Error::AlreadyOpen));
+    holder.end();
+    import().unwrap().finish();
 }

@@ -46,7 +46,7 @@ impl Reference {
         let (size, (keep, cap)) = (self.pool(request, |_| true).len(), limits(rule));
         if let Some(bound) = idle(&|it| it.stream == request.stream) {
             Verdict::Take(Milestone::Reused, bound)
-        } else if let Some(free) = idle(&|it| it.label.is_none() || self.is_gone(it.stream)) {
+        } else if let Some(free) = idle(&|it| it.spare || self.is_gone(it.stream)) {
             Verdict::Take(Milestone::TookFree, free)
         } else if size < keep {
             Verdict::Create
@@ -72,6 +72,7 @@ impl Reference {
         };
         let handle = &mut self.handles[chosen];
         (handle.label, handle.stream, handle.state) = (Some(label), request.stream, Use::Leased);
+        handle.spare = false;
         let leases = &mut self.workers[request.worker].leases;
         self.milestones.extend(leases.first().map(|_| Milestone::Nested));
         leases.push(chosen);
@@ -99,11 +100,15 @@ impl Reference {
         } else if count > cap {
             return Answer::BeyondCap;
         }
-        let ready = self.pool(request, |it| it.stream == request.stream || self.is_gone(it.stream));
-        let room = cap - self.pool(request, |_| true).len();
-        for _ in 0..count.saturating_sub(ready.len()).min(room) {
-            if self.notices_death(request.entry) {
+        let ready = self.pool(request, |it| it.stream == request.stream);
+        for _ in ready.len()..count {
+            let unused = self.pool(request, |it| it.state == Use::Idle && self.is_gone(it.stream));
+            if unused.is_empty() && self.pool(request, |_| true).len() == cap {
+                break;
+            } else if self.notices_death(request.entry) {
                 return Answer::Closed;
+            } else if let Some(&handle) = unused.first() {
+                (self.handles[handle].stream, self.handles[handle].spare) = (request.stream, true);
             } else if self.create(request).is_none() {
                 return Answer::Failed;
             }
@@ -145,7 +150,15 @@ impl Reference {
             return None;
         }
         let owner = self.owner(request);
-        self.handles.push(Handle { entry, library, owner, stream, label: None, state: Use::Idle });
+        self.handles.push(Handle {
+            entry,
+            library,
+            owner,
+            stream,
+            label: None,
+            spare: true,
+            state: Use::Idle,
+        });
         Some(self.handles.len() - 1)
     }
 

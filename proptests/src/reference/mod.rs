@@ -60,6 +60,8 @@ struct Handle {
     stream: Stream,
     /// Unknown until its first lease.
     label: Option<u64>,
+    /// It has had no lease since it was created or warmed up.
+    spare: bool,
     state: Use,
 }
 

@@ -57,14 +57,17 @@ impl Lease<Cublaslt> {
     /// Those of [`call`](Self::call), and the driver's if memory is full or the device has no
     /// memory pools.
     pub fn workspace(&self) -> Result<Workspace<'_>> {
-        let (address, size) = self.call_clean(|_| allocate(self))??;
+        // SAFETY: this is inside `call_clean`.
+        let (address, size) = self.call_clean(|_| unsafe { allocate(self) })??;
         Ok(Workspace { lease: self, address, size })
     }
 }
 
-/// Returns the address and size of a new workspace. It must run inside `matmul_lease.call_clean`,
-/// so that the context is alive and current.
-fn allocate(matmul_lease: &Lease<Cublaslt>) -> Result<(CUdeviceptr, usize)> {
+/// Returns the address and size of a new workspace.
+///
+/// # Safety
+/// It runs inside `matmul_lease.call_clean`, so that the context is alive and current.
+unsafe fn allocate(matmul_lease: &Lease<Cublaslt>) -> Result<(CUdeviceptr, usize)> {
     DYLIB.load()?;
     let (stream, mut address) = (matmul_lease.stream().cu_stream(), 0);
     let size = match lease::<MemoryPool>(matmul_lease.stream()) {

@@ -73,6 +73,16 @@ pub fn has_waited(thread: &str) -> bool {
     JOURNAL.with_borrow(|journal| journal.iter().any(is_wait))
 }
 
+/// Whether the running thread has one of the core's locks.
+#[must_use]
+pub fn holds_lock() -> bool {
+    JOURNAL.with_borrow(|journal| {
+        let mine = journal.iter().rev().filter(|event| event.thread == thread_name());
+        let mut actions = mine.map(|event| event.action);
+        actions.find(|action| matches!(action, Action::Lock | Action::Unlock)) == Some(Action::Lock)
+    })
+}
+
 /// Empties the journal, and shows `read` what was in it.
 pub fn take_journal<R>(read: impl FnOnce(&[Event]) -> R) -> R {
     let mut events = JOURNAL.take();

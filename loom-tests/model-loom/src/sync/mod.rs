@@ -16,7 +16,7 @@ pub(crate) mod storage {
 /// What a model needs besides the core's own API.
 pub mod control {
     pub use super::atomic::{AtomicBool, AtomicU64, guard_mixed_atomics};
-    pub use super::journal::{Action, Event, has_waited, note, take_journal};
+    pub use super::journal::{Action, Event, has_waited, holds_lock, note, take_journal};
     pub use super::thread::{JoinHandle, Thread, at_exit, thread_name};
 }
 
