@@ -124,7 +124,7 @@ impl Gpu {
         spawn(name, move || body(&gpu))
     }
 
-    /// A thread that has leased on `stream`, and so has a hint; under `per_thread`, a handle too.
+    /// A thread that has leased on `stream`, and so has a cached slot; under `per_thread`, a handle too.
     pub fn warm_thread(&self, name: &'static str, stream: usize) -> Thread {
         let thread = Thread::new(name);
         thread.earlier(|| drop(self.lease(stream).unwrap()));

@@ -98,9 +98,9 @@ impl NextLife {
     }
 }
 
-/// One thread still has a hint for the dead life; the other opens the new one.
+/// One thread still has a cached slot of the dead life; the other opens the new one.
 #[test]
-fn stale_hint_against_a_new_life() {
+fn stale_cache_against_a_new_life() {
     Model::bounded(4, 6).check(|| {
         let old = Gpu::open(Policy::pooled());
         expect_abandoned(&old, 1);

@@ -75,7 +75,7 @@ fn two_leases_and_their_last_drops() {
     });
 }
 
-/// The exiting thread has a hint, and keeps its clone in a thread-local that dies after the core's.
+/// The exiting thread has a cached slot, and keeps its clone in a thread-local that dies after the core's.
 #[test]
 fn last_drop_against_a_thread_exit() {
     either_releases().check(|| {

@@ -9,13 +9,13 @@ use std::rc::Rc;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Act {
-    /// Leases through a hint.
+    /// Leases a cached slot.
     Lease,
     /// Leases on a stream that has no handle.
     Create,
     /// The same, and the create fails.
     FailingCreate,
-    /// Leases with no hint, where a sleeping thread has left a handle idle.
+    /// Leases with nothing cached, where a sleeping thread has left a handle idle.
     Steal,
     /// Drops a lease.
     Release,
@@ -86,7 +86,7 @@ impl Scene {
     }
 }
 
-/// `acts` is in the order of [`Act`], so a hint is made before a lease is left out.
+/// `acts` is in the order of [`Act`], so a slot is cached before a lease is left out.
 fn race(acts: [Act; 2]) {
     Model::exhaustive().check(move || {
         let capped = acts.contains(&Act::Wait);

@@ -29,16 +29,29 @@ fn search_against_a_moving_thread() {
     });
 }
 
-/// Two streams share one handle, and each thread's hint goes stale when the other takes it.
+/// Two streams share one handle, and each thread's cache goes stale when the other takes it.
 #[test]
 fn rebind_against_a_warm_lease() {
     Model::exhaustive().reaches("main", "binds the stream").check(|| {
         let gpu = Gpu::open(Policy::pooled().keep(1));
         let captured = gpu.clone();
         let worker = gpu.warm_thread("worker", 0).spawn(move || drop(captured.lease(0).unwrap()));
-        gpu.lease(1).unwrap().mark_dirty();
+        // Not marked dirty, which would have the worker's lease rebind in any case.
+        drop(gpu.lease(1).unwrap());
         worker.join();
         gpu.checker.bounded(1);
+        gpu.close();
+    });
+}
+
+#[test]
+fn changed_settings_against_a_warm_lease() {
+    Model::exhaustive().reaches("worker", "binds the stream").check(|| {
+        let gpu = Gpu::open(Policy::shared());
+        let captured = gpu.clone();
+        let worker = gpu.warm_thread("worker", 0).spawn(move || drop(captured.lease(0).unwrap()));
+        gpu.lease(0).unwrap().mark_dirty();
+        worker.join();
         gpu.close();
     });
 }
@@ -144,7 +157,7 @@ fn two_releases_against_two_waiters() {
     });
 }
 
-/// A thread that releases and asks again, by its hint, goes behind one that is already waiting.
+/// A thread that releases and asks again, by its cache, goes behind one that is already waiting.
 #[test]
 fn warm_lease_does_not_pass_a_waiter() {
     Model::exhaustive().reaches("main", "saw the queue").check(|| {

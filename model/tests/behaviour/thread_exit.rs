@@ -151,7 +151,7 @@ fn thread_exit_abandons_the_handle_of_a_dead_context() {
 }
 
 #[test]
-fn thread_exit_destroys_the_handles_of_more_contexts_than_it_has_hints() {
+fn thread_exit_destroys_the_handles_of_many_contexts() {
     let rigs: Vec<_> = (0..50).map(|_| Rig::new(Policy::per_thread())).collect();
     let used = rigs.clone();
     rigs[0].spawn(move |_| used.iter().all(|rig| rig.touch(&MAIN) == 0)).join();

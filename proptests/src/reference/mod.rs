@@ -1,5 +1,5 @@
 //! The reference model: what Leasehold promises, as plain sequential code. It uses nothing of
-//! Leasehold's, and knows of no locks, hints or state words.
+//! Leasehold's, and knows of no locks, caches or state words.
 //!
 //! It fixes every answer and count. All it leaves open is which of several equally good idle
 //! handles a lease gets: it names them, and then follows the choice that was made.

@@ -110,10 +110,12 @@ pub fn run(suite: &mut Suite) {
         let contexts: Vec<_> = (0..size).map(|address| per_thread(&table, address)).collect();
         let touch_all = || contexts.iter().for_each(|context| touch(context, stream));
         add("exit_owning_N_contexts", &mut || new_thread(touch_all).1);
-        // There are more contexts than hints, so each of these leases is cold.
+        // A new thread has nothing cached, so each of its leases is cold.
+        let pooled: Vec<_> = (0..size).map(|address| open(&table, size + 1 + address)).collect();
+        pooled.iter().for_each(|context| touch(context, stream));
         add("cold_lease_among_N_contexts", &mut || {
-            timed(|| (0..size).for_each(|address| touch(&open(&table, address), stream)))
-                / size as u32
+            let open_and_touch = |address| touch(&open(&table, size + 1 + address), stream);
+            new_thread(|| (0..size).for_each(open_and_touch)).0 / size as u32
         });
         add("close_among_N_contexts", &mut || {
             let context = open(&table, size);
