@@ -12,13 +12,13 @@
 
 ;;; State
 
-; A slot's word (word.rs).
+; A slot's word (slot/state.rs).
 (enum Word Unborn Idle Held Ended)
 (observed word (Slot) Word Unborn)
 (observed holder (Slot) Thread any)
 (observed frozen (Slot) Bool false)
 
-; The lock, and what it guards (entry/state.rs). Word operations interleave with a critical section.
+; The lock, and what it guards (context/state.rs). Word operations interleave with a critical section.
 (enum Phase Open Closing Finishing Closed)
 (enum Fate Destroy Abandon Exit)
 (observed locked (Thread) Bool false)
@@ -26,7 +26,7 @@
 (observed finisher () Thread any)
 (observed fate () Fate Destroy)
 (observed listed (Slot) Bool false)
-(observed ending (Thread) Bool false)
+(observed ending (Thread) Bool false)   ; it is in `State::callers`
 
 ; What the platform and the user see.
 (enum Use Nothing Creating Leasing Destroying Abandoning)
@@ -49,7 +49,7 @@
   JustEnded     ; it ended the word in this critical section
   MayDestroy    ; it must end the handle, and the fate was Destroy
   MustAbandon)
-(enum Stage Away Entered MayCall MustSkip Released)   ; its place in `Entry::finish`
+(enum Stage Away Entered MayCall MustSkip Released)   ; its place in `finish_close`
 (hidden claim (Thread Slot) Claim NoClaim)
 (hidden stage (Thread) Stage Away)
 (hidden alone (Thread) Bool false)      ; it saw no other thread busy behind the shut gate
@@ -319,14 +319,14 @@
 (invariant one_role (forall ((t Thread) (s Slot))
   (or (= (claim t s) NoClaim) (= (doing t s) Nothing))))
 
-; The Holder rule, for a live word and for an ended one.
+; Only the holder touches a handle: the thread that a live word names, or that ended the word.
 (invariant holder_is_named (forall ((t Thread) (s Slot))
   (=> (holds t s) (and (= (word s) Held) (= (holder s) t)))))
 
 (invariant ender_is_last (forall ((t Thread) (s Slot))
   (=> (or (must_end t s) (in_batch t s)) (and (= (word s) Ended) (= (ender s) t) (made s)))))
 
-; The Frozen rule.
+; A frozen word changes only under the lock.
 (invariant frozen_stays_idle (forall ((t Thread) (s Slot))
   (=> (= (claim t s) SawIdle) (and (locked t) (= (word s) Idle) (frozen s)))))
 

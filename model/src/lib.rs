@@ -35,21 +35,37 @@
 //!
 //! # Guarantees
 //!
-//! Comments and tests cite these by name.
+//! The manual, the comments and the tests cite these by name. A handle is *abandoned* when it is
+//! given up with no vendor call. A *life* of a context lasts until it is destroyed or reset. A *pool*
+//! is the handles of one library and one key in one context, and *keep* is a limit in its [`Policy`].
 //!
 //! - **Exclusive.** No two leases share a handle.
-//! - **Once.** Each handle is destroyed or abandoned, one time. It is abandoned only where a
-//!   vendor call has become illegal.
-//! - **Unused.** A leased handle is not destroyed, and a closed context grants nothing.
-//! - **Ordered.** All creates and destroys have returned before callbacks run, before the native
-//!   context is released, and before `close` succeeds.
-//! - **Identity.** A handle serves one library, in one life of one context.
-//! - **Bounded.** Apart from handles warmed up or being destroyed, a pool holds at most the
-//!   greater of *keep* and the peak number of leases; with one stream, at most that peak.
-//! - **Progress.** If leases are dropped, every wait ends. Backend calls and callbacks run under
-//!   no lock, and may re-enter, fail or panic.
-//! - **Clean.** A lease begins bound to its stream, with default settings.
-//! - **Owned.** An owned native object is released once, after its children; a borrowed one never.
+//! - **Once.** Each handle is destroyed or abandoned, one time. It is abandoned only when a vendor
+//!   call has become illegal: after a reset or an `abandon`, or at process exit. A forked child
+//!   leaves handles alone.
+//! - **Unused.** A leased handle is not destroyed, and a closed context grants no lease.
+//! - **Ordered.** All creates and destroys have returned before the close callbacks run, before the
+//!   native context is released, and before `close` succeeds.
+//! - **Identity.** A handle serves one library in one life of one context, however the driver reuses
+//!   addresses.
+//! - **Bounded.** Apart from handles that were warmed up or are being destroyed, a pool holds at
+//!   most the greater of *keep* and the peak number of leases, and at most that peak while only one
+//!   stream is in use. A lease counts from its call until its drop returns. `per_thread` holds one
+//!   handle for each live thread. Threads, streams, keys and contexts that are gone leave no host
+//!   memory behind.
+//! - **Progress.** If leases are dropped, nobody deadlocks, misses a wake-up or starves. A thread's
+//!   exit waits for no lease and no close. Backend calls, callbacks and destructors run under no
+//!   lock, and may call the core, fail or panic.
+//! - **Clean.** A lease begins bound to its stream, with default settings. Its context is entered
+//!   then, and again at each [`Lease::enter`].
+//! - **Owned.** An owned native object is released once, after its children, and a borrowed one
+//!   never.
+//!
+//! Bounded has two limits. Each key has its own pool, whose handles stay until a `trim`. And the end
+//! of an [unpinned](StreamId::Unpinned) stream cannot be seen, so such streams count as in use, up
+//! to *keep*.
+//!
+//! [`internals`] explains how the core keeps these promises.
 
 #![warn(missing_docs, missing_debug_implementations, unreachable_pub)]
 
@@ -59,6 +75,8 @@ pub(crate) mod context;
 pub(crate) mod deadline;
 pub(crate) mod error;
 pub(crate) mod identity;
+#[cfg(doc)]
+pub mod internals;
 pub(crate) mod lease;
 pub(crate) mod number;
 pub(crate) mod object;

@@ -1,0 +1,144 @@
+//! How the core works, and why. This module has no code, and nothing in it is a promise to users.
+//!
+//! # The obvious design, and why it fails
+//!
+//! Keep each thread's handle in a thread-local, whose destructor destroys it. A context can die
+//! before the thread does, so also register a callback with the context, which destroys the handles
+//! that are left. Now two parties want to destroy each handle. The usual cure is a shared cell: both
+//! swap null into it, and whoever gets the handle destroys it.
+//!
+//! That destroys each handle once, and still crashes:
+//!
+//! ```text
+//! exiting thread                  closing thread
+//! swaps, and gets the handle
+//!                                 swaps, and gets null
+//!                                 destroys the context
+//! destroys the handle   <- in a dead context
+//! ```
+//!
+//! The closer must know more than that somebody else has the handle. It must *wait* until that
+//! somebody has finished, and likewise for a create or a use in progress. A mutex around everything
+//! would do that, but every lease would then contend for it. So the core has a mutex for everything
+//! that is rare, and lets the two common steps go without it.
+//!
+//! # What contains what
+//!
+//! A *slot* is the home of one handle. A lease is *warm* if it takes a slot that its thread has used
+//! before, with no lock. Any other lease is *cold*.
+//!
+//! ```text
+//! Table                       a mutex; the open contexts, by address
+//! └─ SharedContext            one life of a native context; `Context` and `Object` point here
+//!    └─ State                 under the context's mutex: phase, fate, callers, callbacks
+//!       └─ Library            one for each `Backend`: its policy and counts
+//!          └─ Pool            one for each key (and, under `per_thread`, each thread); its queue
+//!             └─ Slot ◄──┐    the state word, the handle and its key; points to its SharedContext
+//!                        │
+//! Lease ── Held ─────────┤    shows that this thread holds the slot
+//! Local ── Cache ────────┘    in a thread-local: the slots that this thread has used
+//! ```
+//!
+//! The folders import each other in one direction: `table/`, `lease.rs` and `object.rs` use
+//! `context/`, which uses `slot/`, which uses `thread/`, and all use the single files beside them. The
+//! one exception is that a slot calls its context when it must be given back under the lock.
+//!
+//! # Who may touch what
+//!
+//! | Data | Who |
+//! |---|---|
+//! | A slot's state word | Any thread, by the transitions below |
+//! | A slot's handle, key and stream | Its *holder*: the thread that the word names, or that ended it |
+//! | `State`, with its libraries and pools | The thread that has the context's lock |
+//! | A context's `abandoned` flag | Written under the lock, and read by any lease |
+//! | A table's rows | The thread that has the table's lock |
+//! | A table's fork flag | Written by a forked child while it has one thread, and read by any call |
+//! | `Local` | Its own thread |
+//!
+//! Four rules hold everywhere.
+//!
+//! 1. No thread has two locks.
+//! 2. No code of a backend or a user runs under a lock, except a key's `Eq`. Values with a user's
+//!    destructor are dropped after the unlock.
+//! 3. A thread makes a vendor call only while a closer can see that it does: it holds a slot, is
+//!    listed in `callers`, or is the thread that finishes the close.
+//! 4. A thread is *busy* while it holds a lease, or is inside a backend call or a callback. A busy
+//!    thread never waits without a limit. Since only busy threads are waited for, waits form no cycle.
+//!
+//! # A slot's states
+//!
+//! The state word is idle, held by a named thread, or ended. An idle or held word may also be
+//! *frozen*.
+//!
+//! | From | To | Step | Lock |
+//! |---|---|---|---|
+//! | (new) | held | A cold lease adds a slot, and then creates its handle | yes |
+//! | idle | held | A warm lease | no |
+//! | held | idle | The holder gives it back | no |
+//! | idle or held | the same, frozen | A search, a trim, a close or its owner's exit looks at it | yes |
+//! | idle, frozen | held | A cold lease takes it | yes |
+//! | held, frozen | idle | The holder gives it back, and wakes a waiter or a closer | yes |
+//! | idle, frozen | ended | A trim, a close or its owner's exit ends it | yes |
+//! | held | ended | Its create failed, or it is given back after its owner's exit | yes |
+//!
+//! A step under the lock that leaves a slot idle or held also thaws it, unless somebody waits in its
+//! pool or the context is closing.
+//!
+//! # Why freezing is needed
+//!
+//! The lock alone does not stop warm leases, so what a thread reads under it could be false a moment
+//! later. Both lock-free steps are a compare-and-swap that expects an unfrozen word. Setting the
+//! frozen bit makes them fail, and sends their threads to the lock. That gives three things.
+//!
+//! - **No lost wake-up.** A thread that finds a slot held, and then sleeps, has frozen it. So the
+//!   holder comes to the lock to give it back, and sees the sleeper there.
+//! - **Fair order.** Slots stay frozen while anyone waits, so no warm lease passes the queue.
+//! - **A true count.** A search that passes one busy slot and then another has frozen the first. So
+//!   both are in use at one moment, and it is not seeing one thread that has moved between them.
+//!
+//! # A context's states
+//!
+//! The *phase* says how far the context is with closing.
+//!
+//! | Phase | Means | Left when |
+//! |---|---|---|
+//! | `Open` | Leases are granted | A close, an abandon or the exit gate begins |
+//! | `Closing` | Every slot is frozen, and none is added or taken | No slot and no caller is left |
+//! | `Finishing` | One thread runs the callbacks, releases the context and drops its parent | It is done; or the exit gate shuts, which returns to `Closing` |
+//! | `Closed` | The context has left its table | Never |
+//!
+//! The *fate* says what becomes of a handle when its slot ends. It only moves down this table.
+//!
+//! | Fate | Set by | Handles | Callbacks and release | Who finishes |
+//! |---|---|---|---|---|
+//! | `Destroy` | (at first) | are destroyed | run | A thread in `close` |
+//! | `Abandon` | `abandon`, or `is_alive` answering `false` | are abandoned | are skipped | Whoever ends the last slot |
+//! | `Exit` | The exit gate | are abandoned | are skipped | Nobody |
+//!
+//! The *exit gate* is [`Table::exit`](crate::Table::exit). It sets that fate in every context, and
+//! then waits for the vendor calls of other threads, so that the vendor's exit handlers find none
+//! running.
+//!
+//! # Three races
+//!
+//! **A thread's exit against a close,** under `per_thread`. Both take the lock and freeze the slot.
+//!
+//! 1. If the closer is first, it finds the slot idle, ends it and destroys the handle. The exiting
+//!    thread later finds it ended. The slot is still allocated, because the thread has a reference.
+//! 2. If the exiting thread is first, it ends the slot and adds itself to `callers` before it
+//!    unlocks. The closer finds no slot but one caller, and waits. This is the wait that the obvious
+//!    design lacks.
+//!
+//! **The end of a lease against a new waiter,** with a cap of one. The holder's compare-and-swap and
+//! the waiter's freeze act on the same word, so one of them is first.
+//!
+//! 1. If the holder is first, the freeze finds the slot idle, and the waiter takes it at once.
+//! 2. If the waiter is first, the compare-and-swap fails, and the holder asks for the lock. It gets
+//!    the lock only once the waiter is in the queue, so it finds the waiter and wakes it.
+//!
+//! **A create against a close.** A create is slow, and runs outside the lock.
+//!
+//! 1. The creator adds a held slot with no handle, and only then unlocks.
+//! 2. A closer that comes now sees a held slot, and waits as it would for a lease.
+//! 3. The creator fills the slot, locks, and finds the context closing. It gives the slot back and
+//!    fails with `Closed`. The closer wakes and destroys the handle.
