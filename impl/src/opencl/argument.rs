@@ -47,13 +47,13 @@ impl Encode for Local {
 impl<T> Argument for &Buffer<T> {}
 impl<T> Encode for &Buffer<T> {
     fn encode(&self) -> Encoded<'_> {
-        Encoded(ArgumentData::Object(&self.object))
+        Encoded(ArgumentData::Object(self.object()))
     }
 }
 
 impl Argument for &Sampler {}
 impl Encode for &Sampler {
     fn encode(&self) -> Encoded<'_> {
-        Encoded(ArgumentData::Object(&self.0))
+        Encoded(ArgumentData::Object(self.object()))
     }
 }

@@ -31,9 +31,15 @@ const KIND: ObjectKind = ObjectKind {
 /// ```
 #[derive(Clone, Debug)]
 pub struct Buffer<T> {
-    pub(super) object: ContextChild,
+    object: ContextChild,
     len: usize,
     element: PhantomData<fn(T) -> T>,
+}
+
+impl<T> Buffer<T> {
+    pub(super) fn object(&self) -> &ContextChild {
+        &self.object
+    }
 }
 
 impl<T: Pod> Buffer<T> {
@@ -69,7 +75,8 @@ impl<T: Pod> Buffer<T> {
         raw: cl_mem,
         ownership: Ownership,
     ) -> Result<Self> {
-        // SAFETY: the caller promises a live memory object.
+        // SAFETY: the caller promises a live memory object, and gives up a reference if it is
+        // owned.
         let raw = unsafe { context.check_import(&KIND, CL_MEM_CONTEXT, raw) }?;
         let is_buffer = raw.query_value::<cl_mem_object_type>(CL_MEM_TYPE)? == CL_MEM_OBJECT_BUFFER;
         require(is_buffer, "the memory object is not a buffer")?;

@@ -39,9 +39,12 @@ impl Context {
         let ids: Vec<_> = devices.iter().map(|device| device.as_native()).collect();
         let properties = [CL_CONTEXT_PLATFORM, platform as cl_context_properties, 0];
         let raw = context::create_context(&ids, properties.as_ptr(), None, ptr::null_mut());
-        // SAFETY: the context was just created, and the wrapper owns it.
-        let raw = unsafe { NativeObject::new(&KIND, raw.check("clCreateContext")?) }?;
-        Ok(Self::wrap(devices, raw, Ownership::Owned))
+        // SAFETY: the context was just created over `devices`, so its reference is ours to give up.
+        // Only the wrapper releases it.
+        unsafe {
+            let raw = NativeObject::new(&KIND, raw.check("clCreateContext")?)?;
+            Ok(Self::wrap(devices, raw, Ownership::Owned))
+        }
     }
 
     /// Wraps a context that was created over `devices`, in any order. The result has its own
@@ -59,7 +62,7 @@ impl Context {
         raw: cl_context,
         ownership: Ownership,
     ) -> Result<Self> {
-        // SAFETY: the caller promises a live context.
+        // SAFETY: the caller promises a live context, and only the wrapper may release it.
         let raw = unsafe { NativeObject::new(&KIND, raw) }?;
         // For a sub-device, PoCL lists the root device that it was split from.
         let listed = raw.query_objects(CL_CONTEXT_DEVICES)?;
@@ -68,10 +71,15 @@ impl Context {
         if !(none_foreign && none_missing) {
             return Err(Error::WrongContext);
         }
-        Ok(Self::wrap(devices, raw, ownership))
+        // SAFETY: the devices were checked above. The caller gives up a reference to an owned
+        // context, and keeps a borrowed one alive.
+        Ok(unsafe { Self::wrap(devices, raw, ownership) })
     }
 
-    fn wrap(devices: &[&Device], raw: NativeObject, ownership: Ownership) -> Self {
+    /// # Safety
+    /// `raw` is a context over `devices`. If it is owned, the caller gives up a reference to it. If
+    /// it is borrowed, it outlives the result, its clones and its children.
+    unsafe fn wrap(devices: &[&Device], raw: NativeObject, ownership: Ownership) -> Self {
         let object = Object::new(raw, ownership, Vec::from_iter(devices.iter().copied().cloned()));
         drain::wait_before_release(
             &object,
@@ -130,13 +138,14 @@ impl Context {
     /// Takes ownership of an object that was just created in this context.
     ///
     /// # Safety
-    /// The caller gives up its reference to `pointer`, which is of this kind.
+    /// The caller gives up its reference to `pointer`, an object of this kind in this context.
     pub(super) unsafe fn adopt(
         &self,
         kind: &'static ObjectKind,
         pointer: Pointer,
     ) -> Result<ContextChild> {
-        // SAFETY: the caller's reference keeps the object alive until the wrapper's last drop.
+        // SAFETY: the caller's reference keeps the object alive until the wrapper's last drop,
+        // which is the only release.
         Ok(Object::new(
             unsafe { NativeObject::new(kind, pointer) }?,
             Ownership::Owned,

@@ -55,11 +55,9 @@ impl Device {
             failure.map_or(Ok(()), Err).check("clGetDeviceIDs")?;
             return Err(Error::NoSuchDevice { ordinal: 0, count: 0 });
         }
-        // SAFETY: a root device lives as long as the process.
-        devices
-            .into_iter()
-            .map(|id| Ok(Self::wrap(unsafe { NativeObject::new(&KIND, id) }?, None)))
-            .collect()
+        // SAFETY: these are root devices, which live as long as the process and are never released.
+        let wrap = |id| unsafe { Ok(Self::wrap(NativeObject::new(&KIND, id)?, None)) };
+        devices.into_iter().map(wrap).collect()
     }
 
     /// Splits this device into as many sub-devices of `compute_units` each as it has room for.
@@ -75,8 +73,9 @@ impl Device {
         let properties = [device::CL_DEVICE_PARTITION_EQUALLY, units, 0];
         let ids = device::create_sub_devices(self.as_native(), &properties);
         let ids = ids.check("clCreateSubDevices")?.into_iter();
-        // SAFETY: each sub-device was just created, and its wrapper owns it.
-        ids.map(|id| Ok(Self::wrap(unsafe { NativeObject::new(&KIND, id) }?, Some(self)))).collect()
+        // SAFETY: each sub-device was just split from this device, so its reference is ours to give
+        // up. Only its wrapper releases it.
+        ids.map(|id| unsafe { Ok(Self::wrap(NativeObject::new(&KIND, id)?, Some(self))) }).collect()
     }
 
     /// Wraps a sub-device of `parent`, or a root device if `parent` is `None`. A root device is
@@ -92,7 +91,7 @@ impl Device {
         raw: cl_device_id,
         ownership: Ownership,
     ) -> Result<Self> {
-        // SAFETY: the caller promises a live device.
+        // SAFETY: the caller promises a live device, and only the wrapper may release it.
         let raw = unsafe { NativeObject::new(&KIND, raw) }?;
         let expected = parent.map_or(ptr::null_mut(), Self::as_native);
         require(
@@ -100,13 +99,18 @@ impl Device {
             "the device has another parent",
         )?;
         Ok(match ownership {
-            Ownership::Owned => Self::wrap(raw, parent),
+            // SAFETY: the parent was checked above, and the caller gives up a reference.
+            Ownership::Owned => unsafe { Self::wrap(raw, parent) },
             Ownership::Borrowed => Self(Object::new(raw, ownership, parent.cloned())),
         })
     }
 
     /// Takes ownership of a sub-device, and borrows a root device.
-    fn wrap(raw: NativeObject, parent: Option<&Self>) -> Self {
+    ///
+    /// # Safety
+    /// Either `raw` is a root device and `parent` is `None`, or it is a sub-device of `parent` and
+    /// the caller gives up a reference to it.
+    unsafe fn wrap(raw: NativeObject, parent: Option<&Self>) -> Self {
         let ownership = if parent.is_some() { Ownership::Owned } else { Ownership::Borrowed };
         Self(Object::new(raw, ownership, parent.cloned()))
     }

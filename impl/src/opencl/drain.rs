@@ -5,8 +5,8 @@
 //! when `clFinish` has already returned. So in a context with a sub-device, an owned queue and an
 //! owned context each wait before they are released.
 
-use super::Device;
 use super::native::NativeObject;
+use super::{Device, queue};
 use crate::Ownership;
 use cl3::context::CL_CONTEXT_REFERENCE_COUNT;
 use cl3::types::cl_uint;
@@ -35,7 +35,7 @@ pub(super) fn wait_before_release<P>(
 
 pub(super) fn wait_for_commands(queue: &NativeObject) {
     // This runs in a drop, which cannot report a failure.
-    let _ = cl3::command_queue::finish(queue.pointer());
+    let _ = cl3::command_queue::finish(queue.pointer_of_kind(&queue::KIND));
 }
 
 /// Waits until ours is the only reference to the context. The driver's threads hold others, through

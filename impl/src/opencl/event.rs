@@ -30,7 +30,8 @@ impl Event {
     /// # Safety
     /// The caller gives up its reference to `raw`, an event of `queue`.
     pub(super) unsafe fn adopt(queue: &Queue, raw: cl_event) -> Result<Self> {
-        // SAFETY: the caller's reference keeps the event alive until the wrapper's last drop.
+        // SAFETY: the caller's reference keeps the event alive until the wrapper's last drop,
+        // which is the only release.
         let raw = unsafe { NativeObject::new(&KIND, raw) }?;
         Ok(Self(Object::new(raw, Ownership::Owned, EventParent::Queue(queue.clone()))))
     }
@@ -48,7 +49,7 @@ impl Event {
         raw: cl_event,
         ownership: Ownership,
     ) -> Result<Self> {
-        // SAFETY: the caller promises a live event.
+        // SAFETY: the caller promises a live event, and gives up a reference if it is owned.
         let raw = unsafe { context.check_import(&KIND, CL_EVENT_CONTEXT, raw) }?;
         Ok(Self(Object::new(raw, ownership, EventParent::Context(context.clone()))))
     }

@@ -2,51 +2,17 @@
 
 use super::argument::ArgumentData;
 use super::context::ContextChild;
-use super::native::{NativeObject, ObjectKind};
+use super::kernel_backend::{KIND, KernelBackend};
+use super::native::NativeObject;
 use super::status::{Check, require};
 use super::{Argument, Context, Event, Program, Queue};
 use crate::{Error, Ownership, Result};
 use cl3::command_queue::enqueue_nd_range_kernel;
 use cl3::kernel::{self, CL_KERNEL_CONTEXT, CL_KERNEL_NUM_ARGS, CL_KERNEL_PROGRAM};
 use cl3::types::{cl_kernel, cl_uint};
-use leasehold_model::{Backend, Native, Object, ObjectLease};
+use leasehold_model::{Object, ObjectLease};
 use std::ffi::CString;
 use std::ptr;
-
-const KIND: ObjectKind = ObjectKind {
-    name: "OpenCL kernel",
-    release: (kernel::release_kernel, "clReleaseKernel"),
-    query: (kernel::get_kernel_data, "clGetKernelInfo"),
-};
-
-/// The backend whose handles are a program's kernels, with a pool for each name.
-enum KernelBackend {}
-
-struct PooledKernel {
-    raw: NativeObject,
-    parameters: cl_uint,
-}
-
-impl Backend for KernelBackend {
-    const NAME: &'static str = KIND.name;
-    type Native = NativeObject;
-    type Key = CString;
-    type Handle = PooledKernel;
-    type Stream = ();
-
-    fn create(program: &NativeObject, name: &CString) -> Result<PooledKernel> {
-        let raw = kernel::create_kernel(program.pointer(), name).check("clCreateKernel")?;
-        // SAFETY: the kernel was just created, and lives until `destroy`.
-        let raw = unsafe { NativeObject::new(&KIND, raw) }?;
-        let parameters =
-            raw.query_value(CL_KERNEL_NUM_ARGS).inspect_err(|_| drop(raw.release()))?;
-        Ok(PooledKernel { raw, parameters })
-    }
-
-    fn destroy(_: &NativeObject, kernel: PooledKernel) -> Result<()> {
-        kernel.raw.release()
-    }
-}
 
 #[derive(Debug)]
 enum KernelSource {
@@ -90,12 +56,18 @@ pub struct Kernel {
 
 impl Kernel {
     pub(super) fn lease(program: &Program, name: &CString) -> Result<Self> {
-        let lease = program.0.lease::<KernelBackend>(name, &()).map_err(Error::from_core)?;
-        let parameters = lease.handle().parameters;
-        Ok(Self::new(KernelSource::Leased(lease), parameters))
+        let lease = program.object().lease::<KernelBackend>(name, &()).map_err(Error::from_core)?;
+        let parameters = lease.handle().parameters();
+        // SAFETY: the count was read from this kernel when it was created, and no other lease has
+        // the kernel (guarantee Exclusive).
+        Ok(unsafe { Self::new(KernelSource::Leased(lease), parameters) })
     }
 
-    fn new(source: KernelSource, parameters: cl_uint) -> Self {
+    /// # Safety
+    /// `source` is a kernel that is used only through the result, and `parameters` is the number of
+    /// its parameters. With a smaller number, `launch` could use a dangling argument that was set
+    /// earlier.
+    unsafe fn new(source: KernelSource, parameters: cl_uint) -> Self {
         Self { source, arguments: vec![ArgumentState::Unset; parameters as usize] }
     }
 
@@ -113,15 +85,16 @@ impl Kernel {
         raw: cl_kernel,
         ownership: Ownership,
     ) -> Result<Self> {
-        // SAFETY: the caller promises a live kernel.
-        let raw = unsafe { program.0.parents().check_import(&KIND, CL_KERNEL_CONTEXT, raw) }?;
+        // SAFETY: the caller promises a live kernel, and gives up a reference if it is owned.
+        let raw =
+            unsafe { program.object().parents().check_import(&KIND, CL_KERNEL_CONTEXT, raw) }?;
         let is_own = raw.query_object(CL_KERNEL_PROGRAM)? == program.as_native();
         require(is_own, "the kernel belongs to another program")?;
         let parameters = raw.query_value(CL_KERNEL_NUM_ARGS)?;
-        Ok(Self::new(
-            KernelSource::Imported(Object::new(raw, ownership, program.clone())),
-            parameters,
-        ))
+        let source = KernelSource::Imported(Object::new(raw, ownership, program.clone()));
+        // SAFETY: the count was just read from this kernel, and the caller promises to use the
+        // kernel only through the result.
+        Ok(unsafe { Self::new(source, parameters) })
     }
 
     /// The raw kernel, which is not retained. Once this value is dropped, another thread may lease
@@ -134,7 +107,7 @@ impl Kernel {
     #[must_use]
     pub fn as_native(&self) -> cl_kernel {
         match &self.source {
-            KernelSource::Leased(lease) => lease.handle().raw.pointer(),
+            KernelSource::Leased(lease) => lease.handle().pointer(),
             KernelSource::Imported(object) => object.native().pointer(),
         }
     }
@@ -142,7 +115,7 @@ impl Kernel {
     fn context(&self) -> &Context {
         match &self.source {
             KernelSource::Leased(lease) => lease.object().parents(),
-            KernelSource::Imported(object) => object.parents().0.parents(),
+            KernelSource::Imported(object) => object.parents().object().parents(),
         }
     }
 

@@ -64,6 +64,7 @@ mod device;
 mod drain;
 mod event;
 mod kernel;
+mod kernel_backend;
 mod native;
 mod program;
 mod queue;

@@ -1,9 +1,10 @@
 //! A raw OpenCL object of any kind, which implements the core's `Native` trait.
 
-use super::status::Check;
+use super::status::{Check, require};
 use crate::{Error, Result};
 use bytemuck::Pod;
 use cl3::error_codes::CL_INVALID_VALUE;
+use cl3::program::CL_PROGRAM_BINARIES;
 use cl3::types::{cl_int, cl_uint};
 use leasehold_model::Native;
 use std::ffi::c_void;
@@ -32,7 +33,15 @@ pub(super) struct NativeObject {
 
 impl NativeObject {
     /// # Safety
-    /// `pointer` is null, or an object of this kind that is alive whenever the result is used.
+    /// These conditions cover the result and all of its clones together:
+    ///
+    /// - `pointer` is null, or an object of the kind that the functions in `kind` take. The object
+    ///   is alive whenever one of the values is used.
+    /// - [`Native::release`] is called only if the caller gives up a reference to the object. It is
+    ///   then called at most once, and is the last use of any of the values. An owned `Object`
+    ///   makes that call when it closes (guarantees Owned and Once), so nothing else may make it.
+    ///
+    /// The second condition is stated here because the trait's method cannot be `unsafe`.
     pub(super) unsafe fn new(kind: &'static ObjectKind, pointer: Pointer) -> Result<Self> {
         if pointer.is_null() {
             return Err(Error::NullHandle { kind: kind.name });
@@ -44,7 +53,19 @@ impl NativeObject {
         ptr::with_exposed_provenance_mut(self.address)
     }
 
+    /// The pointer, for a driver function that takes only one kind of object. cl3 declares many of
+    /// those as safe, but a driver need not check the kind.
+    ///
+    /// # Panics
+    /// If the object is of another kind.
+    pub(super) fn pointer_of_kind(&self, kind: &ObjectKind) -> Pointer {
+        assert_eq!(self.kind.name, kind.name, "the object is of the wrong kind");
+        self.pointer()
+    }
+
     pub(super) fn query_bytes(&self, property: cl_uint) -> Result<Vec<u8>> {
+        // For this property, the driver writes through pointers that it reads from the buffer.
+        require(property != CL_PROGRAM_BINARIES, "a program's binaries cannot be read as bytes")?;
         let (query, function) = self.kind.query;
         query(self.pointer(), property).check(function)
     }
@@ -74,8 +95,8 @@ impl Native for NativeObject {
 
     fn release(&self) -> Result<()> {
         let (release, function) = self.kind.release;
-        // SAFETY: only the owner of a reference calls this, once, as its last use of the object
-        // (guarantees Owned and Once).
+        // SAFETY: every value comes from `new`, whose caller promises that this call has a
+        // reference to give up, and is the last use of the object.
         unsafe { release(self.pointer()) }.check(function)
     }
 }

@@ -12,7 +12,7 @@ use cl3::types::cl_program;
 use leasehold_model::Object;
 use std::ptr;
 
-const KIND: ObjectKind = ObjectKind {
+pub(super) const KIND: ObjectKind = ObjectKind {
     name: "OpenCL program",
     release: (program::release_program, "clReleaseProgram"),
     query: (program::get_program_data, "clGetProgramInfo"),
@@ -21,7 +21,7 @@ const KIND: ObjectKind = ObjectKind {
 /// A program, which holds its context. Its last drop releases its idle kernels, whichever threads
 /// used them.
 #[derive(Clone, Debug)]
-pub struct Program(pub(super) ContextChild);
+pub struct Program(ContextChild);
 
 impl Program {
     /// Compiles OpenCL C for every device of `context`, with the compiler's `options`.
@@ -72,7 +72,7 @@ impl Program {
         raw: cl_program,
         ownership: Ownership,
     ) -> Result<Self> {
-        // SAFETY: the caller promises a live program.
+        // SAFETY: the caller promises a live program, and gives up a reference if it is owned.
         let raw = unsafe { context.check_import(&KIND, CL_PROGRAM_CONTEXT, raw) }?;
         Ok(Self(Object::new(raw, ownership, context.clone())))
     }
@@ -101,5 +101,9 @@ impl Program {
     /// while any of its kernels exist.
     pub fn trim(&self) -> usize {
         self.0.trim()
+    }
+
+    pub(super) fn object(&self) -> &ContextChild {
+        &self.0
     }
 }

@@ -6,11 +6,11 @@ use super::status::Check;
 use super::{Buffer, Context, Device, Event, Pod, drain};
 use crate::{Error, Ownership, Result};
 use cl3::command_queue::{self, CL_BLOCKING, CL_QUEUE_CONTEXT};
-use cl3::types::{cl_command_queue, cl_event};
+use cl3::types::cl_command_queue;
 use leasehold_model::Object;
 use std::ptr;
 
-const KIND: ObjectKind = ObjectKind {
+pub(super) const KIND: ObjectKind = ObjectKind {
     name: "OpenCL queue",
     release: (command_queue::release_command_queue, "clReleaseCommandQueue"),
     query: (command_queue::get_command_queue_data, "clGetCommandQueueInfo"),
@@ -40,10 +40,14 @@ impl Queue {
             let raw = command_queue::create_command_queue(context.as_native(), device, 0);
             context.adopt(&KIND, raw.check("clCreateCommandQueue")?)
         }?;
-        Ok(Self::wrap(object, Ownership::Owned))
+        // SAFETY: `adopt` has just made an owned object of the new queue.
+        Ok(unsafe { Self::wrap(object, Ownership::Owned) })
     }
 
-    fn wrap(object: ContextChild, ownership: Ownership) -> Self {
+    /// # Safety
+    /// `object` is a queue of its parent context. It was made with this `ownership`, and has no
+    /// close callback yet.
+    unsafe fn wrap(object: ContextChild, ownership: Ownership) -> Self {
         drain::wait_before_release(
             &object,
             ownership,
@@ -65,9 +69,12 @@ impl Queue {
         raw: cl_command_queue,
         ownership: Ownership,
     ) -> Result<Self> {
-        // SAFETY: the caller promises a live queue.
+        // SAFETY: the caller promises a live queue, and gives up a reference if it is owned.
         let raw = unsafe { context.check_import(&KIND, CL_QUEUE_CONTEXT, raw) }?;
-        Ok(Self::wrap(Object::new(raw, ownership, context.clone()), ownership))
+        let object = Object::new(raw, ownership, context.clone());
+        // SAFETY: the object is new, and its context was checked above. The caller promises that
+        // it is a queue.
+        Ok(unsafe { Self::wrap(object, ownership) })
     }
 
     /// The raw queue, which is not retained.
@@ -83,8 +90,9 @@ impl Queue {
     pub fn write<T: Pod>(&self, buffer: &Buffer<T>, offset: usize, data: &[T]) -> Result<()> {
         self.transfer(buffer, offset, data.len(), |start| {
             // SAFETY: the range is in the buffer, and the driver is done with `data` on return.
+            // The event is a new one of this queue.
             unsafe {
-                command_queue::enqueue_write_buffer(
+                let event = command_queue::enqueue_write_buffer(
                     self.as_native(),
                     buffer.as_native(),
                     CL_BLOCKING,
@@ -93,9 +101,9 @@ impl Queue {
                     data.as_ptr().cast(),
                     0,
                     ptr::null(),
-                )
+                );
+                Event::adopt(self, event.check("clEnqueueWriteBuffer")?)
             }
-            .check("clEnqueueWriteBuffer")
         })
     }
 
@@ -107,7 +115,7 @@ impl Queue {
         self.transfer(buffer, offset, data.len(), |start| {
             // SAFETY: as in `write`, and any bit pattern is a valid `T`.
             unsafe {
-                command_queue::enqueue_read_buffer(
+                let event = command_queue::enqueue_read_buffer(
                     self.as_native(),
                     buffer.as_native(),
                     CL_BLOCKING,
@@ -116,9 +124,9 @@ impl Queue {
                     data.as_mut_ptr().cast(),
                     0,
                     ptr::null(),
-                )
+                );
+                Event::adopt(self, event.check("clEnqueueReadBuffer")?)
             }
-            .check("clEnqueueReadBuffer")
         })
     }
 
@@ -129,17 +137,17 @@ impl Queue {
         buffer: &Buffer<T>,
         offset: usize,
         count: usize,
-        enqueue: impl FnOnce(usize) -> Result<cl_event>,
+        enqueue: impl FnOnce(usize) -> Result<Event>,
     ) -> Result<()> {
-        self.context().check_same(buffer.object.parents().as_native())?;
+        self.context().check_same(buffer.object().parents().as_native())?;
         let start = buffer.byte_offset(offset, count)?;
         if count == 0 {
             // Drivers disagree on whether an empty transfer is an error.
             return Ok(());
         }
-        // SAFETY: the event is new. The wait is needed because a blocking write may return once
-        // it has staged the data, before another queue could see it.
-        unsafe { Event::adopt(self, enqueue(start)?) }?.wait()
+        // The wait is needed because a blocking write may return once it has staged the data,
+        // before another queue could see it.
+        enqueue(start)?.wait()
     }
 
     /// Waits for every command so far.

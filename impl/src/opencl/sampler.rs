@@ -17,7 +17,7 @@ const KIND: ObjectKind = ObjectKind {
 
 /// A sampler, which holds its context.
 #[derive(Clone, Debug)]
-pub struct Sampler(pub(super) ContextChild);
+pub struct Sampler(ContextChild);
 
 impl Sampler {
     /// Creates a sampler. The modes are the `CL_ADDRESS_*` and `CL_FILTER_*` of [`cl3::memory`].
@@ -49,7 +49,7 @@ impl Sampler {
         raw: cl_sampler,
         ownership: Ownership,
     ) -> Result<Self> {
-        // SAFETY: the caller promises a live sampler.
+        // SAFETY: the caller promises a live sampler, and gives up a reference if it is owned.
         let raw = unsafe { context.check_import(&KIND, CL_SAMPLER_CONTEXT, raw) }?;
         Ok(Self(Object::new(raw, ownership, context.clone())))
     }
@@ -58,5 +58,9 @@ impl Sampler {
     #[must_use]
     pub fn as_native(&self) -> cl_sampler {
         self.0.native().pointer()
+    }
+
+    pub(super) fn object(&self) -> &ContextChild {
+        &self.0
     }
 }
