@@ -136,6 +136,7 @@ impl Model {
             }
             assert!(EXECUTIONS.get() < cap, "the model hit its cap of {cap} executions");
             EXECUTIONS.set(EXECUTIONS.get() + 1);
+            control::reset_clock();
             Thread::new("main").run_as_main(&*body);
         };
         match panic::catch_unwind(AssertUnwindSafe(|| builder.check(execution))) {

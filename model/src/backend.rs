@@ -1,7 +1,9 @@
 //! What a platform implements.
 
 use crate::Stream;
+use std::any::Any;
 use std::hash::Hash;
+use std::sync::Weak;
 
 /// A native object that handles are created in: a CUDA context, an OpenCL program.
 ///
@@ -44,6 +46,15 @@ pub trait Native: Send + Sync + 'static {
     fn is_alive(&self) -> bool {
         true
     }
+
+    /// For an object that its user owns: a reference that dies with it. Asked once, as it is opened.
+    ///
+    /// The core upgrades the reference around each destroy, callback and `is_alive`, and abandons
+    /// the context once it cannot. Whoever takes a lease must keep the object alive until the lease
+    /// is dropped.
+    fn watch(&self) -> Option<Weak<dyn Any + Send + Sync>> {
+        None
+    }
 }
 
 /// One kind of handle. The implementing type is never constructed: it names the library.
@@ -56,7 +67,9 @@ pub trait Backend: 'static {
     /// What handles are created in.
     type Native: Native;
     /// Tells apart handles that cannot stand in for each other; each key has its own pool.
-    /// Its `Eq` runs under the context's lock, and must not call into the core.
+    /// Its `Eq` runs under the context's lock, and must not call into the core. Keys that differ
+    /// should differ in their `Hash`: a warm lease holds another key's handle while it compares two
+    /// that do not, and another thread may find that handle busy.
     type Key: Hash + Eq + Clone + Send + Sync + 'static;
     /// The handle. It may be created, used and destroyed on three different threads, and may be
     /// rebound or destroyed while work that earlier leases queued is still running.
@@ -67,8 +80,28 @@ pub trait Backend: 'static {
     /// Creates a handle with default settings.
     ///
     /// # Errors
-    /// The lease falls back on an idle handle, or else fails. The error is not cached.
+    /// The lease takes another handle of the pool instead, and may wait a second for one. Failing
+    /// that, it reports the error.
     fn create(native: &Self::Native, key: &Self::Key) -> Result<Self::Handle, Vendor<Self>>;
+
+    /// Whether `reserve` bytes of the device's memory would still be free after `creates` more
+    /// creates. Asked before a create that the lease could do without; on `false`, it shares a
+    /// handle instead.
+    fn has_room(native: &Self::Native, creates: usize, reserve: usize) -> bool {
+        let _ = (native, creates, reserve);
+        true
+    }
+
+    /// Whether a create has just failed for lack of memory. If so, this may rewrite `error` to say
+    /// that, and to give the number of idle handles in the context.
+    fn explain_out_of_memory(
+        native: &Self::Native,
+        error: &mut Vendor<Self>,
+        idle_handles: &dyn Fn() -> usize,
+    ) -> bool {
+        let _ = (native, error, idle_handles);
+        false
+    }
 
     /// Does what `needs` asks before a lease begins. Not called when nothing is needed.
     ///
@@ -94,6 +127,12 @@ pub trait Backend: 'static {
     /// Gives up a handle with no vendor call. By default it is forgotten, `Drop` and all.
     fn abandon(handle: Self::Handle) {
         std::mem::forget(handle);
+    }
+
+    /// Takes the place of `abandon` when the context is dead but the process goes on. It may free
+    /// what outlives a context, with vendor calls that need none.
+    fn salvage(handle: Self::Handle) {
+        Self::abandon(handle);
     }
 }
 

@@ -23,6 +23,11 @@ pub(crate) fn contain_drop<E>(value: impl Sized) -> Result<(), Error<E>> {
     })
 }
 
+/// Clones an error. A panic in the platform's `Clone` gives an error that says so.
+pub(crate) fn clone_error<E: Clone>(error: &Error<E>) -> Error<E> {
+    contain(|| Ok(error.clone())).unwrap_or_else(|panicked| panicked)
+}
+
 /// Runs foreign code, such as a destructor, whose failure nobody could act on.
 pub(crate) fn quietly(call: impl FnOnce()) {
     drop(catch_unwind(AssertUnwindSafe(call)).map_err(describe));

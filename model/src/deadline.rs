@@ -1,10 +1,10 @@
 //! When a wait gives up.
 
-use crate::sync::{Condvar, Guard};
+use crate::sync::{Condvar, Guard, now};
 use std::time::{Duration, Instant};
 
-/// When a wait gives up.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// When a wait gives up. The earlier of two deadlines is the lesser.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Deadline {
     Now,
     At(Instant),
@@ -16,7 +16,48 @@ impl Deadline {
         if timeout.is_zero() {
             return Self::Now;
         }
-        Instant::now().checked_add(timeout).map_or(Self::Never, Self::At)
+        now().checked_add(timeout).map_or(Self::Never, Self::At)
+    }
+
+    pub(crate) fn has_passed(self, now: Instant) -> bool {
+        self <= Self::At(now)
+    }
+
+    /// Waits for `wake` to be notified, or for less. Also says whether this deadline has passed.
+    #[cfg_attr(checker, track_caller)]
+    pub(crate) fn wait<'a, T>(self, wake: &Condvar, guard: Guard<'a, T>) -> (Guard<'a, T>, bool) {
+        match self {
+            Self::Never => (wake.wait(guard, None), false),
+            Self::At(instant) if now() < instant => {
+                (wake.wait(guard, Some(instant)), instant <= now())
+            }
+            Self::At(_) | Self::Now => (guard, true),
+        }
+    }
+}
+
+/// How long a lease may wait. Unlike a deadline, it can be made without reading the clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Patience {
+    Unlimited,
+    Limited(Duration),
+}
+
+impl Patience {
+    pub(crate) const NONE: Self = Self::Limited(Duration::ZERO);
+
+    /// A century or more is no limit.
+    #[inline]
+    pub(crate) fn of(timeout: Duration) -> Self {
+        const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
+        if timeout < CENTURY { Self::Limited(timeout) } else { Self::Unlimited }
+    }
+
+    pub(crate) fn deadline(self) -> Deadline {
+        match self {
+            Self::Unlimited => Deadline::Never,
+            Self::Limited(timeout) => Deadline::after(timeout),
+        }
     }
 }
 
@@ -32,7 +73,7 @@ pub(crate) fn wait_while<T: 'static>(
         if expired {
             return false;
         }
-        (guard, expired) = changed.wait(guard, deadline);
+        (guard, expired) = deadline.wait(changed, guard);
     }
     true
 }

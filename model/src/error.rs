@@ -14,7 +14,7 @@ pub enum Error<E> {
     Forked,
     /// The call could wait, and this thread holds a lease or is inside a backend call or callback.
     WouldDeadlock,
-    /// `try_lease` found every handle in use and no room for another.
+    /// Every handle was in use, with no room for another, for as long as the lease could wait.
     Exhausted {
         /// The library that was asked.
         library: &'static str,
@@ -24,7 +24,7 @@ pub enum Error<E> {
         /// Each library that still has leases, with their number.
         leases: Vec<(&'static str, usize)>,
     },
-    /// The policy makes no sense.
+    /// The policy or configuration makes no sense.
     InvalidPolicy {
         /// What is wrong with it.
         reason: &'static str,
@@ -94,3 +94,6 @@ impl<E: fmt::Display> fmt::Display for Error<E> {
 }
 
 impl<E: fmt::Debug + fmt::Display> std::error::Error for Error<E> {}
+
+/// The result of an operation on a context of platform `N`.
+pub(crate) type Outcome<T, N> = Result<T, Error<<N as crate::Native>::Error>>;

@@ -1,14 +1,16 @@
 //! One thread's exclusive use of one handle.
 
 use crate::backend::Vendor;
-use crate::context::{Outcome, Patience};
+use crate::deadline::Patience;
+use crate::error::Outcome;
 use crate::slot::Held;
 use crate::thread::Busy;
 use crate::{Backend, Context, Error, Native};
 use std::fmt;
 
 impl<N: Native> Context<N> {
-    /// Leases a handle that is bound to `stream`. At the cap, waits its turn.
+    /// Leases a handle that is bound to `stream`. If all are in use it may wait its turn, as its
+    /// [`Policy`](crate::Policy) says. To limit that wait, use a [`Request`](crate::Request).
     ///
     /// # Errors
     /// [`Error::Closed`], or the backend's failure. [`Error::WouldDeadlock`] if the pool has a cap
@@ -19,7 +21,7 @@ impl<N: Native> Context<N> {
         key: &B::Key,
         stream: &B::Stream,
     ) -> Outcome<Lease<B>, N> {
-        self.0.acquire(key, stream, Patience::Wait).map(Lease::new)
+        self.0.acquire(key, stream, Patience::Unlimited).map(Lease::new)
     }
 
     /// Like [`lease`](Self::lease), but never waits, and so may be called while holding a lease.
@@ -32,7 +34,7 @@ impl<N: Native> Context<N> {
         key: &B::Key,
         stream: &B::Stream,
     ) -> Outcome<Lease<B>, N> {
-        self.0.acquire(key, stream, Patience::Refuse).map(Lease::new)
+        self.0.acquire(key, stream, Patience::NONE).map(Lease::new)
     }
 }
 

@@ -77,10 +77,12 @@ pub(crate) mod error;
 pub(crate) mod identity;
 #[cfg(doc)]
 pub mod internals;
+pub(crate) mod key;
 pub(crate) mod lease;
 pub(crate) mod number;
 pub(crate) mod object;
 pub(crate) mod policy;
+pub(crate) mod request;
 pub(crate) mod slot;
 pub(crate) mod stats;
 pub(crate) mod stream;
@@ -94,12 +96,13 @@ pub(crate) mod thread;
 pub(crate) mod trace;
 
 pub use backend::{Backend, Native, Ownership, Prepare};
-pub use context::{CloseToken, Context};
+pub use context::{CloseToken, Config, Context};
 pub use error::Error;
 pub use identity::Identity;
 pub use lease::Lease;
 pub use object::{Object, ObjectLease};
 pub use policy::Policy;
+pub use request::Request;
 pub use stats::Stats;
 pub use stream::{Stream, StreamId};
 pub use table::Table;

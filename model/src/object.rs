@@ -1,7 +1,8 @@
 //! A native object that closes when its last user lets go.
 
-use crate::context::{Outcome, Patience, SharedContext};
-use crate::deadline::Deadline;
+use crate::context::SharedContext;
+use crate::deadline::{Deadline, Patience};
+use crate::error::Outcome;
 use crate::sync::Counted;
 use crate::{Backend, CloseToken, Error, Lease, Native, Ownership, Stats};
 use std::fmt;
@@ -32,10 +33,9 @@ impl<N: Native, P> Drop for Inner<N, P> {
 impl<N: Native, P> Object<N, P> {
     /// Wraps `native` without retaining it.
     pub fn new(native: N, ownership: Ownership, parents: P) -> Self {
-        Self(Counted::new(Inner {
-            context: SharedContext::new(native, ownership, None, None),
-            parents,
-        }))
+        let watch = native.watch();
+        let context = SharedContext::new((native, watch), ownership, None, None, &[]);
+        Self(Counted::new(Inner { context, parents }))
     }
 
     /// The native object, which is not released while this wrapper lives.
@@ -61,7 +61,7 @@ impl<N: Native, P> Object<N, P> {
         key: &B::Key,
         stream: &B::Stream,
     ) -> Outcome<ObjectLease<B, P>, N> {
-        let lease = Lease::new(self.0.context.acquire(key, stream, Patience::Wait)?);
+        let lease = Lease::new(self.0.context.acquire(key, stream, Patience::Unlimited)?);
         Ok(ObjectLease { lease, object: self.clone() })
     }
 
@@ -76,7 +76,7 @@ impl<N: Native, P> Object<N, P> {
 
     /// Destroys the idle handles, and returns their number.
     pub fn trim(&self) -> usize {
-        self.0.context.trim()
+        self.0.context.trim(None)
     }
 
     /// The counts of this object's handles.

@@ -18,6 +18,10 @@ const DEFAULT_KEEP: usize = 16;
 
 impl Policy {
     /// A handle serves whoever leases it, its last thread and stream first, and outlives threads.
+    ///
+    /// A pool grows freely to [`keep`](Self::keep) handles. After that, a lease that finds them all
+    /// in use queues for one, and creates another only if none comes back for 32 ms. A lease that
+    /// must not wait creates one at once.
     #[must_use]
     pub const fn pooled() -> Self {
         Self { per_thread: false, keep: None, cap: None }
@@ -36,7 +40,8 @@ impl Policy {
         Self::pooled().cap(1)
     }
 
-    /// Lets up to `handles` exist just so that streams need not share one. The default is 16.
+    /// Lets up to `handles` exist just so that streams and threads need not share them. The default
+    /// is 16.
     #[must_use]
     pub const fn keep(mut self, handles: usize) -> Self {
         self.keep = Some(handles);
@@ -75,7 +80,7 @@ impl Policy {
         if self.per_thread { 1 } else { self.cap.unwrap_or(usize::MAX) }
     }
 
-    /// The size from which a pool rebinds an idle handle rather than create one.
+    /// The size from which a pool shares its handles rather than create another.
     pub(crate) fn soft_limit(self) -> usize {
         self.keep.unwrap_or(DEFAULT_KEEP).min(self.hard_limit())
     }

@@ -5,12 +5,16 @@
 //! protocol; a plain `Arc` only ever frees memory. Locks ignore poisoning, because no panic can
 //! leave the data that they guard half-changed.
 
-use crate::deadline::Deadline;
 use std::sync::{self, PoisonError};
 use std::time::Instant;
 
 pub(crate) use std::sync::atomic::{AtomicBool, AtomicU64};
 pub(crate) use std::sync::{Arc as Counted, MutexGuard as Guard};
+
+/// The only clock that the core reads.
+pub(crate) fn now() -> Instant {
+    Instant::now()
+}
 
 pub(crate) struct Mutex<T>(sync::Mutex<T>);
 
@@ -21,6 +25,11 @@ impl<T> Mutex<T> {
 
     pub(crate) fn lock(&self) -> Guard<'_, T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Takes the lock if it is free, and no thread has panicked with it.
+    pub(crate) fn try_lock(&self) -> Option<Guard<'_, T>> {
+        self.0.try_lock().ok()
     }
 }
 
@@ -35,19 +44,21 @@ impl Condvar {
         self.0.notify_all();
     }
 
-    /// Waits for a notification, or less. Also says whether the deadline has passed.
-    pub(crate) fn wait<'a, T>(&self, guard: Guard<'a, T>, until: Deadline) -> (Guard<'a, T>, bool) {
-        match until {
-            Deadline::Now => (guard, true),
-            Deadline::Never => (self.0.wait(guard).unwrap_or_else(PoisonError::into_inner), false),
-            Deadline::At(instant) => {
-                let left = instant.saturating_duration_since(Instant::now());
-                let woken = self.0.wait_timeout(guard, left);
-                (woken.unwrap_or_else(PoisonError::into_inner).0, Instant::now() >= instant)
+    /// Waits for a notification, until `deadline` if there is one, or for less.
+    pub(crate) fn wait<'a, T>(
+        &self,
+        guard: Guard<'a, T>,
+        deadline: Option<Instant>,
+    ) -> Guard<'a, T> {
+        match deadline.map(|deadline| deadline.saturating_duration_since(now())) {
+            None => self.0.wait(guard).unwrap_or_else(PoisonError::into_inner),
+            Some(left) => {
+                self.0.wait_timeout(guard, left).unwrap_or_else(PoisonError::into_inner).0
             }
         }
     }
 }
+
 /// A cell that is reached through a closure, so that loom can see how long each access lasts.
 pub(crate) struct UnsafeCell<T>(std::cell::UnsafeCell<T>);
 

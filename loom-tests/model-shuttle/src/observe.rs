@@ -35,7 +35,8 @@ impl Guarded {
             Fate::Abandon => "Abandon",
             Fate::Exit => "Exit",
         };
-        let listed = probe(|| state.libraries.iter().flat_map(|shelf| shelf.peek()).for_each(drop));
+        let listed =
+            probe(|| state.libraries.iter().flat_map(|library| library.peek()).for_each(drop));
         let ending =
             state.callers.iter().filter_map(|thread| thread_named(thread.bits())).collect();
         Some(Self { phase, finisher, fate, listed, ending })

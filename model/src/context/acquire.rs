@@ -1,40 +1,27 @@
-//! Grants leases: from the thread's cache, or by a search under the lock, the queue and a create.
+//! Grants leases and warm-ups: from the thread's cache, or else under the lock.
 
-use super::assignment::Assignment;
+use super::choose::Choice;
+use super::claim::Claim;
 use super::lock::Locked;
-use super::pool::{Choice, Purpose};
-use super::{Outcome, Patience, PoolId, SharedContext, ready, take_cached};
-use crate::contain::contain;
-use crate::deadline::Deadline;
-use crate::slot::{Held, Slot, Vacant};
+use super::pool::Purpose;
+use super::{Context, PoolId, SharedContext, ready, take_cached};
+use crate::contain::{contain, quietly};
+use crate::deadline::Patience;
+use crate::error::Outcome;
+use crate::slot::Held;
 use crate::thread::{self, Busy, Label, Origin, Scope};
-use crate::{Backend, Error, Native, Policy, trace};
-use rustc_hash::FxBuildHasher;
-use std::hash::BuildHasher;
+use crate::{Backend, Error, Native, trace};
 use std::sync::Arc;
 
-/// What a cold lease or a warm-up asks for. All of the user's code for it has run by now.
-struct Claim<B: Backend> {
-    key: Arc<B::Key>,
-    key_hash: u64,
-    stream: Assignment,
-    purpose: Purpose,
-    /// Whether the thread was busy before it made this claim.
-    was_busy: bool,
-    _busy: Busy,
-}
+/// The most times that one call asks an out-of-memory hook.
+const HOOK_CALLS: usize = 3;
 
-impl<B: Backend> Claim<B> {
-    fn new(key: &B::Key, stream: &B::Stream, purpose: Purpose) -> Self {
-        Self {
-            key: Arc::new(key.clone()),
-            key_hash: FxBuildHasher.hash_one(key),
-            stream: Assignment::new(stream),
-            purpose,
-            was_busy: thread::is_busy(),
-            _busy: Busy::new(),
-        }
-    }
+/// What came of a choice.
+pub(super) enum Attempt<'a, B: Backend> {
+    Granted(Held<B>),
+    /// A create failed, as the claim now says, or was called off to save memory. The context is open,
+    /// and the pool may be unused.
+    Nothing(Locked<'a, B::Native>),
 }
 
 impl<N: Native> SharedContext<N> {
@@ -52,7 +39,7 @@ impl<N: Native> SharedContext<N> {
             Some(held) => held,
             None => self.acquire_cold(key, stream, patience)?,
         };
-        ready(held, stream)
+        ready(held, stream, patience)
     }
 
     #[cold]
@@ -63,144 +50,43 @@ impl<N: Native> SharedContext<N> {
         stream: &B::Stream,
         patience: Patience,
     ) -> Outcome<Held<B>, N> {
-        let claim = Claim::<B>::new(key, stream, Purpose::Lease);
-        let mut state = self.relock();
-        state.check_open()?;
-        let library = state.find_library::<B>();
-        let policy = state.libraries[library].policy;
-        if patience == Patience::Wait && policy.is_capped() && claim.was_busy {
-            return Err(Error::WouldDeadlock);
-        }
-        let pool = state.libraries[library].find_pool(library, &claim.key, claim.key_hash);
-        let (state, choice) = self.await_turn(state, pool, &claim, policy, patience)?;
-        let held = self.carry_out(state, pool, choice, &claim)?;
+        let mut claim = Claim::<B>::new(key, stream, Purpose::Lease, patience);
+        let (held, capped) = self.with_hook(&mut claim, |claim| self.search(claim))?;
         self.enter_cold()?;
 
         let (address, stream) = (self.address(), claim.stream.binding);
-        let (context, table) = (Arc::as_ptr(self).addr(), self.table_address());
-        let origin = Origin { context, table, capped: policy.is_capped() };
+        let origin =
+            Origin { context: Arc::as_ptr(self).addr(), table: self.table_address(), capped };
         thread::remember(held.share(), Label { address, stream, key_hash: claim.key_hash }, origin);
         Ok(held)
     }
 
-    /// Searches the pool, and at the cap waits in line (guarantee Progress).
-    fn await_turn<'a, B: Backend>(
-        &'a self,
-        mut state: Locked<'a, N>,
-        id: PoolId,
-        claim: &Claim<B>,
-        policy: Policy,
-        patience: Patience,
-    ) -> Outcome<(Locked<'a, N>, Choice), N> {
+    /// Gets a slot from the claim's pool. Also says whether that pool has a cap.
+    fn search<B: Backend<Native = N>>(
+        self: &Arc<Self>,
+        claim: &mut Claim<B>,
+    ) -> Outcome<(Held<B>, bool), N> {
+        let mut state = self.lock()?;
+        state.check_open()?;
+        let library = state.find_library::<B>();
+        let capped = state.libraries[library].policy.is_capped();
+        if capped && claim.could_deadlock() {
+            return Err(Error::WouldDeadlock);
+        }
+        let pool = state.libraries[library].find_pool(library, &claim.key, claim.key_hash);
         let mut ticket = None;
         loop {
-            state.check_open()?;
-            let pool = state.pool(id);
-            if pool.is_turn_of(ticket.as_ref())
-                && let Some(choice) = pool.choose(claim.stream.binding, policy)
-            {
-                if ticket.is_some() {
-                    pool.leave_queue();
-                }
-                return Ok((state, choice));
+            let (locked, choice) = self.await_turn(state, pool, claim, ticket)?;
+            match self.carry_out(locked, pool, choice, claim)? {
+                Attempt::Granted(held) => return Ok((held, capped)),
+                Attempt::Nothing(locked) => state = locked,
             }
-            if patience == Patience::Refuse {
-                return Err(Error::Exhausted { library: B::NAME });
+            if !state.pool(pool).has_members() && claim.failure.is_some() {
+                // There is no other handle to wait for.
+                return Err(claim.give_up(state, pool));
             }
-            if policy.is_per_thread() {
-                // This thread itself holds the one handle that could serve it.
-                return Err(Error::WouldDeadlock);
-            }
-            if let Some(ticket) = &ticket {
-                state = state.wait(ticket, Deadline::Never).0;
-                continue;
-            }
-            ticket = Some(pool.join_queue());
-            if trace::ENABLED {
-                drop(state);
-                trace::emit("wait", B::NAME, self.address());
-                state = self.relock();
-            }
+            ticket = Some(state.pool(pool).queue.rejoin_first());
         }
-    }
-
-    /// Takes the slot that was chosen, or adds one and creates its handle.
-    fn carry_out<B: Backend<Native = N>>(
-        self: &Arc<Self>,
-        mut state: Locked<N>,
-        id: PoolId,
-        choice: Choice,
-        claim: &Claim<B>,
-    ) -> Outcome<Held<B>, N> {
-        let policy = state.libraries[id.library].policy;
-        let pool = state.pool(id);
-        if let Choice::Take(index) = choice {
-            let held = pool.take(index, &claim.stream, claim.purpose);
-            drop(state);
-            return Ok(self.reassign(held, claim));
-        }
-        // The slot is listed before the create, so that a close waits for it (guarantee Ordered).
-        let vacant = Vacant::new(Arc::clone(self), id, claim.stream.binding, pool.access());
-        pool.add(Arc::<Slot<B>>::clone(vacant.slot()), &claim.stream, claim.purpose);
-        // All of a pool's slots share its copy of the key.
-        let key = Arc::clone(&pool.key).downcast().unwrap_or_else(|_| Arc::clone(&claim.key));
-        drop(state);
-        match self.enter_cold().and_then(|()| contain(|| B::create(&self.native, &key))) {
-            Ok(handle) => self.created(vacant.fill(handle, key), policy),
-            Err(error) => self.create_failed(vacant, claim, error),
-        }
-    }
-
-    /// Tells a slot that was just taken which stream it now serves.
-    fn reassign<B: Backend>(&self, held: Held<B>, claim: &Claim<B>) -> Held<B> {
-        if held.stream() != claim.stream.binding {
-            held.move_to(claim.stream.binding);
-            trace::emit("rebind", B::NAME, self.address());
-        }
-        held
-    }
-
-    fn created<B: Backend<Native = N>>(
-        &self,
-        held: Held<B>,
-        policy: Policy,
-    ) -> Outcome<Held<B>, N> {
-        trace::emit("create", B::NAME, self.address());
-        let orphan = policy.is_per_thread() && !thread::end_at_exit(held.share());
-        let mut state = self.lock()?;
-        state.libraries[held.pool().library].created += 1;
-        if orphan {
-            state.pool(held.pool()).mark_orphan(&*held.share());
-        }
-        if !state.is_open() {
-            // A close began during the create, so no lease may be granted (guarantee Unused).
-            self.give_back_locked(state, held);
-            return Err(Error::Closed);
-        }
-        Ok(held)
-    }
-
-    /// Ends the slot of a failed create. A lease takes an idle handle instead, if there is one.
-    fn create_failed<B: Backend<Native = N>>(
-        &self,
-        vacant: Vacant<B>,
-        claim: &Claim<B>,
-        error: Error<N::Error>,
-    ) -> Outcome<Held<B>, N> {
-        let (slot, id) = (Arc::clone(vacant.slot()), vacant.pool());
-        let recorded = (!matches!(error, Error::Closed)).then(|| Arc::new(error.clone()));
-        let mut state = self.lock()?;
-        if let Some(error) = recorded {
-            state.record(Some(id.library), error);
-        }
-        let fall_back = claim.purpose == Purpose::Lease && state.is_open();
-        let pool = state.pool(id);
-        let idle = if fall_back { pool.any_idle() } else { None };
-        let idle = idle.map(|index| pool.take(index, &claim.stream, claim.purpose));
-        vacant.end();
-        state.remove(id, &*slot);
-        self.end_and_unlock(state, Vec::new());
-        idle.map(|held| self.reassign(held, claim)).ok_or(error)
     }
 
     pub(crate) fn warm_up<B: Backend<Native = N>>(
@@ -209,22 +95,102 @@ impl<N: Native> SharedContext<N> {
         stream: &B::Stream,
         count: usize,
     ) -> Outcome<(), N> {
-        let claim = Claim::<B>::new(key, stream, Purpose::WarmUp);
+        let mut claim = Claim::<B>::new(key, stream, Purpose::WarmUp, Patience::NONE);
         self.lock()?.check_open()?;
         // At most `count` rounds, so that a racing trim cannot keep this going.
         for _ in 0..count {
-            let mut state = self.lock()?;
-            state.check_open()?;
-            let library = state.find_library::<B>();
-            let policy = state.libraries[library].policy;
-            if count > policy.hard_limit() {
-                return Err(Error::BeyondCap { requested: count, cap: policy.hard_limit() });
-            }
-            let pool = state.libraries[library].find_pool(library, &claim.key, claim.key_hash);
-            let choice = state.pool(pool).choose_for_warm_up(count, claim.stream.binding, policy);
-            let Some(choice) = choice else { break };
-            drop(ready(self.carry_out(state, pool, choice, &claim)?, stream)?);
+            let Some(held) = self.with_hook(&mut claim, |claim| self.warm_one(claim, count))?
+            else {
+                break;
+            };
+            drop(ready(held, stream, Patience::NONE)?);
         }
         Ok(())
+    }
+
+    /// Gets one more slot for a warm-up to `count` handles, unless it is done.
+    fn warm_one<B: Backend<Native = N>>(
+        self: &Arc<Self>,
+        claim: &mut Claim<B>,
+        count: usize,
+    ) -> Outcome<Option<Held<B>>, N> {
+        let mut state = self.lock()?;
+        state.check_open()?;
+        let library = state.find_library::<B>();
+        let policy = state.libraries[library].policy;
+        if count > policy.hard_limit() {
+            return Err(Error::BeyondCap { requested: count, cap: policy.hard_limit() });
+        }
+        let pool = state.libraries[library].find_pool(library, &claim.key, claim.key_hash);
+        let choice = state.pool(pool).choose_for_warm_up(count, claim.stream.binding, policy);
+        let Some(choice) = choice else { return Ok(None) };
+        match self.carry_out(state, pool, choice, claim)? {
+            Attempt::Granted(held) => self.enter_cold().map(|()| Some(held)),
+            Attempt::Nothing(state) => Err(claim.give_up(state, pool)),
+        }
+    }
+
+    /// Takes the slot that was chosen, or adds one and creates its handle.
+    fn carry_out<'a, B: Backend<Native = N>>(
+        self: &'a Arc<Self>,
+        mut state: Locked<'a, N>,
+        pool: PoolId,
+        choice: Choice,
+        claim: &mut Claim<B>,
+    ) -> Outcome<Attempt<'a, B>, N> {
+        let ranks_keys = state.libraries[pool.library].memory.max_keys.is_some();
+        let attempt = match choice {
+            Choice::Create(need) => self.create(state, pool, need, claim)?,
+            Choice::Take(index) => {
+                let held = state.pool(pool).take::<B>(index, &claim.stream, claim.purpose);
+                if held.stream() != claim.stream.binding {
+                    held.move_to(claim.stream.binding);
+                    state.libraries[pool.library].counts.rebinds += 1;
+                    drop(state);
+                    trace::emit("rebind", B::NAME, self.address());
+                }
+                Attempt::Granted(held)
+            }
+        };
+        if let Attempt::Granted(held) = &attempt
+            && ranks_keys
+        {
+            held.rank_key();
+        }
+        Ok(attempt)
+    }
+
+    /// Runs `attempt`, and runs it again whenever it fails for lack of memory and the library's hook
+    /// asks for that.
+    fn with_hook<B: Backend<Native = N>, T>(
+        self: &Arc<Self>,
+        claim: &mut Claim<B>,
+        attempt: impl Fn(&mut Claim<B>) -> Outcome<T, N>,
+    ) -> Outcome<T, N> {
+        for _ in 0..HOOK_CALLS {
+            let outcome = attempt(claim);
+            let out_of_memory = claim.failure.take().is_some_and(|failure| failure.out_of_memory);
+            if !(out_of_memory
+                && matches!(outcome, Err(Error::Vendor(_)))
+                && self.call_hook::<B>()?)
+            {
+                return outcome;
+            }
+        }
+        attempt(claim)
+    }
+
+    /// Says whether the library has a hook, and that hook asks for another try.
+    fn call_hook<B: Backend<Native = N>>(self: &Arc<Self>) -> Outcome<bool, N> {
+        let mut state = self.lock()?;
+        let library = state.find_library::<B>();
+        let hook =
+            state.libraries[library].memory.on_out_of_memory.clone().filter(|_| state.is_open());
+        drop(state);
+        let Some(hook) = hook else { return Ok(false) };
+        let context = Context(Arc::clone(self));
+        let answer = thread::unless_in_hook(|| contain(|| Ok(hook(&context))));
+        quietly(|| drop(hook));
+        answer.unwrap_or(Ok(false))
     }
 }

@@ -1,8 +1,9 @@
 //! Registering and removing close callbacks.
 
+use super::SharedContext;
 use super::state::Callback;
-use super::{Outcome, SharedContext};
 use crate::Native;
+use crate::error::Outcome;
 use crate::number::fresh_number;
 use std::fmt;
 use std::sync::Arc;

@@ -1,12 +1,13 @@
 //! The three ways a context ends: close, abandon, and the exit gate.
 
+use super::SharedContext;
 use super::end::keep_first;
 use super::lock::Locked;
+use super::shared::Alive;
 use super::state::{Fate, Phase};
-use super::{Outcome, SharedContext};
-use crate::contain::{contain, contain_drop, is_alive, quietly};
+use crate::contain::{contain, contain_drop, quietly};
 use crate::deadline::{Deadline, wait_while};
-use crate::slot::Disposal;
+use crate::error::Outcome;
 use crate::thread::{Busy, ThreadId};
 use crate::{Error, Native, Ownership, trace};
 
@@ -62,6 +63,7 @@ impl<N: Native> SharedContext<N> {
         let _busy = Busy::new();
         let mut outcome = Ok(());
         state.phase = Phase::Finishing(ThreadId::current());
+        state.discard_hooks();
         while state.phase != Phase::Closed {
             if state.fate == Fate::Exit {
                 state.phase = Phase::Closing;
@@ -74,12 +76,15 @@ impl<N: Native> SharedContext<N> {
             let parent = state.parent.take_if(|_| last);
             drop(state);
 
-            let alive = legal && is_alive(&self.native);
+            let kept = if legal { self.keep_alive() } else { None };
+            let alive = kept.is_some();
             let result = match callback {
-                Some((_, callback)) if alive => contain(callback),
-                Some((_, callback)) => contain_drop(callback),
-                None if alive => self.release_native(Disposal::Destroy, parent),
-                None => self.release_native(Disposal::Abandon, parent),
+                Some((_, callback)) => {
+                    let result = if alive { contain(callback) } else { contain_drop(callback) };
+                    drop(kept);
+                    result
+                }
+                None => self.release_native(kept, parent),
             };
             let failure = keep_first(&mut outcome, result);
 
@@ -100,16 +105,22 @@ impl<N: Native> SharedContext<N> {
         outcome
     }
 
-    /// The last step of a close. `disposal` says whether the native object may still be called.
-    fn release_native(&self, disposal: Disposal, parent: Option<Box<dyn Send>>) -> Outcome<(), N> {
-        let released = match (self.ownership, disposal) {
+    /// The last step of a close. Without `alive`, the native object is dead.
+    fn release_native(
+        &self,
+        alive: Option<Alive>,
+        parent: Option<Box<dyn Send>>,
+    ) -> Outcome<(), N> {
+        let released = match (self.ownership, &alive) {
             (Ownership::Borrowed, _) => Ok(()),
-            (Ownership::Owned, Disposal::Destroy) => contain(|| self.native.release()),
-            (Ownership::Owned, Disposal::Abandon) => {
+            (Ownership::Owned, Some(_)) => contain(|| self.native.release()),
+            (Ownership::Owned, None) => {
                 quietly(|| self.native.abandon());
                 Ok(())
             }
         };
+        // The parent may be another reference to the same object, and then it should be the last.
+        drop(alive);
         let dropped = contain_drop(parent);
         if let Some(registration) = &self.registration {
             registration.table.remove(self);
@@ -118,16 +129,18 @@ impl<N: Native> SharedContext<N> {
     }
 
     /// Asks the platform whether this context is alive, for a caller that holds no slot.
-    /// A dead context is abandoned. One that is past its last destroy counts as dead.
+    /// A dead context is abandoned. One that is finishing its close cannot be asked, and counts as alive.
     pub(crate) fn check_alive(&self) -> bool {
         let Ok(mut state) = self.lock() else { return false };
-        if state.fate != Fate::Destroy || !matches!(state.phase, Phase::Open | Phase::Closing) {
-            return false;
+        match state.phase {
+            Phase::Open | Phase::Closing if state.fate == Fate::Destroy => {}
+            Phase::Finishing(_) => return state.fate == Fate::Destroy,
+            _ => return false,
         }
         let (me, _busy) = (ThreadId::current(), Busy::new());
         state.callers.push(me);
         drop(state);
-        let alive = is_alive(&self.native);
+        let alive = self.keep_alive().is_some();
 
         let mut state = self.relock();
         me.remove_one(&mut state.callers);

@@ -1,24 +1,22 @@
 //! Destroys or abandons the handles of slots that have ended.
 
+use super::SharedContext;
 use super::lock::Locked;
 use super::state::Fate;
-use super::{Outcome, SharedContext};
-use crate::contain::is_alive;
-use crate::slot::{Disposal, EndedHandle};
+use crate::contain::clone_error;
+use crate::error::Outcome;
+use crate::slot::{Disposal, Ended};
 use crate::thread::{Busy, ThreadId};
 use crate::{Error, Native, trace};
+use std::any::TypeId;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// The handles of slots that this thread has just ended. It must pass them to
-/// [`SharedContext::end_handles`] before it drops the lock, or a close would not wait for them.
-pub(super) type Ended<N> = Vec<Box<dyn EndedHandle<N>>>;
-
 impl<N: Native> SharedContext<N> {
-    /// Ends every idle handle, and says how many there were.
-    pub(crate) fn trim(&self) -> usize {
+    /// Ends every idle handle of one library, or of all, and says how many there were.
+    pub(crate) fn trim(&self, backend: Option<TypeId>) -> usize {
         let Ok(mut state) = self.lock() else { return 0 };
-        let ended = state.end_idle();
+        let ended = state.end_idle_of(backend);
         let count = ended.len();
         self.end_and_unlock(state, ended);
         count
@@ -62,11 +60,16 @@ impl<N: Native> SharedContext<N> {
         state.callers.push(me);
         while let Some(handle) = ended.pop() {
             let (library, name) = (handle.pool().library, handle.library());
-            let legal = state.fate == Fate::Destroy;
+            let fate = state.fate;
             drop(state);
-            let destroy = legal && is_alive(&self.native);
-            let result =
-                handle.dispose(if destroy { Disposal::Destroy } else { Disposal::Abandon });
+            let alive = if fate == Fate::Destroy { self.keep_alive() } else { None };
+            let destroy = alive.is_some();
+            let result = handle.dispose(match fate {
+                Fate::Exit => Disposal::Abandon,
+                _ if destroy => Disposal::Destroy,
+                _ => Disposal::Salvage,
+            });
+            drop(alive);
             trace::emit(if destroy { "destroy" } else { "abandon" }, name, self.address());
             let failure = keep_first(outcome, result);
 
@@ -75,9 +78,9 @@ impl<N: Native> SharedContext<N> {
                 state.record(Some(library), error);
             }
             if destroy {
-                state.libraries[library].destroyed += 1;
+                state.libraries[library].counts.destroyed += 1;
             } else {
-                state.libraries[library].abandoned += 1;
+                state.libraries[library].counts.abandoned += 1;
                 ended.extend(self.mark_abandoned(&mut state, Fate::Abandon));
             }
         }
@@ -106,7 +109,7 @@ pub(super) fn keep_first<E: Clone>(
 ) -> Option<Arc<Error<E>>> {
     let error = result.err()?;
     if outcome.is_ok() {
-        *outcome = Err(error.clone());
+        *outcome = Err(clone_error(&error));
     }
     Some(Arc::new(error))
 }

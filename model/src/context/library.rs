@@ -1,9 +1,11 @@
-//! One library's policy, pools and counts within a context. All of it runs under the lock.
+//! One library's configuration, pools and counts within a context. All of it runs under the lock.
 
+use super::config::{DefaultConfig, MemoryRules};
 use super::pool::Pool;
+use crate::key::SharedKey;
 use crate::slot::SlotState;
 use crate::thread::ThreadId;
-use crate::{Backend, Error, Native, Policy, Stats};
+use crate::{Error, Native, Policy, Stats};
 use std::any::TypeId;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -24,39 +26,85 @@ pub(crate) struct Library<N: Native> {
     pub(super) backend: TypeId,
     pub(super) name: &'static str,
     pub(super) policy: Policy,
+    pub(super) memory: MemoryRules<N>,
+    /// What was set for this context in particular, and so does not follow the table's default.
+    own: Own,
+    default_version: u64,
     /// Ordered, so that a checker can replay a run. An unused pool is removed (guarantee Bounded).
     pub(super) pools: BTreeMap<PoolId, Pool<N>>,
-    pub(super) created: u64,
-    pub(super) destroyed: u64,
-    pub(super) abandoned: u64,
-    pub(super) last_error: Option<Arc<Error<N::Error>>>,
+    /// Its `idle` and `leased` stay zero, since those are read from the slots.
+    pub(super) counts: Stats<Arc<Error<N::Error>>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Own {
+    Nothing,
+    Policy,
+    Everything,
 }
 
 impl<N: Native> Library<N> {
-    pub(super) fn new<B: Backend>() -> Self {
+    pub(super) fn new(backend: TypeId, name: &'static str) -> Self {
         Self {
-            backend: TypeId::of::<B>(),
-            name: B::NAME,
+            backend,
+            name,
             policy: Policy::default(),
+            memory: MemoryRules::default(),
+            own: Own::Nothing,
+            default_version: 0,
             pools: BTreeMap::new(),
-            created: 0,
-            destroyed: 0,
-            abandoned: 0,
-            last_error: None,
+            counts: Stats::default(),
         }
     }
 
-    pub(super) fn configure(&mut self, policy: Policy) -> Result<(), Error<N::Error>> {
-        if policy != self.policy && (self.created > 0 || !self.pools.is_empty()) {
+    fn has_been_used(&self) -> bool {
+        self.counts.created > 0 || !self.pools.is_empty()
+    }
+
+    pub(super) fn set_policy(&mut self, policy: Policy) -> Result<(), Error<N::Error>> {
+        if policy != self.policy && self.has_been_used() {
             return Err(Error::PolicyFixed { library: self.name });
         }
         self.policy = policy;
+        self.own = self.own.max(Own::Policy);
         Ok(())
+    }
+
+    /// Returns the old rules, which must not be dropped under the lock.
+    #[must_use]
+    pub(super) fn set_memory_rules(&mut self, rules: MemoryRules<N>) -> MemoryRules<N> {
+        if rules.max_keys != self.memory.max_keys {
+            // A slot learns that it must rank its key in a cold lease.
+            self.pools.values().for_each(Pool::freeze_all);
+        }
+        self.own = Own::Everything;
+        std::mem::replace(&mut self.memory, rules)
+    }
+
+    /// Returns the rules that it replaces, which must not be dropped under the lock.
+    #[must_use]
+    pub(super) fn apply_default(&mut self, default: &DefaultConfig<N>) -> Option<MemoryRules<N>> {
+        if self.has_been_used()
+            || self.own == Own::Everything
+            || default.version < self.default_version
+        {
+            return None;
+        }
+        self.default_version = default.version;
+        if self.own == Own::Nothing {
+            self.policy = default.policy;
+        }
+        Some(std::mem::replace(&mut self.memory, default.memory.clone()))
     }
 
     /// Finds the pool that serves the calling thread with this key, or adds it. `library` is this
     /// library's own position.
-    pub(super) fn find_pool<K>(&mut self, library: usize, key: &Arc<K>, key_hash: u64) -> PoolId
+    pub(super) fn find_pool<K>(
+        &mut self,
+        library: usize,
+        key: &Arc<SharedKey<K>>,
+        key_hash: u64,
+    ) -> PoolId
     where
         K: Eq + Send + Sync + 'static,
     {
@@ -64,14 +112,14 @@ impl<N: Native> Library<N> {
         let owner = if per_thread { ThreadId::current() } else { ThreadId::NOBODY };
         let mut free = PoolId { library, owner, key_hash, collision: 0 };
         for (&id, pool) in self.pools.range(free..=PoolId { collision: u32::MAX, ..free }) {
-            if pool.key.downcast_ref::<K>() == Some(&**key) {
+            if pool.key::<K>().is_some_and(|other| other.value() == key.value()) {
                 return id;
             }
             if id == free {
                 free.collision += 1;
             }
         }
-        self.pools.insert(free, Pool::new(Arc::<K>::clone(key)));
+        self.pools.insert(free, Pool::new(Arc::<SharedKey<K>>::clone(key)));
         free
     }
 
@@ -80,10 +128,27 @@ impl<N: Native> Library<N> {
         self.pools.values().flat_map(Pool::peek)
     }
 
+    /// The other pools that count towards the same `max_keys` as `pool`, least recently used first.
+    pub(super) fn rivals_of<K: 'static>(&self, pool: PoolId) -> Vec<PoolId> {
+        let others = self.pools.iter().filter(|&(&id, _)| id != pool && id.owner == pool.owner);
+        let mut ranked: Vec<_> =
+            others.map(|(&id, it)| (it.key::<K>().map(SharedKey::last_use), id)).collect();
+        ranked.sort_unstable();
+        ranked.into_iter().map(|(_, id)| id).collect()
+    }
+
+    /// The handles that have been created, and not yet destroyed or abandoned.
+    pub(super) fn handles(&self) -> usize {
+        (self.counts.created - self.counts.destroyed - self.counts.abandoned) as usize
+    }
+
     pub(super) fn add_counts_to<E>(&self, stats: &mut Stats<E>) {
-        stats.created += self.created;
-        stats.destroyed += self.destroyed;
-        stats.abandoned += self.abandoned;
+        stats.created += self.counts.created;
+        stats.destroyed += self.counts.destroyed;
+        stats.abandoned += self.counts.abandoned;
+        stats.waits += self.counts.waits;
+        stats.rebinds += self.counts.rebinds;
+        stats.evictions += self.counts.evictions;
         for state in self.peek() {
             *if state == SlotState::Idle { &mut stats.idle } else { &mut stats.leased } += 1;
         }

@@ -4,14 +4,14 @@
 //! them after it has unlocked (guarantee Progress).
 
 use super::PoolId;
-use super::end::Ended;
 use super::state::State;
 use crate::contain::quietly;
 use crate::deadline::Deadline;
-use crate::slot::AnySlot;
+use crate::slot::{AnySlot, Ended};
 use crate::sync::{Condvar, Guard};
 use crate::thread::Busy;
 use crate::{Error, Native};
+use std::any::TypeId;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
@@ -45,7 +45,7 @@ impl<'a, N: Native> Locked<'a, N> {
     /// Drops the lock until `wake` is notified, or sooner. Also says whether the deadline has passed.
     #[cfg_attr(checker, track_caller)]
     pub(super) fn wait(self, wake: &Condvar, deadline: Deadline) -> (Self, bool) {
-        let (guard, expired) = wake.wait(self.guard, deadline);
+        let (guard, expired) = deadline.wait(wake, self.guard);
         (Self { guard, discarded: self.discarded }, expired)
     }
 
@@ -58,8 +58,16 @@ impl<'a, N: Native> Locked<'a, N> {
     /// Freezes every slot, and ends the idle ones. The caller must end their handles.
     #[must_use]
     pub(super) fn end_idle(&mut self) -> Ended<N> {
+        self.end_idle_of(None)
+    }
+
+    /// The same for the slots of one library, or of all.
+    #[must_use]
+    pub(super) fn end_idle_of(&mut self, backend: Option<TypeId>) -> Ended<N> {
         let mut ended = Vec::new();
-        let pools = self.libraries.iter().flat_map(|library| library.pools.keys());
+        let libraries =
+            self.libraries.iter().filter(|it| backend.is_none_or(|only| only == it.backend));
+        let pools = libraries.flat_map(|library| library.pools.keys());
         for pool in pools.copied().collect::<Vec<_>>() {
             self.pool(pool).end_idle(&mut ended);
             self.remove_if_unused(pool);
@@ -67,7 +75,34 @@ impl<'a, N: Native> Locked<'a, N> {
         ended
     }
 
-    fn remove_if_unused(&mut self, pool: PoolId) {
+    /// Makes room under `max_keys` for a pool with a key of type `K`, which is about to get its first
+    /// handle. The caller must end the handles.
+    #[must_use]
+    pub(super) fn evict_for<K: 'static>(&mut self, pool: PoolId) -> Ended<N> {
+        let (library, mut ended) = (&self.libraries[pool.library], Vec::new());
+        let Some(max_keys) = library.memory.max_keys else { return ended };
+        let rivals = library.rivals_of::<K>(pool);
+        let mut keys = rivals.len() + 1;
+        for rival in rivals {
+            if keys > max_keys && self.pool(rival).freeze_if_unleased() {
+                self.pool(rival).end_idle(&mut ended);
+                self.remove_if_unused(rival);
+                keys -= 1;
+            }
+        }
+        self.libraries[pool.library].counts.evictions += ended.len() as u64;
+        ended
+    }
+
+    /// Lets go of every hook, which may own a clone of this context.
+    pub(super) fn discard_hooks(&mut self) {
+        for library in 0..self.libraries.len() {
+            let hook = self.libraries[library].memory.on_out_of_memory.take();
+            self.discard(hook);
+        }
+    }
+
+    pub(super) fn remove_if_unused(&mut self, pool: PoolId) {
         if self.pool(pool).is_unused() {
             let pools = &mut self.libraries[pool.library].pools;
             let removed = pools.remove(&pool);
@@ -82,7 +117,7 @@ impl<'a, N: Native> Locked<'a, N> {
     /// Keeps an error for the context's stats, and for those of the library at this position.
     pub(super) fn record(&mut self, library: Option<usize>, error: Arc<Error<N::Error>>) {
         if let Some(library) = library {
-            let old = self.libraries[library].last_error.replace(Arc::clone(&error));
+            let old = self.libraries[library].counts.last_error.replace(Arc::clone(&error));
             self.discard(old);
         }
         let old = self.last_error.replace(error);

@@ -4,26 +4,37 @@
 //! locks. The only user's code that does is a key's `Eq`.
 
 mod acquire;
-mod assignment;
 mod callbacks;
+mod choose;
+mod claim;
 mod close;
+mod config;
+mod create;
 mod end;
+mod growth;
 mod library;
 mod lock;
+mod member;
+mod pause;
 mod pool;
 mod prepare;
+mod queue;
 mod release;
 mod shared;
 pub(crate) mod state;
+mod wait;
 mod warm;
 
 pub use callbacks::CloseToken;
+pub use config::Config;
+pub(crate) use config::DefaultConfig;
 pub(crate) use library::PoolId;
 pub(crate) use prepare::ready;
-pub(crate) use shared::{ForkFlag, Outcome, Registration, Registry, SharedContext};
-pub(crate) use warm::{Patience, take_cached};
+pub(crate) use shared::{ForkFlag, Registration, Registry, SharedContext};
+pub(crate) use warm::take_cached;
 
 use crate::deadline::Deadline;
+use crate::error::Outcome;
 use crate::{Backend, Error, Native, Policy, Stats, thread};
 use std::any::TypeId;
 use std::fmt;
@@ -43,12 +54,30 @@ impl<N: Native> Context<N> {
         &self.0.native
     }
 
-    /// Sets the policy of library `B`. Repeating the policy in force always succeeds.
+    /// Sets the policy of library `B`, and leaves the rest of its configuration as it is. Repeating
+    /// the policy in force always succeeds.
     ///
     /// # Errors
     /// [`Error::InvalidPolicy`], [`Error::PolicyFixed`] after the first handle, [`Error::Closed`].
     pub fn configure<B: Backend<Native = N>>(&self, policy: Policy) -> Outcome<(), N> {
         self.0.configure::<B>(policy)
+    }
+
+    /// Sets the whole configuration of library `B`, in place of the table's default.
+    ///
+    /// # Errors
+    /// Those of [`configure`](Self::configure). Nothing is changed then.
+    pub fn configure_with<B: Backend<Native = N>>(&self, config: Config<B>) -> Outcome<(), N> {
+        self.0.configure_with(config)
+    }
+
+    /// Keeps `parent` until this context has closed, and drops the one that it had. With a reference
+    /// to a [watched](Native::watch) object, this keeps that object alive.
+    ///
+    /// # Errors
+    /// [`Error::Closed`].
+    pub fn set_parent(&self, parent: impl Send + 'static) -> Outcome<(), N> {
+        self.0.set_parent(Box::new(parent))
     }
 
     /// Gives `stream` handles until it has `count`, or the pool is at its cap. They are created, or
@@ -100,7 +129,12 @@ impl<N: Native> Context<N> {
     /// Destroys every idle handle, whichever thread used it last, and returns their number.
     /// A failed destroy shows in [`stats`](Self::stats).
     pub fn trim(&self) -> usize {
-        self.0.trim()
+        self.0.trim(None)
+    }
+
+    /// Like [`trim`](Self::trim), for the handles of library `B` alone.
+    pub fn trim_of<B: Backend<Native = N>>(&self) -> usize {
+        self.0.trim(Some(TypeId::of::<B>()))
     }
 
     /// Refuses new leases, waits for the current ones, destroys every handle, runs the callbacks

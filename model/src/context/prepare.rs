@@ -1,9 +1,11 @@
 //! Readies the calling thread and a handle that it holds (guarantee Clean).
 
-use super::{Outcome, SharedContext};
-use crate::contain::{contain, is_alive};
+use super::SharedContext;
+use crate::contain::contain;
+use crate::deadline::Patience;
+use crate::error::Outcome;
 use crate::slot::Held;
-use crate::thread::Busy;
+use crate::thread::{self, Busy};
 use crate::{Backend, Error, Native, Prepare, Stream};
 
 /// The last step of every lease. The thread counts as busy from here on.
@@ -11,14 +13,29 @@ use crate::{Backend, Error, Native, Prepare, Stream};
 pub(crate) fn ready<B: Backend>(
     mut held: Held<B>,
     stream: &B::Stream,
+    patience: Patience,
 ) -> Outcome<(Held<B>, Busy), B::Native> {
+    if held.context().is_creating() {
+        held = make_way(held, patience)?;
+    }
     let busy = Busy::new();
+    held.mark_key_used();
     held.context().enter()?;
     let needs = held.needs();
     if needs.rebind {
         held = prepare(held, stream, needs)?;
     }
     Ok((held, busy))
+}
+
+#[cold]
+#[inline(never)]
+fn make_way<B: Backend>(held: Held<B>, patience: Patience) -> Outcome<Held<B>, B::Native> {
+    // A busy thread may be the one that is creating. It will pause at its next outermost lease.
+    if patience != Patience::NONE && !thread::is_busy() {
+        held.context().make_way(patience)?;
+    }
+    Ok(held)
 }
 
 #[cold]
@@ -48,7 +65,7 @@ impl<N: Native> SharedContext<N> {
     /// Returns the error to report after a failure to enter.
     #[cold]
     fn abandon_if_dead(&self, error: Error<N::Error>) -> Error<N::Error> {
-        if is_alive(&self.native) {
+        if self.keep_alive().is_some() {
             return error;
         }
         self.abandon();

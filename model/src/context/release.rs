@@ -27,8 +27,12 @@ impl<N: Native> SharedContext<N> {
             ended.push(held.end());
             state.remove(id, &*slot);
         } else {
+            if pool.queue.is_empty() {
+                // With a waiter, the end of a lease counts only once it has served that waiter.
+                pool.growth.lease_ended();
+            }
             held.give_back(if closing { Access::Frozen } else { pool.access() });
-            pool.wake_next();
+            pool.queue.wake_first();
         }
         self.end_and_unlock(state, ended);
     }

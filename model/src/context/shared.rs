@@ -1,19 +1,20 @@
 //! The value that a context's users, slots and table all share.
 
+use super::DefaultConfig;
 use super::PoolId;
 use super::lock::Locked;
 use super::state::State;
+use crate::contain::{is_alive, quietly};
+use crate::error::Outcome;
 use crate::sync::{AtomicBool, Condvar, Mutex};
-use crate::{Backend, Error, Identity, Native, Ownership, Policy, Stats};
-use std::any::TypeId;
-use std::sync::Arc;
+use crate::{Error, Identity, Native, Ownership, Stats};
+use std::any::{Any, TypeId};
+use std::panic::{AssertUnwindSafe, RefUnwindSafe};
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 
-/// The result of an operation on a context of platform `N`.
-pub(crate) type Outcome<T, N> = Result<T, Error<<N as Native>::Error>>;
-
-/// A table, as its contexts see it.
-pub(crate) trait Registry<N: Native>: Send + Sync {
+/// A table, as its contexts see it. The bounds keep those of the public types that reach it.
+pub(crate) trait Registry<N: Native>: Send + Sync + RefUnwindSafe {
     /// Forgets a context that has closed. The caller has its own reference to it.
     fn remove(&self, context: &SharedContext<N>);
 }
@@ -45,6 +46,17 @@ pub(crate) struct Registration<N: Native> {
     pub(crate) identity: Identity,
 }
 
+pub(crate) type Watch = Weak<dyn Any + Send + Sync>;
+
+/// From [`SharedContext::keep_alive`]. It may be the last reference, so drop it under no lock.
+pub(super) struct Alive(Option<Arc<dyn Any + Send + Sync>>);
+
+impl Drop for Alive {
+    fn drop(&mut self) {
+        quietly(|| drop(self.0.take()));
+    }
+}
+
 /// One life of one native context.
 pub(crate) struct SharedContext<N: Native> {
     pub(crate) native: N,
@@ -53,27 +65,62 @@ pub(crate) struct SharedContext<N: Native> {
     pub(crate) registration: Option<Registration<N>>,
     /// Set under the lock once vendor calls are illegal, for leases to read without it.
     pub(super) abandoned: AtomicBool,
+    /// Set under the lock while leases may have to make way for a create, for them to read without it.
+    pub(super) creating: AtomicBool,
+    /// From `Native::watch`.
+    watch: AssertUnwindSafe<Option<Watch>>,
     pub(super) state: Mutex<State<N>>,
-    /// Wakes closers and the exit gate.
+    /// Wakes closers, the exit gate, and leases that are making way for a create.
     pub(super) changed: Condvar,
 }
 
 impl<N: Native> SharedContext<N> {
-    /// `parent` is kept until the native object has been released.
+    /// `parent` is kept until the native object has been released. This runs no user's code, so a
+    /// table may call it under its lock.
     pub(crate) fn new(
-        native: N,
+        (native, watch): (N, Option<Watch>),
         ownership: Ownership,
         parent: Option<Box<dyn Send>>,
         registration: Option<Registration<N>>,
+        defaults: &[Arc<DefaultConfig<N>>],
     ) -> Arc<Self> {
+        let mut state = State::new(parent);
+        for default in defaults {
+            let library = state.find_library_by(default.backend, default.name);
+            // The rules that this replaces have no hook.
+            drop(state.libraries[library].apply_default(default));
+        }
         Arc::new(Self {
             native,
             ownership,
             registration,
             abandoned: AtomicBool::new(false),
-            state: Mutex::new(State::new(parent)),
+            creating: AtomicBool::new(false),
+            watch: AssertUnwindSafe(watch),
+            state: Mutex::new(state),
             changed: Condvar::new(),
         })
+    }
+
+    /// Whether the native object is one that its user owned, and has dropped.
+    pub(crate) fn is_dropped(&self) -> bool {
+        self.watch.as_ref().is_some_and(|watch| watch.strong_count() == 0)
+    }
+
+    /// `None` if the native object is dead. Otherwise its user cannot end it by dropping it, for as
+    /// long as the result is kept.
+    pub(super) fn keep_alive(&self) -> Option<Alive> {
+        let alive =
+            Alive(self.watch.as_ref().map_or(Some(None), |watch| watch.upgrade().map(Some))?);
+        is_alive(&self.native).then_some(alive)
+    }
+
+    pub(super) fn set_parent(&self, parent: Box<dyn Send>) -> Outcome<(), N> {
+        let mut state = self.lock()?;
+        state.check_open()?;
+        let old = state.parent.replace(parent);
+        state.discard(old);
+        Ok(())
     }
 
     pub(crate) fn identity(&self) -> Option<Identity> {
@@ -119,16 +166,6 @@ impl<N: Native> SharedContext<N> {
         if let Ok(mut state) = self.lock() {
             state.record(Some(pool.library), error);
         }
-    }
-
-    pub(crate) fn configure<B: Backend>(&self, policy: Policy) -> Outcome<(), N> {
-        if let Some(reason) = policy.flaw() {
-            return Err(Error::InvalidPolicy { reason });
-        }
-        let mut state = self.lock()?;
-        state.check_open()?;
-        let library = state.find_library::<B>();
-        state.libraries[library].configure(policy)
     }
 
     /// The counts of one library, or of all.

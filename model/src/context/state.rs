@@ -1,8 +1,10 @@
 //! The data under a context's lock. [`internals`](crate::internals) has the table of its states.
 
+use super::PoolId;
 use super::library::Library;
+use super::pause::Creates;
 use super::pool::Pool;
-use super::{Outcome, PoolId};
+use crate::error::Outcome;
 use crate::slot::SlotState;
 use crate::thread::ThreadId;
 use crate::{Backend, Error, Native, Stats};
@@ -40,6 +42,9 @@ pub(crate) struct State<N: Native> {
     /// The threads that are making vendor calls with no slot to show for it, such as the destroys
     /// of slots that have ended. A close waits for them too (guarantee Ordered).
     pub(crate) callers: Vec<ThreadId>,
+    pub(super) creates: Creates,
+    /// The most handles that all libraries have had at one time.
+    peak: usize,
     /// Oldest first.
     pub(super) callbacks: BTreeMap<u64, Callback<N>>,
     pub(super) parent: Option<Box<dyn Send>>,
@@ -53,6 +58,8 @@ impl<N: Native> State<N> {
             fate: Fate::Destroy,
             libraries: Vec::new(),
             callers: Vec::new(),
+            creates: Creates::default(),
+            peak: 0,
             callbacks: BTreeMap::new(),
             parent,
             last_error: None,
@@ -69,9 +76,13 @@ impl<N: Native> State<N> {
 
     /// The position of a library, which is added at its first use and then stays.
     pub(super) fn find_library<B: Backend>(&mut self) -> usize {
-        let found = self.libraries.iter().position(|it| it.backend == TypeId::of::<B>());
+        self.find_library_by(TypeId::of::<B>(), B::NAME)
+    }
+
+    pub(super) fn find_library_by(&mut self, backend: TypeId, name: &'static str) -> usize {
+        let found = self.libraries.iter().position(|library| library.backend == backend);
         found.unwrap_or_else(|| {
-            self.libraries.push(Library::new::<B>());
+            self.libraries.push(Library::new(backend, name));
             self.libraries.len() - 1
         })
     }
@@ -85,13 +96,25 @@ impl<N: Native> State<N> {
         self.libraries.iter().flat_map(|library| library.pools.values())
     }
 
+    pub(super) fn has_slots(&self) -> bool {
+        self.pools().any(Pool::has_members)
+    }
+
+    /// Counts a new handle of the library at this position.
+    pub(super) fn count_create(&mut self, library: usize) {
+        let library = &mut self.libraries[library];
+        library.counts.created += 1;
+        library.counts.peak = library.counts.peak.max(library.handles());
+        self.peak = self.peak.max(self.libraries.iter().map(Library::handles).sum());
+    }
+
     /// Refuses cold leases. The caller must freeze every slot before it drops the lock, so that
     /// warm leases fail too.
     pub(super) fn begin_closing(&mut self) {
         if self.is_open() {
             self.phase = Phase::Closing;
             let pools = self.libraries.iter_mut().flat_map(|library| library.pools.values_mut());
-            pools.for_each(Pool::wake_all);
+            pools.for_each(|pool| pool.queue.wake_all());
         }
     }
 
@@ -101,9 +124,7 @@ impl<N: Native> State<N> {
 
     /// Whether the callbacks and the release may begin: no slot is left, and no destroy is running.
     pub(super) fn can_finish(&self) -> bool {
-        self.phase == Phase::Closing
-            && self.callers.is_empty()
-            && !self.pools().any(Pool::has_members)
+        self.phase == Phase::Closing && self.callers.is_empty() && !self.has_slots()
     }
 
     /// Whether a thread besides `me` may be in a vendor call. Exact once every slot is frozen.
@@ -124,10 +145,12 @@ impl<N: Native> State<N> {
         for library in &self.libraries {
             if backend.is_none_or(|backend| backend == library.backend) {
                 library.add_counts_to(&mut stats);
-                stats.last_error.clone_from(&library.last_error);
+                stats.peak = library.counts.peak;
+                stats.last_error.clone_from(&library.counts.last_error);
             }
         }
         if backend.is_none() {
+            stats.peak = self.peak;
             stats.last_error.clone_from(&self.last_error);
         }
         stats

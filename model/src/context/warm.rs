@@ -2,18 +2,12 @@
 //!
 //! Inlining is forced along this path, because passing its values through memory doubles its cost.
 
+use crate::deadline::Patience;
 use crate::slot::{Held, Slot};
 use crate::thread::{self, Binding, Label, Lookup, Scope, Visit};
 use crate::{Backend, Stream};
 use rustc_hash::FxBuildHasher;
 use std::hash::BuildHasher;
-
-/// Whether a lease may wait at the cap.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Patience {
-    Wait,
-    Refuse,
-}
 
 #[inline(always)]
 pub(crate) fn take_cached<B: Backend>(
@@ -24,9 +18,10 @@ pub(crate) fn take_cached<B: Backend>(
     patience: Patience,
 ) -> Option<Held<B>> {
     let stream = Binding::new(stream.id());
-    let wanted = lookup::<B>(scope, address, key, stream, patience);
+    let uncapped_only = patience == Patience::Unlimited && thread::is_busy();
+    let wanted = lookup::<B>(scope, address, key, stream, uncapped_only);
     match thread::visit_recent(wanted, visitor(key, stream)) {
-        None => take_other(scope, address, key, stream, patience),
+        None => take_other(scope, address, key, stream, uncapped_only),
         held => held,
     }
 }
@@ -38,9 +33,12 @@ fn take_other<B: Backend>(
     address: usize,
     key: &B::Key,
     stream: Binding,
-    patience: Patience,
+    uncapped_only: bool,
 ) -> Option<Held<B>> {
-    thread::visit_others(lookup::<B>(scope, address, key, stream, patience), visitor(key, stream))
+    thread::visit_others(
+        lookup::<B>(scope, address, key, stream, uncapped_only),
+        visitor(key, stream),
+    )
 }
 
 #[inline(always)]
@@ -49,14 +47,14 @@ fn lookup<B: Backend>(
     address: usize,
     key: &B::Key,
     stream: Binding,
-    patience: Patience,
+    uncapped_only: bool,
 ) -> Lookup {
     let label = Label { address, stream, key_hash: FxBuildHasher.hash_one(key) };
-    Lookup { scope, label, uncapped_only: patience == Patience::Wait && thread::is_busy() }
+    Lookup { scope, label, uncapped_only }
 }
 
 /// Only a slot's holder can read its stream and its key, so the slot is taken first. If it turns
-/// out not to suit, it is dropped, and so given back.
+/// out not to suit, it is dropped, and so given back, which takes the lock if it was frozen meanwhile.
 #[inline(always)]
 fn visitor<B: Backend>(
     key: &B::Key,

@@ -1,18 +1,26 @@
 //! A handle whose slot has ended.
 
 use super::Contents;
-use crate::contain::{contain, quietly};
-use crate::context::{Outcome, PoolId};
+use crate::contain::contain;
+use crate::context::PoolId;
+use crate::error::Outcome;
 use crate::{Backend, Native};
 
 /// How a handle ends.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Disposal {
     Destroy,
+    /// The context is dead, but what outlives it may be freed.
+    Salvage,
+    /// The process is exiting, so no vendor call is legal.
     Abandon,
 }
 
-/// A handle that its owner must destroy or abandon (guarantee Once).
+/// The handles of slots that this thread has just ended. It must pass them to the context's
+/// `end_handles` before it drops the lock, or a close would not wait for them.
+pub(crate) type Ended<N> = Vec<Box<dyn EndedHandle<N>>>;
+
+/// A handle that the thread which ended its slot must destroy or abandon (guarantee Once).
 pub(crate) trait EndedHandle<N: Native> {
     /// The pool that it was in.
     fn pool(&self) -> PoolId;
@@ -36,12 +44,16 @@ impl<B: Backend> EndedHandle<B::Native> for Contents<B> {
         let Self { handle, key, slot } = *self;
         let outcome = contain(|| match disposal {
             Disposal::Destroy => B::destroy(&slot.context.native, handle),
+            Disposal::Salvage => {
+                B::salvage(handle);
+                Ok(())
+            }
             Disposal::Abandon => {
                 B::abandon(handle);
                 Ok(())
             }
         });
-        quietly(|| drop(key));
+        drop(key);
         outcome
     }
 }

@@ -3,8 +3,9 @@
 use super::state::StateWord;
 use super::{Access, AnySlot, Cells, Contents, EndedHandle, HAS_HANDLE, Readiness, Slot};
 use crate::context::{PoolId, SharedContext};
+use crate::key::SharedKey;
 use crate::sync::UnsafeCell;
-use crate::thread::{Binding, ThreadId};
+use crate::thread::Binding;
 use crate::{Backend, Prepare, StreamId};
 use crossbeam_utils::CachePadded;
 use std::any::Any;
@@ -26,8 +27,8 @@ impl<B: Backend> Vacant<B> {
     ) -> Self {
         let needs = Prepare { rebind: true, reset: false };
         let cells = CachePadded::new(Cells {
-            word: StateWord::held_by(ThreadId::current(), access),
-            readiness: UnsafeCell::new(Readiness { stream, needs }),
+            word: StateWord::new(access),
+            readiness: UnsafeCell::new(Readiness { stream, needs, ranks_key: false }),
             contents: UnsafeCell::new(None),
         });
         Self(Arc::new(Slot { cells, context, pool }), PhantomData)
@@ -41,7 +42,7 @@ impl<B: Backend> Vacant<B> {
         self.0.pool
     }
 
-    pub(crate) fn fill(self, handle: B::Handle, key: Arc<B::Key>) -> Held<B> {
+    pub(crate) fn fill(self, handle: B::Handle, key: Arc<SharedKey<B::Key>>) -> Held<B> {
         let filled = Some(Contents { handle, key, slot: Arc::clone(&self.0) });
         // SAFETY: the word has named this thread since the slot was made.
         self.0.cells.contents.with_mut(|contents| unsafe { *contents = filled });
@@ -50,7 +51,8 @@ impl<B: Backend> Vacant<B> {
 
     /// Ends the slot of a create that failed. Call it under the context's lock.
     pub(crate) fn end(self) {
-        self.0.cells.word.end_held();
+        // SAFETY: this value shows that this thread is the holder.
+        unsafe { self.0.cells.word.end_held() };
     }
 }
 
@@ -64,14 +66,14 @@ impl<B: Backend> Held<B> {
     /// Takes a slot without the lock, if it is idle and not frozen.
     #[inline(always)]
     pub(crate) fn try_take(slot: &Slot<B>) -> Option<Self> {
-        slot.cells.word.try_take(ThreadId::current()).then(|| Self(NonNull::from(slot)))
+        slot.cells.word.try_take().then(|| Self(NonNull::from(slot)))
     }
 
     /// Under the lock: takes a slot of library `B` that `freeze` has just found idle.
     pub(crate) fn take_frozen(slot: &dyn AnySlot<B::Native>, access: Access) -> Self {
         let slot = (slot as &dyn Any).downcast_ref::<Slot<B>>();
         let slot = slot.expect("broke Identity: a pool has another library's slot");
-        slot.cells.word.take_frozen(ThreadId::current(), access);
+        slot.cells.word.take_frozen(access);
         Self(NonNull::from(slot))
     }
 
@@ -79,13 +81,15 @@ impl<B: Backend> Held<B> {
     pub(crate) fn give_back(self, access: Access) {
         let this = ManuallyDrop::new(self);
         this.end_borrows();
-        this.slot().cells.word.give_back(access);
+        // SAFETY: this value shows that this thread is the holder.
+        unsafe { this.slot().cells.word.give_back(access) };
     }
 
     /// Under the lock: ends the slot.
     pub(crate) fn end(self) -> Box<dyn EndedHandle<B::Native>> {
         let this = ManuallyDrop::new(self);
-        this.slot().cells.word.end_held();
+        // SAFETY: this value shows that this thread is the holder.
+        unsafe { this.slot().cells.word.end_held() };
         // SAFETY: the word has just ended, and each borrow of the handle was a borrow of `self`.
         unsafe { this.slot().take_contents() }
     }
@@ -117,7 +121,20 @@ impl<B: Backend> Held<B> {
 
     #[inline]
     pub(crate) fn key(&self) -> &B::Key {
-        &self.contents().key
+        self.contents().key.value()
+    }
+
+    /// Has every lease of this slot from now on mark its key as used.
+    pub(crate) fn rank_key(&self) {
+        self.set_readiness(Readiness { ranks_key: true, ..self.readiness() });
+    }
+
+    #[inline]
+    pub(crate) fn mark_key_used(&self) {
+        // A key of no size has one value, so the test compiles to nothing for most libraries.
+        if size_of::<B::Key>() > 0 && self.readiness().ranks_key {
+            self.contents().key.mark_used();
+        }
     }
 
     /// The borrow outlives the closure, because a lease lends its handle for as long as it lives.
@@ -171,7 +188,8 @@ impl<B: Backend> Held<B> {
 
     /// Gives the handle to another stream, to which its next prepare binds it.
     pub(crate) fn move_to(&self, stream: Binding) {
-        self.set_readiness(Readiness { stream, needs: Prepare { rebind: true, ..self.needs() } });
+        let needs = Prepare { rebind: true, ..self.needs() };
+        self.set_readiness(Readiness { stream, needs, ..self.readiness() });
     }
 
     /// Notes that the handle's settings may have changed. Its stream is one of them.
@@ -202,7 +220,8 @@ impl<B: Backend> Drop for Held<B> {
     #[inline]
     fn drop(&mut self) {
         self.end_borrows();
-        if !self.slot().cells.word.try_give_back(ThreadId::current_or_nobody()) {
+        // SAFETY: this value shows that this thread is the holder.
+        if !unsafe { self.slot().cells.word.try_give_back() } {
             // This thread is still the holder, and passes that on to a value that it can move.
             Self(self.0).give_back_frozen();
         }

@@ -15,11 +15,12 @@ mod ended;
 mod held;
 mod state;
 
-pub(crate) use ended::{Disposal, EndedHandle};
+pub(crate) use ended::{Disposal, Ended, EndedHandle};
 pub(crate) use held::{Held, Vacant};
 pub(crate) use state::{Access, SlotState};
 
 use crate::context::{PoolId, SharedContext};
+use crate::key::SharedKey;
 use crate::sync::UnsafeCell;
 use crate::thread::{Binding, KeptSlot};
 use crate::{Backend, Native, Prepare};
@@ -53,12 +54,14 @@ struct Readiness {
     stream: Binding,
     /// Cleared only once a prepare has succeeded (guarantee Clean).
     needs: Prepare,
+    /// Whether each lease must mark its key as used, because the library has `max_keys`.
+    ranks_key: bool,
 }
 
 /// All that leaves a slot when it ends. Threads' caches may keep the empty slot for much longer.
 struct Contents<B: Backend> {
     handle: B::Handle,
-    key: Arc<B::Key>,
+    key: Arc<SharedKey<B::Key>>,
     /// A slot with a handle keeps itself allocated, so that a lease needs no reference count.
     slot: Arc<Slot<B>>,
 }

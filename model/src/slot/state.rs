@@ -1,9 +1,9 @@
 //! A slot's state word: who holds the slot, and whether it is frozen.
 //!
 //! [`internals`](crate::internals) has the table of states. A thread gains the slot only by a
-//! compare-and-swap, so there is never more than one holder, whatever the callers do. Every write
-//! is a read-modify-write, so a `Release` by one holder reaches the `Acquire` of the next through
-//! any number of relaxed steps in between.
+//! compare-and-swap, and only its holder may let go of it, so there is never more than one holder.
+//! Every write is a read-modify-write, so a `Release` by one holder reaches the `Acquire` of the next
+//! through any number of relaxed steps in between.
 
 use crate::sync::AtomicU64;
 use crate::thread::ThreadId;
@@ -50,24 +50,30 @@ impl Access {
 pub(super) struct StateWord(AtomicU64);
 
 impl StateWord {
-    /// The word of a new slot, held by the thread that will create its handle.
-    pub(super) fn held_by(thread: ThreadId, access: Access) -> Self {
+    /// The word of a new slot, held by the calling thread, which will create its handle.
+    pub(super) fn new(access: Access) -> Self {
+        let thread = ThreadId::current();
         Self(AtomicU64::new(thread.bits() | access.bits()))
     }
 
-    /// Makes `thread` the holder, if the word is idle and not frozen.
+    /// Makes the calling thread the holder, if the word is idle and not frozen.
     #[inline]
     #[must_use]
-    pub(super) fn try_take(&self, thread: ThreadId) -> bool {
+    pub(super) fn try_take(&self) -> bool {
+        let thread = ThreadId::current();
         // Acquire: sees the handle as its last holder left it.
         // Relaxed: a failure touches nothing.
         self.0.compare_exchange(IDLE, thread.bits(), Acquire, Relaxed).is_ok()
     }
 
-    /// Makes the word idle, unless it is frozen. On `false`, `holder` still holds it.
+    /// Makes the word idle, unless it is frozen. On `false`, the caller still holds it.
+    ///
+    /// # Safety
+    /// The calling thread is the holder.
     #[inline]
     #[must_use]
-    pub(super) fn try_give_back(&self, holder: ThreadId) -> bool {
+    pub(super) unsafe fn try_give_back(&self) -> bool {
+        let holder = ThreadId::current_or_nobody();
         // Release: publishes the handle to its next holder.
         // Relaxed: a failure goes on to take the lock.
         let old = self.0.compare_exchange(holder.bits(), IDLE, Release, Relaxed);
@@ -81,9 +87,9 @@ impl StateWord {
         SlotState::decode(self.0.fetch_or(FROZEN, Relaxed))
     }
 
-    /// Makes `thread` the holder of a word that `freeze` has just found idle.
-    pub(super) fn take_frozen(&self, thread: ThreadId, access: Access) {
-        self.replace_frozen_idle(thread.bits() | access.bits());
+    /// Makes the calling thread the holder of a word that `freeze` has just found idle.
+    pub(super) fn take_frozen(&self, access: Access) {
+        self.replace_frozen_idle(ThreadId::current().bits() | access.bits());
     }
 
     /// Ends a word that `freeze` has just found idle. The caller is its last holder.
@@ -99,8 +105,11 @@ impl StateWord {
         assert!(old.is_ok(), "broke Exclusive: a slot was taken that was not idle and frozen");
     }
 
-    /// Makes the word idle, frozen or not. Only its holder may, under the lock.
-    pub(super) fn give_back(&self, access: Access) {
+    /// Makes the word idle, frozen or not. Call it under the lock.
+    ///
+    /// # Safety
+    /// The calling thread is the holder.
+    pub(super) unsafe fn give_back(&self, access: Access) {
         // Release: publishes the handle to a `try_take`, which takes no lock.
         let old = self.0.swap(IDLE | access.bits(), Release);
         debug_assert!(
@@ -109,8 +118,11 @@ impl StateWord {
         );
     }
 
-    /// Ends the word for good. Only its holder may, under the lock.
-    pub(super) fn end_held(&self) {
+    /// Ends the word for good. Call it under the lock.
+    ///
+    /// # Safety
+    /// The calling thread is the holder.
+    pub(super) unsafe fn end_held(&self) {
         // Relaxed: nobody touches the handle after the caller.
         let old = self.0.swap(ENDED, Relaxed);
         debug_assert!(

@@ -2,8 +2,9 @@
 
 use super::{Rows, Table};
 use crate::contain::contain;
-use crate::context::{Outcome, SharedContext};
+use crate::context::SharedContext;
 use crate::deadline::{Deadline, wait_while};
+use crate::error::Outcome;
 use crate::thread::{self, Busy, ThreadId};
 use crate::{Error, Native};
 use std::sync::Arc;
@@ -48,7 +49,7 @@ impl<N: Native> Table<N> {
     /// Closes every context, and opens none again.
     ///
     /// # Errors
-    /// As for [`Context::close`]. A failure in one context does not keep the others open.
+    /// As for [`Context::close`](crate::Context::close). A failure in one context does not keep the others open.
     pub fn shutdown(&self) -> Outcome<(), N> {
         self.forked.check()?;
         if thread::is_busy() {
@@ -92,12 +93,14 @@ impl<N: Native> Table<N> {
         Ok(rows.by_address.values().flatten().cloned().collect())
     }
 
-    /// Call this in the child of a fork, before it starts a thread. If the table has been used,
+    /// Call this in the child of a fork, before it starts a thread. If the table has been used for
+    /// more than setting defaults,
     /// it and its contexts give [`Error::Forked`] from now on, and take no lock.
     /// It is async-signal-safe.
     pub fn after_fork(&self) {
         // Relaxed: the child has one thread.
-        if self.shared.used.load(Relaxed) {
+        let touched = self.shared.touched.load(Relaxed);
+        if touched && self.shared.rows.try_lock().is_none_or(|rows| rows.used) {
             self.forked.set();
         }
     }

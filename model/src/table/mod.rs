@@ -1,14 +1,18 @@
 //! The open contexts of a platform, and how they are looked up.
 
+mod defaults;
 mod exit;
 
 use crate::contain::is_alive;
-use crate::context::{self, ForkFlag, Outcome, Patience, Registration, Registry, SharedContext};
+use crate::context::{self, DefaultConfig, ForkFlag, Registration, Registry, SharedContext};
+use crate::deadline::Patience;
+use crate::error::Outcome;
 use crate::sync::{AtomicBool, Condvar, Guard, Mutex};
 use crate::thread::{Scope, ThreadId};
 use crate::{Backend, Context, Error, Identity, Lease, Native, Ownership};
 use std::collections::BTreeMap;
 use std::fmt;
+use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -21,20 +25,27 @@ pub struct Table<N: Native> {
 }
 
 struct SharedTable<N: Native> {
-    /// Whether the lock has ever been taken. If not, a forked child can still use the table.
-    used: AtomicBool,
+    /// Whether the lock has ever been taken.
+    touched: AtomicBool,
     rows: Mutex<Rows<N>>,
     /// Wakes a shutdown or the exit gate when a thread leaves `admit`.
     left: Condvar,
 }
 
 struct Rows<N: Native> {
+    /// Whether anything has been done but to set defaults. If not, a forked child can use the table.
+    used: bool,
     shut: bool,
+    /// At most one for each library.
+    defaults: Vec<Arc<DefaultConfig<N>>>,
     /// The threads inside `admit`.
     admitted: Vec<ThreadId>,
     /// Newest last. The earlier contexts at an address are abandoned ones with leases still out.
     by_address: BTreeMap<usize, Vec<Arc<SharedContext<N>>>>,
 }
+
+// No panic leaves the rows half-changed.
+impl<N: Native> RefUnwindSafe for SharedTable<N> {}
 
 impl<N: Native> Registry<N> for SharedTable<N> {
     fn remove(&self, context: &SharedContext<N>) {
@@ -52,9 +63,15 @@ impl<N: Native> Table<N> {
     /// An empty table.
     #[must_use]
     pub fn new() -> Self {
-        let rows = Rows { shut: false, admitted: Vec::new(), by_address: BTreeMap::new() };
+        let rows = Rows {
+            used: false,
+            shut: false,
+            defaults: Vec::new(),
+            admitted: Vec::new(),
+            by_address: BTreeMap::new(),
+        };
         let shared = SharedTable {
-            used: AtomicBool::new(false),
+            touched: AtomicBool::new(false),
             rows: Mutex::new(rows),
             left: Condvar::new(),
         };
@@ -62,10 +79,16 @@ impl<N: Native> Table<N> {
     }
 
     fn lock_rows(&self) -> Outcome<Guard<'_, Rows<N>>, N> {
+        let mut rows = self.lock_for_defaults()?;
+        rows.used = true;
+        Ok(rows)
+    }
+
+    fn lock_for_defaults(&self) -> Outcome<Guard<'_, Rows<N>>, N> {
         self.forked.check()?;
         // Relaxed: only a forked child reads it, and its memory is a copy made with all threads
         // stopped. A copy in which the lock is taken also has this store, which comes first.
-        self.shared.used.store(true, Relaxed);
+        self.shared.touched.store(true, Relaxed);
         Ok(self.shared.rows.lock())
     }
 
@@ -87,6 +110,7 @@ impl<N: Native> Table<N> {
         ownership: Ownership,
         parent: impl Send + 'static,
     ) -> Outcome<Context<N>, N> {
+        let watch = native.watch();
         // The other life at this address, once it is known to be dead.
         let mut displaced: Option<Arc<SharedContext<N>>> = None;
         loop {
@@ -94,7 +118,8 @@ impl<N: Native> Table<N> {
             if rows.shut {
                 return Err(Error::ShutDown);
             }
-            let row = rows.by_address.entry(identity.address).or_default();
+            let Rows { by_address, defaults, .. } = &mut *rows;
+            let row = by_address.entry(identity.address).or_default();
             let is_same = |context: &Arc<SharedContext<N>>| context.identity() == Some(identity);
             if ownership == Ownership::Owned && row.iter().any(is_same) {
                 return Err(Error::AlreadyOpen);
@@ -104,11 +129,18 @@ impl<N: Native> Table<N> {
             else {
                 let (table, forked) = (Arc::clone(&self.shared), Arc::clone(&self.forked));
                 let registration = Some(Registration { table, forked, identity });
+                let parent: Option<Box<dyn Send>> = Some(Box::new(parent));
                 let opened =
-                    SharedContext::new(native, ownership, Some(Box::new(parent)), registration);
+                    SharedContext::new((native, watch), ownership, parent, registration, defaults);
                 row.push(Arc::clone(&opened));
+                // Nothing tells of a context that its user has dropped, so each new one looks.
+                let all = by_address.values().flatten();
+                let dead: Vec<_> = displaced
+                    .into_iter()
+                    .chain(all.filter(|it| it.is_dropped()).cloned())
+                    .collect();
                 drop(rows);
-                displaced.inspect(|dead| dead.abandon());
+                dead.iter().for_each(|context| context.abandon());
                 return Ok(Context(opened));
             };
             let newest = Arc::clone(newest);
@@ -140,12 +172,24 @@ impl<N: Native> Table<N> {
         stream: &B::Stream,
         open: impl FnOnce() -> Outcome<Context<N>, N>,
     ) -> Outcome<Lease<B>, N> {
+        self.lease_with(address, key, stream, Patience::Unlimited, open)
+    }
+
+    #[inline(always)]
+    pub(crate) fn lease_with<B: Backend<Native = N>>(
+        &self,
+        address: usize,
+        key: &B::Key,
+        stream: &B::Stream,
+        patience: Patience,
+        open: impl FnOnce() -> Outcome<Context<N>, N>,
+    ) -> Outcome<Lease<B>, N> {
         self.forked.check()?;
         let scope = Scope::Table(Arc::as_ptr(&self.shared).addr());
-        let held = context::take_cached(scope, address, key, stream, Patience::Wait);
-        match held.map(|held| context::ready(held, stream)) {
+        let held = context::take_cached(scope, address, key, stream, patience);
+        match held.map(|held| context::ready(held, stream, patience)) {
             Some(Ok(ready)) => Ok(Lease::new(ready)),
-            None | Some(Err(Error::Closed)) => Self::lease_cold(key, stream, open),
+            None | Some(Err(Error::Closed)) => Self::lease_cold(key, stream, patience, open),
             Some(Err(error)) => Err(error),
         }
     }
@@ -155,9 +199,10 @@ impl<N: Native> Table<N> {
     fn lease_cold<B: Backend<Native = N>>(
         key: &B::Key,
         stream: &B::Stream,
+        patience: Patience,
         open: impl FnOnce() -> Outcome<Context<N>, N>,
     ) -> Outcome<Lease<B>, N> {
-        open()?.lease(key, stream)
+        open()?.0.acquire(key, stream, patience).map(Lease::new)
     }
 }
 

@@ -32,6 +32,14 @@ impl<B: Backend> Tracked<B> {
     pub fn serial(&self) -> u64 {
         self.serial
     }
+
+    fn count_as_abandoned(self) -> B::Handle {
+        self.checker.judge(|ledger| {
+            ledger.tally.abandoned += 1;
+            ledger.end_handle(self.serial)
+        });
+        self.inner
+    }
 }
 
 impl<B: Backend> fmt::Debug for Tracked<B> {
@@ -125,12 +133,25 @@ impl<B: Backend> Backend for Checked<B> {
         checker.interfere(Call::Destroy).and(destroyed)
     }
 
+    fn has_room(checker: &Self::Native, creates: usize, reserve: usize) -> bool {
+        B::has_room(checker.inner(), creates, reserve)
+    }
+
+    fn explain_out_of_memory(
+        checker: &Self::Native,
+        error: &mut Vendor<Self>,
+        idle_handles: &dyn Fn() -> usize,
+    ) -> bool {
+        let Failure::Inner(error) = error else { return false };
+        B::explain_out_of_memory(checker.inner(), error, idle_handles)
+    }
+
     fn abandon(handle: Tracked<B>) {
-        handle.checker.judge(|ledger| {
-            ledger.tally.abandoned += 1;
-            ledger.end_handle(handle.serial)
-        });
-        B::abandon(handle.inner);
+        B::abandon(handle.count_as_abandoned());
+    }
+
+    fn salvage(handle: Tracked<B>) {
+        B::salvage(handle.count_as_abandoned());
     }
 }
 

@@ -3,9 +3,10 @@
 use super::ledger::{Ledger, Tally, Verdict, require};
 use crate::sync::AtomicU64;
 use crate::{Native, Ownership};
+use std::any::Any;
 use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 /// A call from the core to the platform.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -231,6 +232,10 @@ impl<N: Native> Native for Checker<N> {
 
     fn enter_cold(&self) -> Result<(), Self::Error> {
         self.enter_by(N::enter_cold)
+    }
+
+    fn watch(&self) -> Option<Weak<dyn Any + Send + Sync>> {
+        self.inner().watch()
     }
 
     fn is_alive(&self) -> bool {

@@ -129,8 +129,6 @@ impl Cache {
         let alike = index.iter_hash(hash).map(|&at| &entries[at]);
         alike.filter(|old| old.pointer == entry.pointer).for_each(Entry::mark_stale);
         recent.set(entries.len());
-        // A sweep has changed the positions.
-        entry.next.set(0);
         entries.push(entry);
         index.insert_unique(hash, recent.get(), |&at| FxBuildHasher.hash_one(entries[at].label));
     }
@@ -143,6 +141,8 @@ impl Cache {
         let (kept, useless): (Vec<_>, _) = newest_first
             .partition(|it| !it.is_stale() && seen.insert(it.pointer) && !it.slot.has_ended());
         self.sweep_at = FIRST_SWEEP.max(2 * kept.len());
+        // The positions are about to change.
+        kept.iter().for_each(|entry| entry.next.set(0));
         kept.into_iter().rev().for_each(|entry| self.push(entry));
         useless
     }

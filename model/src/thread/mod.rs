@@ -34,6 +34,8 @@ pub(crate) struct Local {
     pub(crate) id: Cell<ThreadId>,
     /// How many [`Busy`] values the thread has.
     busy: Cell<usize>,
+    /// Whether the thread is inside an out-of-memory hook.
+    in_hook: Cell<bool>,
     cache: RefCell<Cache>,
     /// The thread's slots under `per_thread`.
     owned: RefCell<Vec<Arc<dyn KeptSlot>>>,
@@ -50,6 +52,7 @@ impl Local {
         Self {
             id: Cell::new(ThreadId::NOBODY),
             busy: Cell::new(0),
+            in_hook: Cell::new(false),
             cache: RefCell::new(Cache::new()),
             owned: RefCell::new(Vec::new()),
             alive: RefCell::new(None),
@@ -64,6 +67,17 @@ impl Local {
 #[inline]
 pub(crate) fn is_busy() -> bool {
     with_local(|local| local.busy.get() > 0)
+}
+
+/// Runs an out-of-memory hook, which must not unwind. Gives `None` instead if the thread is already
+/// inside one, so that a hook which leases cannot recurse without end.
+pub(crate) fn unless_in_hook<R>(hook: impl FnOnce() -> R) -> Option<R> {
+    if with_local(|local| local.in_hook.replace(true)) {
+        return None;
+    }
+    let result = hook();
+    with_local(|local| local.in_hook.set(false));
+    Some(result)
 }
 
 /// Keeps [`is_busy`] true while it lives.

@@ -34,7 +34,7 @@ impl Backend for Plain {
     type Native = Picky;
     type Key = ();
     type Handle = ();
-    type Stream = ();
+    type Stream = Queue;
 
     fn create(native: &Picky, (): &()) -> Result<(), &'static str> {
         native.enter()
@@ -52,13 +52,22 @@ fn enter_cold_comes_first_on_each_thread_and_never_in_a_warm_lease() {
     for _creates_then_reuses in 0..2 {
         let gpu = gpu.clone();
         let thread = std::thread::spawn(move || {
-            drop(gpu.lease::<Library>(&(), &()).unwrap());
+            drop(gpu.lease::<Library>(&(), &MAIN).unwrap());
             let cold_entries = COLD_ENTRIES.get();
-            drop(gpu.lease::<Library>(&(), &()).unwrap());
+            drop(gpu.lease::<Library>(&(), &MAIN).unwrap());
             assert_eq!(COLD_ENTRIES.get(), cold_entries);
         });
         thread.join().unwrap();
     }
+    assert_eq!(gpu.stats().created, 1);
+}
+
+#[test]
+fn enter_cold_comes_first_in_a_warm_up_that_creates_nothing() {
+    let gpu = Table::new().open(FIRST_LIFE, Picky, Ownership::Owned, ()).unwrap();
+    drop(gpu.lease::<Plain>(&(), &Queue::new()).unwrap());
+    let warm_up = || gpu.warm_up::<Plain>(&(), &MAIN, 1);
+    assert_eq!(std::thread::scope(|scope| scope.spawn(warm_up).join().unwrap()), Ok(()));
     assert_eq!(gpu.stats().created, 1);
 }
 

@@ -109,3 +109,19 @@ fn a_key_is_dropped_when_its_last_handle_ends() {
         }
     }
 }
+
+#[test]
+fn a_panic_in_the_destructor_of_any_copy_of_a_key_loses_nothing() {
+    #[derive(Clone, PartialEq, Eq, Hash)]
+    struct Brittle;
+    impl Drop for Brittle {
+        fn drop(&mut self) {
+            unwind("in a key's destructor");
+        }
+    }
+    type Library = leasehold_model::testing::Noop<(), Brittle>;
+    let gpu = Table::new().open(FIRST_LIFE, (), Ownership::Owned, ()).unwrap();
+    let key = std::mem::ManuallyDrop::new(Brittle);
+    drop([(); 2].map(|()| gpu.lease::<Library>(&key, &()).unwrap()));
+    assert_eq!((gpu.close_timeout(Duration::ZERO), gpu.stats().destroyed), (Ok(()), 2));
+}

@@ -89,11 +89,13 @@ fn an_idle_handle_does_not_keep_its_stream_alive() {
 }
 
 #[test]
-fn a_thread_does_not_take_back_a_handle_that_moved_to_another_stream() {
+fn a_thread_rebinds_a_cached_handle_that_another_stream_has_used() {
     let (rig, streams) = (Rig::new(Policy::pooled().keep(2)), streams(2));
     touch_all(&rig, &streams);
     assert_eq!(rig.spawn(|rig| rig.touch(&MAIN)).join(), 0);
-    assert_eq!([rig.touch(&streams[0]), rig.touch(&MAIN)], [1, 0]);
+    rig.events();
+    assert_eq!([rig.touch(&streams[0]), rig.touch(&MAIN)], [0, 0]);
+    assert_eq!(rig.events(), [Rebind(0), Rebind(0)]);
     rig.finish();
 }
 

@@ -106,7 +106,7 @@ fn losing_a_handle_to_another_stream_costs_one_cold_lease() {
     let rig = Rig::new(Policy::pooled().keep(2));
     rig.touch(&MAIN);
     rig.spawn(|rig| assert_eq!([8, 16].map(|raw| rig.touch(&Queue::Raw(raw))), [1, 0])).join();
-    assert_eq!(rig.touch(&MAIN), 1);
+    assert_eq!(rig.touch(&MAIN), 0);
     drop(rig.solver().unwrap());
     assert!(by_address(&rig, FIRST_LIFE).unwrap().1.is_none());
 }
@@ -196,4 +196,29 @@ fn an_owned_import_is_refused_while_an_abandoned_context_has_a_lease_out() {
     assert_eq!(import().err(), Some(Error::AlreadyOpen));
     holder.end();
     import().unwrap().finish();
+}
+
+#[test]
+fn a_late_open_of_an_earlier_life_does_not_cut_a_close_short() {
+    let rig = Rig::open(&Table::new(), SECOND_LIFE, Ownership::Owned).unwrap();
+    rig.callback(0);
+    let table = rig.table.clone();
+    let late = move || {
+        assert_eq!(Rig::open(&table, FIRST_LIFE, Ownership::Borrowed).err(), Some(Error::Closed))
+    };
+    rig.gpu.on_close(late).unwrap();
+    rig.finish();
+    assert_eq!(rig.events(), [Callback(0), Release, ParentDropped]);
+}
+
+#[test]
+fn contexts_and_tables_can_be_shared_and_can_cross_a_caught_panic() {
+    use std::panic::{RefUnwindSafe, UnwindSafe};
+    fn check(value: impl Send + Sync + Unpin + UnwindSafe + RefUnwindSafe + Clone) {
+        assert!(std::panic::catch_unwind(|| drop(value.clone())).is_ok());
+    }
+    let table = Table::new();
+    check(table.open(FIRST_LIFE, (), Ownership::Owned, ()).unwrap());
+    check(leasehold_model::Object::new((), Ownership::Owned, ()));
+    check(table);
 }

@@ -3,10 +3,12 @@
 //! Each one also writes what it does in a journal, and fails if it is used after its drop.
 
 mod atomic;
+mod clock;
 mod journal;
 mod thread;
 
 pub(crate) use atomic::{AtomicBool, AtomicU64};
+pub(crate) use clock::now;
 
 /// Stands in for `thread/storage.rs`.
 pub(crate) mod storage {
@@ -16,16 +18,17 @@ pub(crate) mod storage {
 /// What a model needs besides the core's own API.
 pub mod control {
     pub use super::atomic::{AtomicBool, AtomicU64, guard_mixed_atomics};
+    pub use super::clock::{advance_clock, elapsed, fire_timeouts, reset_clock};
     pub use super::journal::{Action, Event, has_waited, holds_lock, note, take_journal};
     pub use super::thread::{JoinHandle, Thread, at_exit, thread_name};
 }
 
-use crate::deadline::Deadline;
 use journal::{Action, record};
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::panic::Location;
 use std::sync::Arc;
+use std::time::Instant;
 use thread::step;
 
 /// Notices a use after its drop, provided that the allocator has not handed the memory out again.
@@ -54,7 +57,7 @@ impl Drop for Canary {
 
 pub(crate) struct Mutex<T>(loom::sync::Mutex<T>, Canary);
 
-pub(crate) struct Guard<'a, T>(loom::sync::MutexGuard<'a, T>, RecordUnlock);
+pub(crate) struct Guard<'a, T>(loom::sync::MutexGuard<'a, T>, RecordUnlock, &'a Mutex<T>);
 
 struct RecordUnlock;
 
@@ -74,7 +77,13 @@ impl<T> Mutex<T> {
         self.1.check();
         let guard = step(|| self.0.lock()).expect("loom never poisons");
         record(Action::Lock);
-        Guard(guard, RecordUnlock)
+        Guard(guard, RecordUnlock, self)
+    }
+
+    pub(crate) fn try_lock(&self) -> Option<Guard<'_, T>> {
+        let guard = step(|| self.0.try_lock()).ok()?;
+        record(Action::Lock);
+        Some(Guard(guard, RecordUnlock, self))
     }
 }
 
@@ -105,17 +114,23 @@ impl Condvar {
         record(Action::Notify);
     }
 
-    /// loom has no clock: a deadline has either passed already, or never comes.
+    /// A deadline comes only if the model has called `fire_timeouts`.
     #[track_caller]
-    pub(crate) fn wait<'a, T>(&self, guard: Guard<'a, T>, until: Deadline) -> (Guard<'a, T>, bool) {
-        if until == Deadline::Now {
-            return (guard, true);
-        }
-        let Guard(guard, unlock) = guard;
+    pub(crate) fn wait<'a, T>(&self, guard: Guard<'a, T>, until: Option<Instant>) -> Guard<'a, T> {
+        let Guard(mut guard, unlock, mutex) = guard;
         record(Action::Wait);
-        let guard = step(|| self.0.wait(guard)).expect("loom never poisons");
+        if let Some(instant) = until
+            && clock::take_timeout()
+        {
+            drop(guard);
+            guard = step(|| mutex.0.lock()).expect("loom never poisons");
+            clock::advance_clock(instant.saturating_duration_since(now()));
+            record(Action::Note("times out"));
+        } else {
+            guard = step(|| self.0.wait(guard)).expect("loom never poisons");
+        }
         record(Action::Lock);
-        (Guard(guard, unlock), false)
+        Guard(guard, unlock, mutex)
     }
 }
 

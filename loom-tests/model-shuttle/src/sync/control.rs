@@ -7,7 +7,8 @@ use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 use std::rc::Rc;
-use std::time::Duration;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
 pub use crate::observe::{Guarded, unlist};
 
@@ -52,6 +53,8 @@ thread_local! {
     static THREADS: RefCell<Vec<Rc<Thread>>> = const { RefCell::new(Vec::new()) };
     static OBSERVER: Cell<Option<fn(Event)>> = const { Cell::new(None) };
     static PROBED: RefCell<Option<Vec<usize>>> = const { RefCell::new(None) };
+    static ELAPSED: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+    static STOPPED: Cell<bool> = const { Cell::new(false) };
     static NEXT_ID: Cell<usize> = const { Cell::new(0) };
 }
 
@@ -59,7 +62,35 @@ thread_local! {
 pub fn begin_schedule(observer: Option<fn(Event)>) {
     THREADS.take();
     NEXT_ID.set(0);
+    ELAPSED.take();
+    STOPPED.take();
     OBSERVER.set(observer);
+}
+
+pub(crate) fn now() -> Instant {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    *START + elapsed()
+}
+
+/// The time since the schedule began.
+pub fn elapsed() -> Duration {
+    ELAPSED.get()
+}
+
+/// Keeps the clock where it is for the rest of the schedule, so that no wait times out.
+pub fn stop_clock() {
+    STOPPED.set(true);
+}
+
+pub(super) fn clock_runs() -> bool {
+    !STOPPED.get()
+}
+
+/// Moves the clock on, as a slow call would, unless it is stopped. It wakes nobody.
+pub fn advance_clock(time: Duration) {
+    if clock_runs() {
+        ELAPSED.set(elapsed() + time);
+    }
 }
 
 /// The mutex that the current thread holds.

@@ -1,12 +1,11 @@
 //! The primitives under shuttle. Each is a point where threads may switch, and reports what it did.
 //!
 //! Two things differ from production. Every atomic is sequentially consistent, so orderings are
-//! left to loom. And there is no clock: see [`Condvar::wait`].
+//! left to loom. And the clock is a count, which a timeout or a test moves: see [`Condvar::wait`].
 
 pub mod control;
 pub(crate) mod storage;
 
-use crate::deadline::Deadline;
 use control::{Event, emit, this_thread};
 use shuttle::rand::{Rng, thread_rng};
 use std::ops::{Deref, DerefMut};
@@ -14,6 +13,7 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
+pub(crate) use control::now;
 pub(crate) use shuttle::sync::atomic::AtomicBool;
 
 pub(crate) struct Mutex<T> {
@@ -31,6 +31,10 @@ impl<T: 'static> Mutex<T> {
     pub(crate) fn lock(&self) -> Guard<'_, T> {
         assert!(control::held_lock().is_none(), "broke Progress: a thread took a second lock");
         self.guard(self.inner.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub(crate) fn try_lock(&self) -> Option<Guard<'_, T>> {
+        self.inner.try_lock().ok().map(|inner| self.guard(inner))
     }
 
     fn guard<'a>(&'a self, inner: shuttle::sync::MutexGuard<'a, T>) -> Guard<'a, T> {
@@ -88,24 +92,29 @@ impl Condvar {
         self.0.notify_all();
     }
 
-    /// A near deadline passes at random. One beyond [`control::HORIZON`] never does, so a lost
-    /// wake-up shows as a deadlock there too. Any wait may end for no reason.
+    /// A near deadline passes at random. One beyond [`control::HORIZON`] never does, nor any once the
+    /// clock is stopped, so a lost wake-up shows as a deadlock there too. Any wait may end for no reason.
     pub(crate) fn wait<'a, T>(
         &self,
         mut guard: Guard<'a, T>,
-        until: Deadline,
-    ) -> (Guard<'a, T>, bool) {
-        let near = match until {
-            Deadline::Now => return (guard, true),
-            Deadline::At(instant) => instant < Instant::now() + control::HORIZON,
-            Deadline::Never => false,
-        };
+        until: Option<Instant>,
+    ) -> Guard<'a, T> {
+        let left = until.map_or(Duration::MAX, |until| until - now());
+        let near = left < control::HORIZON && control::clock_runs();
         let (mutex, inner) = (guard.mutex, guard.leave().expect(LOCKED));
-        if near || thread_rng().gen_ratio(1, 16) {
+        let guard = if near || thread_rng().gen_ratio(1, 16) {
             drop(inner);
-            return (mutex.lock(), near && thread_rng().gen_ratio(1, 4));
+            mutex.lock()
+        } else {
+            mutex.guard(self.0.wait(inner).unwrap_or_else(PoisonError::into_inner))
+        };
+        if let Some(instant) = until
+            && near
+            && thread_rng().gen_ratio(1, 4)
+        {
+            control::advance_clock(instant.saturating_duration_since(now()));
         }
-        (mutex.guard(self.0.wait(inner).unwrap_or_else(PoisonError::into_inner)), false)
+        guard
     }
 }
 

@@ -1,0 +1,70 @@
+//! A lease with options.
+
+use crate::deadline::Patience;
+use crate::error::Outcome;
+use crate::{Backend, Context, Lease, Table};
+use std::fmt;
+use std::time::Duration;
+
+/// What a lease of library `B` asks for.
+///
+/// ```
+/// # use leasehold_model::{Backend, Context, Request};
+/// # use std::time::Duration;
+/// fn is_available<B: Backend<Key = (), Stream = ()>>(gpu: &Context<B::Native>) -> bool {
+///     Request::<B>::new(&(), &()).timeout(Duration::from_millis(50)).lease(gpu).is_ok()
+/// }
+/// ```
+#[must_use]
+pub struct Request<'a, B: Backend> {
+    key: &'a B::Key,
+    stream: &'a B::Stream,
+    patience: Patience,
+}
+
+impl<'a, B: Backend> Request<'a, B> {
+    /// A request that waits as long as it has to.
+    #[inline(always)]
+    pub fn new(key: &'a B::Key, stream: &'a B::Stream) -> Self {
+        Self { key, stream, patience: Patience::Unlimited }
+    }
+
+    /// Limits the wait for other threads' leases. Zero never waits. A thread that holds a lease may
+    /// wait with a timeout, but a century or more counts as none.
+    ///
+    /// When the time is up, the lease creates a handle if the policy has room for one, and otherwise
+    /// fails with [`Error::Exhausted`](crate::Error::Exhausted). The time of a create is not limited.
+    #[inline(always)]
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { patience: Patience::of(timeout), ..self }
+    }
+
+    /// Leases from `context`.
+    ///
+    /// # Errors
+    /// Those of [`Context::lease`], and of the timeout.
+    #[inline(always)]
+    pub fn lease(self, context: &Context<B::Native>) -> Outcome<Lease<B>, B::Native> {
+        context.0.acquire(self.key, self.stream, self.patience).map(Lease::new)
+    }
+
+    /// Leases from the context that is at `address` now, as [`Table::lease`] does.
+    ///
+    /// # Errors
+    /// Those of `open`, and of [`lease`](Self::lease).
+    #[inline(always)]
+    pub fn lease_at(
+        self,
+        table: &Table<B::Native>,
+        address: usize,
+        open: impl FnOnce() -> Outcome<Context<B::Native>, B::Native>,
+    ) -> Outcome<Lease<B>, B::Native> {
+        table.lease_with(address, self.key, self.stream, self.patience, open)
+    }
+}
+
+impl<B: Backend> fmt::Debug for Request<'_, B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Request").field(&B::NAME).field(&self.patience).finish()
+    }
+}
