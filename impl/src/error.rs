@@ -20,7 +20,7 @@ pub enum Error {
     Forked,
     /// The call could wait, and this thread holds a lease or is inside a library call or callback.
     WouldDeadlock,
-    /// `try_lease` found every handle in use and no room for another.
+    /// Every handle was in use, with no room for another, for as long as the lease could wait.
     Exhausted {
         /// The library that was asked.
         library: &'static str,
@@ -117,6 +117,44 @@ pub enum Error {
         /// The name of that status, and of the call where it is known.
         detail: String,
     },
+}
+
+/// What [`Error::blame_memory`] writes. The `Vendor` variant has no field for it.
+const OUT_OF_MEMORY: &str = "the device is out of memory";
+
+impl Error {
+    /// An [`Error::Vendor`], for the functions of your own `Library`. `detail` names the status, and
+    /// the call that returned it.
+    pub fn vendor(library: &'static str, status: i32, detail: impl Into<String>) -> Self {
+        Self::Vendor { library, status, detail: detail.into() }
+    }
+
+    /// Whether a call failed for lack of memory. Either its status says so, or it was the create of
+    /// a handle and the device was nearly full.
+    #[must_use]
+    pub fn is_out_of_memory(&self) -> bool {
+        let Self::Vendor { library, status, detail } = self else { return false };
+        let says_so = matches!(
+            (*library, *status),
+            ("the CUDA driver" | "cuSOLVER" | "cuSPARSE", 2)
+                | ("cuBLAS" | "cuBLASLt", 3)
+                | ("cuDNN", 2 | 4003 | 4004)
+                | ("OpenCL", -4 | -6)
+        );
+        says_so || detail.contains(OUT_OF_MEMORY)
+    }
+
+    /// Adds to a vendor's error that memory was short, and what a `trim` could free.
+    #[cfg(feature = "cuda")]
+    pub(crate) fn blame_memory(&mut self, free_mib: Option<usize>, idle_handles: usize) {
+        if let Self::Vendor { detail, .. } = self {
+            let free = free_mib.map_or_else(String::new, |free| format!("{free} MiB free and "));
+            let plural = if idle_handles == 1 { "" } else { "s" };
+            *detail += &format!(
+                "; {OUT_OF_MEMORY}, with {free}{idle_handles} idle handle{plural} that a trim would destroy"
+            );
+        }
+    }
 }
 
 /// Converts to and from the core's error for the variants that both have, so that their messages

@@ -1,14 +1,13 @@
-//! Opening, configuring and closing a CUDA context, and leasing handles in it.
+//! Opening, configuring and closing a CUDA context.
 
 use super::driver::{self, PushedContext};
 use super::library::LibraryBackend;
 use super::native::{CudarcKeepAlive, NativeContext};
 use super::process::{TABLE, with_driver};
-use super::stream::{LeaseStream, RawStream};
-use super::{Lease, Library, RawLease};
+use super::{Config, Library};
 use crate::{CloseToken, Error, Ownership, Policy, Result, Stats};
-use cudarc::driver::sys::{CUcontext, CUresult, CUstream};
-use cudarc::driver::{CudaContext, CudaStream};
+use cudarc::driver::CudaContext;
+use cudarc::driver::sys::{CUcontext, CUresult};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -44,6 +43,22 @@ impl Context {
             }
             // SAFETY: it is the context of `cuda`.
             unsafe { Self::open(cuda.cu_ctx(), id, Ownership::Borrowed, Some(Arc::clone(cuda))) }
+        })
+    }
+
+    /// Like [`of`](Self::of), for a user who has not asked for a `Context`, and so cannot be expected
+    /// to close it. A non-primary context is then held weakly.
+    pub(super) fn unnamed(cuda: &Arc<CudaContext>) -> Result<Self> {
+        if cuda.is_primary() {
+            return Self::of(cuda);
+        }
+        with_driver(|| {
+            // SAFETY: the value goes to the table.
+            let native = unsafe { NativeContext::watching(cuda) }?;
+            TABLE
+                .open(native.identity(), native, Ownership::Borrowed, ())
+                .map(Self)
+                .map_err(Error::from_core)
         })
     }
 
@@ -103,10 +118,13 @@ impl Context {
     ) -> Result<Self> {
         // SAFETY: the table keeps `cuda` until the close, or else the caller has promised as much.
         let native = unsafe { NativeContext::new(raw, id, ownership) }?;
-        TABLE
-            .open(native.identity(), native, ownership, CudarcKeepAlive(cuda))
-            .map(Self)
-            .map_err(Error::from_core)
+        let opened = TABLE.open(native.identity(), native, ownership, CudarcKeepAlive(cuda));
+        let context = opened.map_err(Error::from_core)?;
+        if let Some(cuda) = context.native().watched() {
+            // A lease opened it first, weakly. If it is closing already, it need not be kept.
+            drop(context.set_parent(CudarcKeepAlive(Some(cuda))));
+        }
+        Ok(Self(context))
     }
 
     /// The raw context, which is not retained. It may dangle after a close.
@@ -115,7 +133,9 @@ impl Context {
         self.0.native().raw()
     }
 
-    /// Sets the policy of library `L` in this context. Repeating the policy in force succeeds.
+    /// Sets the policy of library `L` in this context, and leaves the rest of its configuration as it
+    /// is. Repeating the policy in force succeeds. A close or a reset discards it, whereas
+    /// [`set_default`](super::set_default) lasts.
     ///
     /// # Errors
     /// [`Error::InvalidPolicy`], [`Error::PolicyFixed`] after the first handle, [`Error::Closed`].
@@ -123,96 +143,12 @@ impl Context {
         self.0.configure::<LibraryBackend<L>>(policy).map_err(Error::from_core)
     }
 
-    /// Gives `stream` handles until it has `count` of them, or the pool is at its cap. They are
-    /// created, or taken over from streams that are gone. Any stream may take such a handle until it
-    /// has been leased. Like a lease, this can leave the context current.
+    /// Sets the whole configuration of library `L` in this context, in place of the default.
     ///
     /// # Errors
-    /// [`Error::BeyondCap`], [`Error::WrongContext`], [`Error::Closed`], or the library's error.
-    pub fn warm_up<L: Library<Key = ()>>(
-        &self,
-        stream: &Arc<CudaStream>,
-        count: usize,
-    ) -> Result<()> {
-        self.0
-            .warm_up::<LibraryBackend<L>>(&(), self.check_stream(stream)?, count)
-            .map_err(Error::from_core)
-    }
-
-    /// Leases a handle that is bound to `stream`, and leaves this context current. If the pool is
-    /// at its cap with every handle in use, this waits for one, in order of arrival.
-    ///
-    /// # Errors
-    /// [`Error::WrongContext`], [`Error::Closed`], [`Error::MissingLibrary`], or the library's
-    /// error. [`Error::WouldDeadlock`] if the pool has a cap and this thread holds any lease, or if
-    /// it already holds its `per_thread` handle.
-    #[inline]
-    pub fn lease<L: Library<Key = ()>>(&self, stream: &Arc<CudaStream>) -> Result<Lease<L>> {
-        self.lease_keyed(&(), stream)
-    }
-
-    /// Like [`lease`](Self::lease), but never waits, and so may be called while holding a lease.
-    ///
-    /// # Errors
-    /// [`Error::Exhausted`] where `lease` would wait, and its other errors.
-    #[inline]
-    pub fn try_lease<L: Library<Key = ()>>(&self, stream: &Arc<CudaStream>) -> Result<Lease<L>> {
-        self.try_lease_keyed(&(), stream)
-    }
-
-    /// Like [`lease`](Self::lease), for a library whose handles have keys.
-    ///
-    /// # Errors
-    /// Those of [`lease`](Self::lease).
-    #[inline]
-    pub fn lease_keyed<L: Library>(
-        &self,
-        key: &L::Key,
-        stream: &Arc<CudaStream>,
-    ) -> Result<Lease<L>> {
-        let lease = self.0.lease(key, self.check_stream(stream)?).map_err(Error::from_core)?;
-        Ok(Lease { lease, stream: Arc::clone(stream) })
-    }
-
-    /// Like [`try_lease`](Self::try_lease), for a library whose handles have keys.
-    ///
-    /// # Errors
-    /// Those of [`try_lease`](Self::try_lease).
-    #[inline]
-    pub fn try_lease_keyed<L: Library>(
-        &self,
-        key: &L::Key,
-        stream: &Arc<CudaStream>,
-    ) -> Result<Lease<L>> {
-        let lease = self.0.try_lease(key, self.check_stream(stream)?).map_err(Error::from_core)?;
-        Ok(Lease { lease, stream: Arc::clone(stream) })
-    }
-
-    /// Like [`lease`](Self::lease), for a stream that cudarc does not manage. The driver can reuse
-    /// a stream's address, so the handle is bound to the stream again in every lease.
-    ///
-    /// # Errors
-    /// Those of [`lease`](Self::lease), except [`Error::WrongContext`]: the context of a raw stream
-    /// cannot be checked.
-    ///
-    /// # Safety
-    /// `stream` is the null, legacy or per-thread stream, or a stream of this context that outlives
-    /// the lease.
-    #[inline]
-    pub unsafe fn lease_raw<L: Library<Key = ()>>(&self, stream: CUstream) -> Result<RawLease<L>> {
-        // SAFETY: passed on from the caller.
-        let raw = unsafe { RawStream::new(stream) };
-        let lease = self.0.lease(&(), &raw as &dyn LeaseStream);
-        Ok(Lease { lease: lease.map_err(Error::from_core)?, stream })
-    }
-
-    #[inline]
-    fn check_stream<'a>(&self, stream: &'a Arc<CudaStream>) -> Result<&'a dyn LeaseStream> {
-        if stream.context().cu_ctx() == self.as_native() {
-            Ok(stream)
-        } else {
-            Err(Error::WrongContext)
-        }
+    /// Those of [`configure`](Self::configure). Nothing is changed then.
+    pub fn configure_with<L: Library>(&self, config: Config<L>) -> Result<()> {
+        self.0.configure_with(config.0).map_err(Error::from_core)
     }
 
     /// Registers `callback` to run on the thread that closes this context, after the handles are
@@ -252,6 +188,15 @@ impl Context {
     /// it. A failure to destroy one is recorded in [`stats`](Self::stats).
     pub fn trim(&self) -> usize {
         self.0.trim()
+    }
+
+    /// Like [`trim`](Self::trim), for the handles of library `L` alone. Those of cuBLASLt include
+    /// the memory pools behind its workspaces.
+    pub fn trim_of<L: Library>(&self) -> usize {
+        let handles = self.0.trim_of::<LibraryBackend<L>>();
+        #[cfg(feature = "cublaslt")]
+        let handles = handles + super::cublaslt::trim_workspaces_of::<L>(self);
+        handles
     }
 
     /// Refuses new leases, waits for the current ones, destroys every handle and runs the

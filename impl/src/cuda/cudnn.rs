@@ -36,6 +36,7 @@ pub enum Cudnn {}
 // handle without using its old stream.
 unsafe impl Library for Cudnn {
     const NAME: &'static str = "cuDNN";
+    const DEVICE_MEMORY: usize = 8 << 20;
     type Key = ();
     type Handle = cudnnHandle_t;
 

@@ -57,6 +57,7 @@ pub enum Cusolver {}
 // SAFETY: cuSOLVER lets a handle change threads, and rebinds or destroys it without its old stream.
 unsafe impl Library for Cusolver {
     const NAME: &'static str = "cuSOLVER";
+    const DEVICE_MEMORY: usize = 96 << 20;
     type Key = ();
     type Handle = cusolverDnHandle_t;
 

@@ -38,6 +38,7 @@ pub enum Cusparse {}
 // SAFETY: cuSPARSE lets a handle change threads, and rebinds or destroys it without its old stream.
 unsafe impl Library for Cusparse {
     const NAME: &'static str = "cuSPARSE";
+    const DEVICE_MEMORY: usize = 0;
     type Key = ();
     type Handle = cusparseHandle_t;
 

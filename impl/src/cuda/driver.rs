@@ -31,6 +31,7 @@ pub(crate) static DRIVER: Dylib = Dylib::new(
         "cuDevicePrimaryCtxRelease_v2",
         "cuDevicePrimaryCtxRetain",
         "cuEventRecord",
+        "cuMemGetInfo_v2",
         "cuStreamWaitEvent",
         "cuThreadExchangeStreamCaptureMode",
     ],
@@ -48,6 +49,12 @@ pub(crate) unsafe fn context_id(context: CUcontext) -> Result<u64, CUresult> {
         CUresult::CUDA_SUCCESS => Ok(id),
         status => Err(status),
     }
+}
+
+/// The free bytes on the current context's device, if the driver will say.
+pub(crate) fn free_memory() -> Option<usize> {
+    let _relaxed = RelaxedCapture::new().ok()?;
+    cudarc::driver::result::mem_get_info().ok().map(|(free, _)| free)
 }
 
 pub(crate) fn is_current(context: CUcontext) -> bool {

@@ -1,10 +1,8 @@
 //! The exclusive use of one library handle on one stream.
 
+use super::Library;
 use super::driver::RelaxedCapture;
 use super::library::LibraryBackend;
-use super::process::TABLE;
-use super::stream::LeaseStream;
-use super::{Context, Library};
 use crate::{Error, Result};
 use cudarc::driver::CudaStream;
 use cudarc::driver::sys::CUstream;
@@ -13,30 +11,14 @@ use std::sync::Arc;
 
 pub(super) type CoreLease<L> = leasehold_model::Lease<LibraryBackend<L>>;
 
-/// Leases a handle of library `L` that is bound to `stream`. The stream's context is opened on
-/// first use, so no set-up is needed.
-///
-/// # Errors
-/// Those of [`Context::of`] and [`Context::lease`].
-#[inline(always)]
-pub fn lease<L: Library<Key = ()>>(stream: &Arc<CudaStream>) -> Result<Lease<L>> {
-    let cuda = stream.context();
-    let open =
-        || Context::of(cuda).map(|context| context.0).map_err(leasehold_model::Error::Vendor);
-    let lease = TABLE.lease::<LibraryBackend<L>>(
-        cuda.cu_ctx().addr(),
-        &(),
-        stream as &dyn LeaseStream,
-        open,
-    );
-    Ok(Lease { lease: lease.map_err(Error::from_core)?, stream: Arc::clone(stream) })
-}
-
 /// The exclusive use of a handle of library `L`, until it is dropped.
 ///
 /// A lease begins with the handle bound to its stream, with default settings and with its context
 /// current. It keeps the handle, the stream and the context alive, and is neither `Send` nor
 /// `Sync`.
+///
+/// `S` is how it keeps the stream: as an `Arc`, as a borrow of one from a
+/// [`Request`](super::Request), or as a raw stream.
 ///
 /// Hold it briefly: a close waits for it, and so does process exit. Work that it queued may still
 /// be running after it is dropped.
@@ -48,7 +30,7 @@ pub struct Lease<L: Library, S = Arc<CudaStream>> {
     pub(super) stream: S,
 }
 
-/// A lease on a raw stream, from [`Context::lease_raw`]. It implements none of cudarc's traits.
+/// A lease on a raw stream, from [`Context::lease_raw`](super::Context::lease_raw). It implements none of cudarc's traits.
 pub type RawLease<L> = Lease<L, CUstream>;
 
 impl<L: Library, S> Lease<L, S> {
@@ -84,9 +66,7 @@ impl<L: Library, S> Lease<L, S> {
     /// nothing to restore.
     #[inline]
     pub(super) fn call_clean<R>(&self, routine: impl FnOnce(&L::Handle) -> R) -> Result<R> {
-        self.lease.enter().map_err(Error::from_core)?;
-        let _relaxed = RelaxedCapture::new()?;
-        Ok(routine(&self.lease.handle().0))
+        call_clean(&self.lease, routine)
     }
 
     /// The stream that the handle is bound to.
@@ -94,6 +74,24 @@ impl<L: Library, S> Lease<L, S> {
     pub fn stream(&self) -> &S {
         &self.stream
     }
+}
+
+impl<L: Library> Lease<L, &Arc<CudaStream>> {
+    #[inline(always)]
+    pub(super) fn into_owned(self) -> Lease<L> {
+        Lease { lease: self.lease, stream: Arc::clone(self.stream) }
+    }
+}
+
+/// Runs `routine` with the lease's context checked and current, in relaxed capture mode.
+#[inline]
+pub(super) fn call_clean<L: Library, R>(
+    lease: &CoreLease<L>,
+    routine: impl FnOnce(&L::Handle) -> R,
+) -> Result<R> {
+    lease.enter().map_err(Error::from_core)?;
+    let _relaxed = RelaxedCapture::new()?;
+    Ok(routine(&lease.handle().0))
 }
 
 impl<L: Library, S> fmt::Debug for Lease<L, S> {

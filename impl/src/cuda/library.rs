@@ -1,15 +1,19 @@
 //! The `Library` trait, and its adapter to the core's `Backend` trait.
 
 use super::Prepare;
-use super::driver::{PushedContext, RelaxedCapture};
+use super::driver::{PushedContext, RelaxedCapture, free_memory};
 use super::native::NativeContext;
 use super::stream::LeaseStream;
-use crate::Result;
+use crate::{Error, Result};
 use cudarc::driver::sys::CUstream;
 use leasehold_model::Backend;
 use std::hash::Hash;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
+
+pub(super) const MIB: usize = 1 << 20;
+/// What a library's first create may need besides its handle, to load its code.
+const LOADING_ROOM: usize = 128 * MIB;
 
 /// A CUDA library whose handles can be leased. The implementing type only identifies the library,
 /// and no value of it is needed.
@@ -29,8 +33,12 @@ use std::mem::ManuallyDrop;
 pub unsafe trait Library: 'static {
     /// The library's name in errors and traces.
     const NAME: &'static str;
+    /// About how many bytes of device memory a handle takes. It is used to keep the
+    /// [reserve](super::Config::reserve) free, which with zero is never checked.
+    const DEVICE_MEMORY: usize = 64 * MIB;
     /// Tells apart handles that cannot stand in for each other, such as FFT plans of different
-    /// sizes; `()` if all can. Each key has a pool of its own, whose handles stay until a `trim`.
+    /// sizes; `()` if all can. Each key has a pool of its own, whose handles stay until a `trim`,
+    /// or until [`max_keys`](super::Config::max_keys) evicts them.
     type Key: Hash + Eq + Clone + Send + Sync + 'static;
     /// What [`Lease::handle`](super::Lease::handle) lends.
     type Handle: 'static;
@@ -38,7 +46,8 @@ pub unsafe trait Library: 'static {
     /// Creates a handle with default settings.
     ///
     /// # Errors
-    /// The lease falls back on an idle handle, or else fails. The error is not cached.
+    /// The lease takes another handle instead, and may wait a second for one. Failing that, it reports
+    /// the error, which [`Error::vendor`] can build.
     ///
     /// # Safety
     /// A live context is current.
@@ -65,11 +74,21 @@ pub unsafe trait Library: 'static {
     /// # Safety
     /// The handle's context is alive and current.
     unsafe fn destroy(handle: Self::Handle) -> Result<()>;
+
+    /// Takes the place of `destroy` once the handle's context is dead. It may free what outlives a
+    /// context, such as a memory pool. By default the handle is leaked. It is not called at process
+    /// exit.
+    ///
+    /// # Safety
+    /// The handle came from `create`. Unlike in the other functions, any context or none is current.
+    unsafe fn salvage(handle: Self::Handle) {
+        std::mem::forget(handle);
+    }
 }
 
 pub(crate) struct LibraryBackend<L>(PhantomData<L>);
 
-/// A library's handle as the pool stores it. Only `Library::destroy` ever drops the handle inside.
+/// A library's handle as the pool stores it. Only the library ever drops the handle inside.
 pub(crate) struct PooledHandle<L: Library>(pub(crate) ManuallyDrop<L::Handle>);
 
 // SAFETY: `Library` promises that its handle can change threads.
@@ -89,6 +108,30 @@ impl<L: Library> Backend for LibraryBackend<L> {
             let _guards = (PushedContext::new(context.raw())?, RelaxedCapture::new()?);
             L::create(key).map(|handle| PooledHandle(ManuallyDrop::new(handle)))
         }
+    }
+
+    fn has_room(_: &NativeContext, creates: usize, reserve: usize) -> bool {
+        let needed = reserve.saturating_add(creates.saturating_mul(L::DEVICE_MEMORY));
+        reserve == 0 || L::DEVICE_MEMORY == 0 || free_memory().is_none_or(|free| free >= needed)
+    }
+
+    /// Not every library says so in its status: cuSOLVER reports an internal error.
+    fn explain_out_of_memory(
+        _: &NativeContext,
+        error: &mut Error,
+        idle: &dyn Fn() -> usize,
+    ) -> bool {
+        let free = free_memory();
+        let is_full = free.is_some_and(|free| free < L::DEVICE_MEMORY.saturating_add(LOADING_ROOM));
+        if is_full || error.is_out_of_memory() {
+            error.blame_memory(free.map(|free| free / MIB), idle());
+        }
+        error.is_out_of_memory()
+    }
+
+    fn salvage(handle: PooledHandle<L>) {
+        // SAFETY: the handle came from `create`.
+        unsafe { L::salvage(ManuallyDrop::into_inner(handle.0)) }
     }
 
     fn prepare(

@@ -22,6 +22,7 @@
 //! # fn main() {}
 //! ```
 
+mod config;
 mod context;
 mod driver;
 mod dylib;
@@ -29,13 +30,16 @@ mod lease;
 mod library;
 mod native;
 pub(crate) mod process;
+mod request;
 mod status;
 mod stream;
 
+pub use config::{Config, set_default};
 pub use context::Context;
-pub use lease::{Lease, RawLease, lease};
+pub use lease::{Lease, RawLease};
 pub use leasehold_model::Prepare;
 pub use library::Library;
+pub use request::{Request, lease, request};
 
 /// The `library` in errors that come from the driver itself, whose `status` is a `CUresult`.
 pub const DRIVER_NAME: &str = "the CUDA driver";

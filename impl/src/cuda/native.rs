@@ -6,8 +6,9 @@ use crate::{Error, Ownership, Result};
 use cudarc::driver::CudaContext;
 use cudarc::driver::sys::{self, CUcontext, CUdevice, CUresult};
 use leasehold_model::{Identity, Native};
+use std::any::Any;
 use std::ptr::null_mut;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 /// A CUDA context, from its creation until it is destroyed or reset. The driver reuses addresses,
 /// and a reset primary context keeps its own, so only `id` tells it from a later context.
@@ -16,6 +17,8 @@ pub(crate) struct NativeContext {
     id: u64,
     /// The device, if this is a primary context and Leasehold owns one retain of it.
     retained_device: Option<CUdevice>,
+    /// A cudarc context that ends when its user drops it.
+    watched: Option<Weak<CudaContext>>,
 }
 
 // SAFETY: the pointer is never dereferenced, and the driver accepts it from any thread.
@@ -41,7 +44,23 @@ impl NativeContext {
             Ownership::Owned => unsafe { driver::primary_device(raw) }?,
             Ownership::Borrowed => None,
         };
-        Ok(Self { raw, id, retained_device })
+        Ok(Self { raw, id, retained_device, watched: None })
+    }
+
+    /// A cudarc context that is not kept alive. The core upgrades the weak reference before it calls
+    /// the driver of its own accord, and a lease has the context through its stream.
+    ///
+    /// # Safety
+    /// The value is given to the table as borrowed, and to nothing else.
+    pub(crate) unsafe fn watching(cuda: &Arc<CudaContext>) -> Result<Self> {
+        let raw = cuda.cu_ctx();
+        // SAFETY: the `Arc` keeps the context alive now, and later it is kept as said above.
+        let native = unsafe { Self::new(raw, driver::context_id(raw), Ownership::Borrowed) }?;
+        Ok(Self { watched: Some(Arc::downgrade(cuda)), ..native })
+    }
+
+    pub(crate) fn watched(&self) -> Option<Arc<CudaContext>> {
+        self.watched.as_ref()?.upgrade()
     }
 
     #[inline]
@@ -107,6 +126,10 @@ impl Native for NativeContext {
     /// failure.
     fn enter_cold(&self) -> Result<()> {
         self.make_current()
+    }
+
+    fn watch(&self) -> Option<Weak<dyn Any + Send + Sync>> {
+        self.watched.clone().map(|cuda| cuda as _)
     }
 
     fn is_alive(&self) -> bool {

@@ -8,11 +8,13 @@ use crate::cuda::Lease;
 use cudarc::cublas::result::{self, CublasError};
 use cudarc::cublas::sys::{self, cublasHandle_t, cublasPointerMode_t};
 use cudarc::cublas::{Asum, AsumConfig, Gemm, GemmConfig, Gemv, GemvConfig, StridedBatchedConfig};
-use cudarc::driver::{DevicePtr, DevicePtrMut};
+use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut};
+use std::borrow::Borrow;
+use std::sync::Arc;
 
 type CublasResult<T = ()> = Result<T, CublasError>;
 
-impl Lease<Cublas> {
+impl<S: Borrow<Arc<CudaStream>>> Lease<Cublas, S> {
     /// Sets whether scalars are read and written in host or device memory, until this lease is
     /// dropped.
     ///
@@ -51,9 +53,9 @@ impl Lease<Cublas> {
         routine: impl FnOnce(cublasHandle_t, *const T, *const T, *mut T) -> CublasResult,
     ) -> CublasResult {
         self.call_cublas(|handle| {
-            let (a, _read_a) = a.device_ptr(&self.stream);
-            let (b, _read_b) = b.device_ptr(&self.stream);
-            let (c, _write_c) = c.device_ptr_mut(&self.stream);
+            let (a, _read_a) = a.device_ptr(self.stream.borrow());
+            let (b, _read_b) = b.device_ptr(self.stream.borrow());
+            let (c, _write_c) = c.device_ptr_mut(self.stream.borrow());
             routine(handle, a as *const T, b as *const T, c as *mut T)
         })
     }
@@ -61,7 +63,7 @@ impl Lease<Cublas> {
 
 macro_rules! full_precision {
     ($t:ty, $gemm:ident, $batched:ident, $gemv:ident, $asum:ident) => {
-        impl Gemm<$t> for Lease<Cublas> {
+        impl<S: Borrow<Arc<CudaStream>>> Gemm<$t> for Lease<Cublas, S> {
             unsafe fn gemm<A: DevicePtr<$t>, B: DevicePtr<$t>, C: DevicePtrMut<$t>>(
                 &self,
                 cfg: GemmConfig<$t>,
@@ -116,7 +118,7 @@ macro_rules! full_precision {
             }
         }
 
-        impl Gemv<$t> for Lease<Cublas> {
+        impl<S: Borrow<Arc<CudaStream>>> Gemv<$t> for Lease<Cublas, S> {
             unsafe fn gemv<A: DevicePtr<$t>, X: DevicePtr<$t>, Y: DevicePtrMut<$t>>(
                 &self,
                 cfg: GemvConfig<$t>,
@@ -132,7 +134,7 @@ macro_rules! full_precision {
             }
         }
 
-        impl Asum<$t> for Lease<Cublas> {
+        impl<S: Borrow<Arc<CudaStream>>> Asum<$t> for Lease<Cublas, S> {
             unsafe fn asum<X: DevicePtr<$t>>(
                 &self,
                 cfg: AsumConfig,
@@ -140,7 +142,7 @@ macro_rules! full_precision {
                 sum: &mut $t,
             ) -> CublasResult {
                 self.call_cublas(|handle| {
-                    let (x, _read_x) = x.device_ptr(&self.stream);
+                    let (x, _read_x) = x.device_ptr(self.stream.borrow());
                     // SAFETY: the caller vouches for the shape, and the lease for the handle.
                     unsafe { result::$asum(handle, cfg.n, x as *const $t, cfg.incx, sum) }
                 })
@@ -156,7 +158,7 @@ full_precision!(f64, dgemm, dgemm_strided_batched, dgemv, dasum);
 #[cfg(feature = "f16")]
 macro_rules! half_precision {
     ($t:ty, $kind:expr) => {
-        impl Gemm<$t> for Lease<Cublas> {
+        impl<S: Borrow<Arc<CudaStream>>> Gemm<$t> for Lease<Cublas, S> {
             unsafe fn gemm<A: DevicePtr<$t>, B: DevicePtr<$t>, C: DevicePtrMut<$t>>(
                 &self,
                 cfg: GemmConfig<$t>,

@@ -3,6 +3,7 @@
 mod workspace;
 
 pub use workspace::Workspace;
+pub(super) use workspace::trim_workspaces_of;
 
 use super::dylib::Dylib;
 use super::status::{Status, status};
@@ -40,6 +41,7 @@ pub enum Cublaslt {}
 // SAFETY: cuBLASLt lets a handle change threads, and keeps no stream in it.
 unsafe impl Library for Cublaslt {
     const NAME: &'static str = "cuBLASLt";
+    const DEVICE_MEMORY: usize = 0;
     type Key = ();
     type Handle = cublasLtHandle_t;
 

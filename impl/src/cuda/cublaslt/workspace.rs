@@ -6,14 +6,19 @@
 
 use super::Cublaslt;
 use crate::cuda::dylib::Dylib;
+use crate::cuda::lease::{CoreLease, call_clean};
+use crate::cuda::library::MIB;
 use crate::cuda::status::Status;
-use crate::cuda::{Lease, Library, Prepare, lease};
+use crate::cuda::{Context, Lease, Library, Prepare, request};
 use crate::{Error, Result};
+use cudarc::driver::CudaStream;
 use cudarc::driver::sys::{self, CUdevice, CUdeviceptr, CUmemoryPool, CUstream};
+use std::any::TypeId;
+use std::borrow::Borrow;
 use std::ffi::c_void;
 use std::ptr::{self, null_mut};
+use std::sync::Arc;
 
-const MIB: usize = 1 << 20;
 /// The major compute capability from which NVIDIA recommends the larger workspace.
 const HOPPER: i32 = 9;
 
@@ -37,12 +42,13 @@ static DYLIB: Dylib = Dylib::new(
 #[derive(Debug)]
 #[must_use = "dropping a workspace frees it"]
 pub struct Workspace<'a> {
-    lease: &'a Lease<Cublaslt>,
+    lease: &'a CoreLease<Cublaslt>,
+    stream: &'a CudaStream,
     address: CUdeviceptr,
     size: usize,
 }
 
-impl Lease<Cublaslt> {
+impl<S: Borrow<Arc<CudaStream>>> Lease<Cublaslt, S> {
     /// Allocates a workspace in stream order: 32 MiB on Hopper and later, else 4 MiB.
     ///
     /// It comes from a CUDA memory pool, which keeps the memory for later workspaces until a `trim`
@@ -57,20 +63,21 @@ impl Lease<Cublaslt> {
     /// Those of [`call`](Self::call), and the driver's if memory is full or the device has no
     /// memory pools.
     pub fn workspace(&self) -> Result<Workspace<'_>> {
+        let stream = self.stream.borrow();
         // SAFETY: this is inside `call_clean`.
-        let (address, size) = self.call_clean(|_| unsafe { allocate(self) })??;
-        Ok(Workspace { lease: self, address, size })
+        let (address, size) = self.call_clean(|_| unsafe { allocate(stream) })??;
+        Ok(Workspace { lease: &self.lease, stream, address, size })
     }
 }
 
 /// Returns the address and size of a new workspace.
 ///
 /// # Safety
-/// It runs inside `matmul_lease.call_clean`, so that the context is alive and current.
-unsafe fn allocate(matmul_lease: &Lease<Cublaslt>) -> Result<(CUdeviceptr, usize)> {
+/// It runs inside `call_clean` of a lease on `owner`, so that the context is alive and current.
+unsafe fn allocate(owner: &Arc<CudaStream>) -> Result<(CUdeviceptr, usize)> {
     DYLIB.load()?;
-    let (stream, mut address) = (matmul_lease.stream().cu_stream(), 0);
-    let size = match lease::<MemoryPool>(matmul_lease.stream()) {
+    let (stream, mut address) = (owner.cu_stream(), 0);
+    let size = match request::<MemoryPool>(owner).lease() {
         Ok(pool) => pool.call_clean(|&MemoryPool { raw, size }| {
             // SAFETY: the leases keep the pool and the stream alive. The driver lets an allocation
             // outlive its pool.
@@ -79,9 +86,9 @@ unsafe fn allocate(matmul_lease: &Lease<Cublaslt>) -> Result<(CUdeviceptr, usize
                 .map(|()| size)
         })??,
         // A closing context refuses to lease the memory pool. The close is waiting for
-        // `matmul_lease`, whose holder must still be able to work, so use the device's own pool.
+        // the caller's lease, whose holder must still be able to work, so use the device's own pool.
         Err(Error::Closed | Error::ShutDown) => {
-            let size = recommended_size(matmul_lease.stream().context().cu_device())?;
+            let size = recommended_size(owner.context().cu_device())?;
             // SAFETY: the lease keeps the stream alive.
             unsafe { sys::cuMemAllocAsync(&raw mut address, size, stream) }
                 .check("cuMemAllocAsync")?;
@@ -90,6 +97,11 @@ unsafe fn allocate(matmul_lease: &Lease<Cublaslt>) -> Result<(CUdeviceptr, usize
         Err(error) => return Err(error),
     };
     Ok((address, size))
+}
+
+/// Destroys the idle memory pools, if `L` is cuBLASLt, and returns their number.
+pub(in crate::cuda) fn trim_workspaces_of<L: Library>(context: &Context) -> usize {
+    if TypeId::of::<L>() == TypeId::of::<Cublaslt>() { context.trim_of::<MemoryPool>() } else { 0 }
 }
 
 impl Workspace<'_> {
@@ -108,11 +120,11 @@ impl Workspace<'_> {
 
 impl Drop for Workspace<'_> {
     fn drop(&mut self) {
-        let stream = self.lease.stream().cu_stream();
+        let stream = self.stream.cu_stream();
         // SAFETY: the allocation is ours, and the lease keeps its stream alive. If the driver may
         // no longer be called, as after a reset, or this call fails, the memory is left to the
         // driver.
-        drop(self.lease.call_clean(|_| unsafe { sys::cuMemFreeAsync(self.address, stream) }));
+        drop(call_clean(self.lease, |_| unsafe { sys::cuMemFreeAsync(self.address, stream) }));
     }
 }
 
@@ -127,6 +139,7 @@ struct MemoryPool {
 // SAFETY: the driver accepts a pool from any thread, and a pool needs no stream.
 unsafe impl Library for MemoryPool {
     const NAME: &'static str = "cuBLASLt workspace pool";
+    const DEVICE_MEMORY: usize = 32 * MIB;
     type Key = ();
     type Handle = Self;
 
@@ -154,6 +167,12 @@ unsafe impl Library for MemoryPool {
     unsafe fn destroy(pool: Self) -> Result<()> {
         // SAFETY: the pool is ours. The driver keeps it until its last allocation is freed.
         unsafe { sys::cuMemPoolDestroy(pool.raw) }.check("cuMemPoolDestroy")
+    }
+
+    /// A memory pool belongs to the device, and keeps its memory when the context is reset.
+    unsafe fn salvage(pool: Self) {
+        // SAFETY: the pool is ours, and destroying it needs no context.
+        drop(unsafe { Self::destroy(pool) });
     }
 }
 

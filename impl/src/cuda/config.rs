@@ -1,0 +1,94 @@
+//! The configuration of a library, for one context or for the process.
+
+use super::library::LibraryBackend;
+use super::process::TABLE;
+use super::{Context, Library};
+use crate::{Error, Policy, Result};
+use std::fmt;
+
+/// All that can be set for library `L`. Give it to [`set_default`] or [`Context::configure_with`].
+///
+/// ```no_run
+/// # #[cfg(feature = "cublas")]
+/// # fn main() -> leasehold::Result<()> {
+/// use leasehold::Policy;
+/// use leasehold::cuda::{self, Config, Cublas};
+///
+/// let config = Config::<Cublas>::new()
+///     .policy(Policy::pooled().cap(4))
+///     .on_out_of_memory(|gpu| gpu.trim() > 0);
+/// cuda::set_default(config)?;
+/// # Ok(())
+/// # }
+/// # #[cfg(not(feature = "cublas"))]
+/// # fn main() {}
+/// ```
+#[must_use]
+pub struct Config<L: Library>(pub(super) leasehold_model::Config<LibraryBackend<L>>);
+
+impl<L: Library> Config<L> {
+    /// The default policy, a reserve of 512 MiB, no limit on keys and no hook.
+    pub fn new() -> Self {
+        Self(leasehold_model::Config::new())
+    }
+
+    /// Sets who a handle belongs to, and how many there may be.
+    pub fn policy(self, policy: Policy) -> Self {
+        Self(self.0.policy(policy))
+    }
+
+    /// Lets at most `keys` keys have handles in a context, or under `per_thread` that many for each
+    /// thread.
+    ///
+    /// The first lease of a further key destroys the handles of the least recently used ones. Like
+    /// any destroy, that can wait for the device and invalidate a graph capture. A key that has a
+    /// lease is passed over, so the limit is exceeded if all of them have.
+    pub fn max_keys(self, keys: usize) -> Self {
+        Self(self.0.max_keys(keys))
+    }
+
+    /// Sets how many bytes of device memory must stay free after a create that a lease could do
+    /// without. With less, the lease shares a handle instead. Zero turns the check off.
+    pub fn reserve(self, bytes: usize) -> Self {
+        Self(self.0.reserve(bytes))
+    }
+
+    /// Has a lease or warm-up that is about to fail for lack of memory call `hook`, which may free
+    /// some. If the hook returns `true`, the call tries again, up to three times.
+    ///
+    /// The hook may lease and trim, but not close. A panic in it becomes [`Error::Panicked`]. A lease
+    /// inside a hook calls no hook.
+    pub fn on_out_of_memory(self, hook: impl Fn(&Context) -> bool + Send + Sync + 'static) -> Self {
+        Self(self.0.on_out_of_memory(move |context| hook(&Context(context.clone()))))
+    }
+}
+
+/// Sets the configuration of library `L` for the whole process. It outlasts every close and reset,
+/// and applies in each context where `L` has had no handle yet. It makes no call to the driver.
+///
+/// What is set for one context comes first: its policy after [`Context::configure`], and everything
+/// after [`Context::configure_with`].
+///
+/// # Errors
+/// [`Error::InvalidPolicy`], [`Error::ShutDown`], [`Error::Forked`].
+pub fn set_default<L: Library>(config: Config<L>) -> Result<()> {
+    TABLE.set_default(config.0).map_err(Error::from_core)
+}
+
+impl<L: Library> Default for Config<L> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<L: Library> Clone for Config<L> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<L: Library> fmt::Debug for Config<L> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
