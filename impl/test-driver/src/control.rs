@@ -221,6 +221,11 @@ extern "C" fn test_driver_occupy(context: usize, micros: u64) -> Status {
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn test_driver_starve_creates(pause_micros: u64) {
+    library::starve::set_pause(pause_micros);
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn test_driver_workspace(handle: usize) -> usize {
     thread::FUNCTION.set("controls");
     state::lock().handle(handle).workspace.map_or(0, |(address, _)| address)

@@ -1,8 +1,8 @@
 //! cuBLAS's handle and its twelve settings.
 
-use super::BLAS;
 use super::handle::{create_at, destroy, get_stream, set_stream};
 use super::setting::{Setting::*, get, set};
+use super::{BLAS, starve};
 use crate::ffi::Out;
 use crate::state;
 use crate::status::{INVALID_VALUE, require};
@@ -10,7 +10,10 @@ use crate::status::{INVALID_VALUE, require};
 pub const VERSION: i32 = 13_01_00;
 
 exports! {
-    fn cublasCreate_v2(out: Out<usize>) as Entry::Library(&BLAS) { create_at(&BLAS, &out) }
+    fn cublasCreate_v2(out: Out<usize>) as Entry::Library(&BLAS) {
+        starve::wait_for_pause();
+        create_at(&BLAS, &out)
+    }
     fn cublasDestroy_v2(h: usize) as Entry::Handle(&BLAS, h) { destroy(h) }
     fn cublasSetStream_v2(h: usize, stream: usize) as Entry::Handle(&BLAS, h) {
         set_stream(h, stream)

@@ -4,6 +4,7 @@ use std::sync::{Arc, MutexGuard};
 
 use super::handle::Handle;
 use super::setting::Setting;
+use super::starve::Launching;
 use crate::driver::block::Span;
 use crate::driver::context;
 use crate::driver::stream::{self, Queue};
@@ -24,11 +25,13 @@ pub struct Launch {
     device_scalars: bool,
     /// The handle has too many busy streams, and no workspace left for this one.
     pub crowded: bool,
+    _launching: Option<Launching>,
 }
 
 impl Launch {
     pub fn begin(address: usize) -> Result<Self> {
         process::note_launch();
+        let _launching = Launching::begin();
         let mut state = state::lock();
         let &mut Handle { context, stream, bound, last, workspace, .. } = state.handle(address);
         if thread::current().is_none() {
@@ -69,7 +72,7 @@ impl Launch {
         }
         let crowded = own_workspace && handle.busy.len() > SERVED_STREAMS;
         let device_scalars = handle.setting(Setting::PointerMode) == 1;
-        Ok(Self { state, queue, device_scalars, crowded })
+        Ok(Self { state, queue, device_scalars, crowded, _launching })
     }
 
     /// An operand that a kernel reads or writes.

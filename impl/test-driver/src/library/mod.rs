@@ -8,6 +8,7 @@ mod launch;
 mod matrix;
 mod others;
 mod setting;
+pub mod starve;
 
 use std::sync::atomic::AtomicU64;
 
@@ -29,6 +30,8 @@ pub struct Library {
     refunds: bool,
     not_initialized: Status,
     pub alloc_failed: Status,
+    /// What it gives when device memory is full.
+    memory_full: Status,
     invalid_value: Status,
     execution_failed: Status,
     not_supported: Status,
@@ -45,6 +48,7 @@ impl Library {
             refunds: true,
             not_initialized,
             alloc_failed,
+            memory_full: alloc_failed,
             invalid_value,
             execution_failed,
             not_supported,
@@ -55,7 +59,7 @@ impl Library {
     pub fn translate(&self, status: Status) -> Status {
         match status {
             NOT_INITIALIZED => self.not_initialized,
-            OUT_OF_MEMORY => self.alloc_failed,
+            OUT_OF_MEMORY => self.memory_full,
             INVALID_VALUE => self.invalid_value,
             NOT_SUPPORTED => self.not_supported,
             _ => self.execution_failed,
@@ -65,7 +69,8 @@ impl Library {
 
 static BLAS: Library = Library::new("cublas", blas_bytes, [1, 3, 7, 13, 15]);
 static LT: Library = Library::new("cublasLt", || 0, [1, 3, 7, 13, 15]);
-static SOLVER: Library = Library::new("cusolver", || 96 * MIB, [1, 2, 3, 6, 9]);
+static SOLVER: Library =
+    Library { memory_full: 7, ..Library::new("cusolver", || 96 * MIB, [1, 2, 3, 6, 9]) };
 static SPARSE: Library = Library::new("cusparse", || 0, [1, 2, 3, 6, 10]);
 static DNN: Library =
     Library { refunds: false, ..Library::new("cudnn", || 9 * MIB, [1001, 4004, 2000, 5000, 3000]) };

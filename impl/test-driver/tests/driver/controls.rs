@@ -73,3 +73,23 @@ fn a_sticky_error_stays_in_its_context() {
         Squares::new(&other, &[1.0]).run(&blas(&other)).unwrap();
     });
 }
+
+#[test]
+fn a_create_starves_until_launches_pause() {
+    passes(|| {
+        // Far longer than the scheduler keeps the launching thread waiting.
+        const PAUSE: Duration = Duration::from_millis(300);
+        let (stream, handle, mut squares) = setup();
+        call!("test_driver_starve_creates", PAUSE.as_micros() as u64 => u64; ());
+        squares.run(&handle).unwrap();
+        thread::scope(|scope| {
+            let (start, creator) = (Instant::now(), scope.spawn(|| blas(&stream)));
+            while start.elapsed() < 2 * PAUSE {
+                squares.run(&handle).unwrap();
+            }
+            assert_eq!([c"cublasCreate", c"live_handles"].map(counter), [2, 1]);
+            let _second = creator.join().unwrap();
+            assert_eq!(counter(c"live_handles"), 2);
+        });
+    });
+}

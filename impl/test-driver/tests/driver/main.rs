@@ -9,4 +9,5 @@ mod contexts;
 mod controls;
 mod exit;
 mod libraries;
+mod memory;
 mod support;
