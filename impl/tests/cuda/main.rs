@@ -13,10 +13,13 @@ mod capture;
 mod contexts;
 mod exit;
 mod fork;
+mod full;
 mod host_memory;
 mod libraries;
 mod limits;
+mod load;
 mod loading;
+mod many_streams;
 mod memory;
 mod naive;
 mod ownership;
@@ -26,6 +29,7 @@ mod settings;
 mod sharing;
 mod stale;
 mod stalls;
+mod stranded;
 mod teardown;
 
 fn main() -> std::process::ExitCode {
@@ -35,6 +39,7 @@ fn main() -> std::process::ExitCode {
         contexts::CASES,
         exit::CASES,
         fork::CASES,
+        full::CASES,
         host_memory::CASES,
         #[cfg(feature = "cublaslt")]
         libraries::cublaslt::CASES,
@@ -47,7 +52,9 @@ fn main() -> std::process::ExitCode {
         #[cfg(feature = "cublaslt")]
         libraries::workspace::CASES,
         limits::CASES,
+        load::CASES,
         loading::CASES,
+        many_streams::CASES,
         memory::CASES,
         naive::CASES,
         ownership::CASES,
@@ -57,6 +64,7 @@ fn main() -> std::process::ExitCode {
         sharing::CASES,
         stale::CASES,
         stalls::CASES,
+        stranded::CASES,
         teardown::CASES,
     ])
 }

@@ -2,12 +2,11 @@
 
 use crate::harness::cases;
 use crate::support::controls::Controls;
-use crate::support::driver::{MIB, assert_no_memory_lost, free_memory, new_raw_context};
+use crate::support::driver::{Ballast, MIB, assert_no_memory_lost, free_memory, new_raw_context};
 use crate::support::twin::Twin;
 use crate::support::work::{Product, RawSum};
 use crate::support::{configured, device, fates, jitter, on_thread, on_threads};
 use leasehold::cuda::{Context, Cublas};
-use leasehold::cudarc::driver::result;
 use leasehold::{Error, Ownership, Policy};
 use std::ptr::null_mut;
 use std::sync::Barrier;
@@ -193,13 +192,7 @@ fn a_full_device_is_survived() {
     let mut first = Product::new(&stream, 0);
     let mut second = Product::new(&cuda.new_stream().unwrap(), 1);
     first.compute();
-    let mut ballast = Vec::new();
-    for size in (21..40).rev().map(|bits| 1 << bits) {
-        // SAFETY: the memory is never touched.
-        while let Ok(address) = unsafe { result::malloc_sync(size) } {
-            ballast.push(address);
-        }
-    }
+    let ballast = Ballast::leaving(&cuda, 0);
     println!("with {} MiB free, a new stream takes the idle handle", free_memory(&cuda) / MIB);
 
     let fallback = leasehold::cublas(&second.stream).unwrap();
@@ -209,10 +202,7 @@ fn a_full_device_is_survived() {
     }
     assert_eq!((gpu.stats().created, gpu.stats().leased), (1, 1));
 
-    for address in ballast {
-        // SAFETY: it was allocated above.
-        unsafe { result::free_sync(address) }.unwrap();
-    }
+    drop(ballast);
     second.launch(&fallback).unwrap();
     second.check();
     first.compute();

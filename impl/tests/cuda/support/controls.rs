@@ -72,6 +72,11 @@ impl Controls {
         assert_eq!(control!(self, "occupy", (context => CUcontext, micros => u64) -> c_int), 0);
     }
 
+    /// Makes each `cublasCreate` wait until no thread has launched for `pause`.
+    pub fn starve_creates(self, pause: Duration) {
+        control!(self, "starve_creates", (pause.as_micros() as u64 => u64) -> ());
+    }
+
     pub fn workspace(self, handle: cublasHandle_t) -> usize {
         control!(self, "workspace", (handle => cublasHandle_t) -> usize)
     }

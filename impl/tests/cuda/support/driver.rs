@@ -67,3 +67,30 @@ pub fn assert_no_memory_lost(before: usize, after: usize) {
     let slack = if on_gpu() { 2 * MIB } else { 0 };
     assert!(after + slack >= before, "free memory fell from {before} to {after} bytes");
 }
+
+/// Device memory that stands for the rest of a program, until it is dropped.
+pub struct Ballast(Vec<sys::CUdeviceptr>);
+
+impl Ballast {
+    /// Takes all but `free` bytes, to within one 2 MiB page.
+    pub fn leaving(cuda: &CudaContext, free: usize) -> Self {
+        let mut blocks = Vec::new();
+        for size in (21..40).rev().map(|bits| 1 << bits) {
+            while free_memory(cuda) >= free + size {
+                // SAFETY: the memory is never touched.
+                let Ok(address) = (unsafe { result::malloc_sync(size) }) else { break };
+                blocks.push(address);
+            }
+        }
+        Self(blocks)
+    }
+}
+
+impl Drop for Ballast {
+    fn drop(&mut self) {
+        for &address in &self.0 {
+            // SAFETY: `leaving` allocated it, and nothing uses it.
+            unsafe { result::free_sync(address) }.unwrap();
+        }
+    }
+}

@@ -4,6 +4,7 @@ pub mod children;
 pub mod controls;
 pub mod driver;
 pub mod fixtures;
+pub mod meter;
 pub mod twin;
 pub mod work;
 
@@ -30,6 +31,15 @@ pub fn untracked_device() -> Arc<CudaContext> {
     // SAFETY: its users wait for a stream before another one touches the same memory.
     unsafe { cuda.disable_event_tracking() };
     cuda
+}
+
+pub fn streams(cuda: &Arc<CudaContext>, count: usize) -> Vec<Arc<CudaStream>> {
+    (0..count).map(|_| cuda.new_stream().unwrap()).collect()
+}
+
+/// A case's full size on a GPU, and a quick one on the test driver.
+pub fn sized<T>(full: T, quick: T) -> T {
+    if crate::harness::on_gpu() { full } else { quick }
 }
 
 /// The entry for `cuda`, with a policy for cuBLAS.

@@ -6,9 +6,7 @@ use leasehold::cudarc::cublas::sys::{self, cublasHandle_t, cublasOperation_t::CU
 use leasehold::cudarc::cublas::{Gemm, GemmConfig};
 use leasehold::cudarc::driver::sys::{CUdeviceptr, CUstream};
 use leasehold::cudarc::driver::{self, CudaSlice, CudaStream, DevicePtr, DevicePtrMut};
-use std::sync::Arc;
-
-const N: usize = 8;
+use std::sync::{Arc, Mutex};
 
 /// `c = ab`, for an `n` × `k` and a `k` × `n` matrix.
 pub fn shape(n: usize, k: usize) -> GemmConfig<f32> {
@@ -20,6 +18,7 @@ pub fn shape(n: usize, k: usize) -> GemmConfig<f32> {
 /// The square of a matrix of small whole numbers, which is exact in any order of summation.
 pub struct Product {
     pub stream: Arc<CudaStream>,
+    shape: GemmConfig<f32>,
     input: CudaSlice<f32>,
     output: CudaSlice<f32>,
     expected: Vec<f32>,
@@ -27,22 +26,32 @@ pub struct Product {
 
 impl Product {
     pub fn new(stream: &Arc<CudaStream>, seed: usize) -> Self {
+        Self::of_side(stream, 8, seed)
+    }
+
+    pub fn of_side(stream: &Arc<CudaStream>, n: usize, seed: usize) -> Self {
         let mut random = fastrand::Rng::with_seed(seed as u64);
-        let a: Vec<f32> = (0..N * N).map(|_| random.u8(1..10).into()).collect();
-        let cell = |at: usize| (0..N).map(|i| a[i * N + at % N] * a[at / N * N + i]).sum();
-        let (input, output) = (stream.clone_htod(&a).unwrap(), stream.alloc_zeros(N * N).unwrap());
+        let a: Vec<f32> = (0..n * n).map(|_| random.u8(1..10).into()).collect();
+        let cell = |at: usize| (0..n).map(|i| a[i * n + at % n] * a[at / n * n + i]).sum();
+        let (input, output) = (stream.clone_htod(&a).unwrap(), stream.alloc_zeros(n * n).unwrap());
         stream.synchronize().unwrap();
-        Self { stream: stream.clone(), input, output, expected: (0..N * N).map(cell).collect() }
+        Self {
+            stream: stream.clone(),
+            shape: shape(n, n),
+            input,
+            output,
+            expected: (0..n * n).map(cell).collect(),
+        }
     }
 
     pub fn launch(&mut self, blas: &impl Gemm<f32>) -> Result<(), CublasError> {
         // SAFETY: the arrays cover the shape.
-        unsafe { blas.gemm(shape(N, N), &self.input, &self.input, &mut self.output) }
+        unsafe { blas.gemm(self.shape, &self.input, &self.input, &mut self.output) }
     }
 
     /// The same through a raw handle that a lease on this stream has lent.
     pub fn launch_raw(&mut self, handle: cublasHandle_t) -> Result<(), CublasError> {
-        sgemm(handle, shape(N, N), &self.input, &self.input, &mut self.output)
+        sgemm(handle, self.shape, &self.input, &self.input, &mut self.output)
     }
 
     /// Leases a handle just for one launch.
@@ -64,6 +73,12 @@ impl Product {
         self.queue();
         self.check();
     }
+}
+
+/// A product for each of `count` threads, on the streams in turn.
+pub fn products(streams: &[Arc<CudaStream>], count: usize, side: usize) -> Vec<Mutex<Product>> {
+    let product = |seed| Product::of_side(&streams[seed % streams.len()], side, seed);
+    (0..count).map(product).map(Mutex::new).collect()
 }
 
 /// A vector in a context that cudarc does not know. Its memory goes with the context.
