@@ -3,12 +3,19 @@
 use crate::lookups::{with_mutex, with_thread_local};
 use crate::race::{Contender, race};
 use crate::report::Report;
-use leasehold::cuda::Context;
+use leasehold::Policy;
+use leasehold::cuda::{Context, Cublas};
 use leasehold::cudarc::cublas::sys::cublasOperation_t::CUBLAS_OP_N;
 use leasehold::cudarc::cublas::{CudaBlas, Gemm, GemmConfig};
 use leasehold::cudarc::driver::{CudaContext, CudaSlice, CudaStream};
 use std::sync::{Arc, Mutex};
 use std::thread;
+
+/// `c = ab`, where `c` is `side` square and the sum is `depth` long.
+pub fn shape(side: i32, depth: i32) -> GemmConfig<f32> {
+    let (transa, transb, m, n, k) = (CUBLAS_OP_N, CUBLAS_OP_N, side, side, depth);
+    GemmConfig { transa, transb, m, n, k, alpha: 1.0, lda: m, ldb: k, beta: 0.0, ldc: m }
+}
 
 /// One stream with its own handle and matrices: `c` is `side` square, and `a` and `b` are `depth` deep.
 struct Lane {
@@ -37,20 +44,8 @@ impl Lane {
         let stream = cuda.new_stream().unwrap();
         let values: Vec<f32> =
             (0..side * depth).map(|index| (index % 251) as f32 / 251.0 - 0.5).collect();
-        let (transa, transb, m, n, k) = (CUBLAS_OP_N, CUBLAS_OP_N, side, side, depth);
         let job = Job {
-            cfg: GemmConfig {
-                transa,
-                transb,
-                m,
-                n,
-                k,
-                alpha: 1.0,
-                lda: m,
-                ldb: k,
-                beta: 0.0,
-                ldc: m,
-            },
+            cfg: shape(side, depth),
             a: stream.clone_htod(&values).unwrap(),
             b: stream.clone_htod(&values).unwrap(),
             c: stream.alloc_zeros((side * side) as usize).unwrap(),
@@ -138,4 +133,27 @@ pub fn run(cuda: &Arc<CudaContext>, report: &mut Report) {
     let deep = || (0..16).map(|_| Lane::new(cuda, 64, 65_536)).collect();
     let wait = |lanes: &mut Vec<Lane>| lanes.iter_mut().for_each(Lane::wait);
     add("64x64x65536 GEMM over 16 streams", race(1, 21, deep, wait, &contenders));
+}
+
+/// More busy streams than the pool keeps handles, beside a handle for each.
+pub fn run_many_streams(cuda: &Arc<CudaContext>, report: &mut Report) {
+    let (side, depth) = if crate::is_rehearsal(cuda) { (4, 1_024) } else { (64, 65_536) };
+    for (streams, keep) in [(17, 16), (32, 16), (16, 8)] {
+        let gpu = Context::of(cuda).unwrap();
+        gpu.configure::<Cublas>(Policy::pooled().keep(keep)).unwrap();
+        let gemms = 100 * streams as u32;
+        let contenders = [
+            Contender::new("Leasehold", gemms, |lanes: &mut Vec<Lane>, turn| {
+                lanes[turn % streams].leased()
+            }),
+            Contender::new("a handle per stream", gemms, |lanes: &mut Vec<Lane>, turn| {
+                lanes[turn % streams].owned()
+            }),
+        ];
+        let deep = || (0..streams).map(|_| Lane::new(cuda, side, depth)).collect();
+        let wait = |lanes: &mut Vec<Lane>| lanes.iter_mut().for_each(Lane::wait);
+        let work = format!("64x64x65536 GEMM over {streams} streams, keep {keep}");
+        report.add(&work, "ns", race(1, 11, deep, wait, &contenders));
+        gpu.close().unwrap();
+    }
 }
