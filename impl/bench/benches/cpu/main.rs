@@ -66,5 +66,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         println!("{name:<40} {median:>10.1} ns ({:.1} to {:.1})", found[0], found[passes - 1]);
         medians.insert(format!("{name}_ns"), ((median * 100.0).round() / 100.0).into());
     }
+    for name in warm::STREAM_COUNTS.map(|count| format!("lease_over_{count}_streams")) {
+        let nanos = |name: &str| medians[&format!("{name}_ns")].as_f64().ok_or("no median");
+        let ratio = nanos(&name)? / nanos("warm_lease")?;
+        println!("{name:<40} {ratio:>10.2} times a warm lease");
+        medians.insert(format!("{name}_to_warm"), ((ratio * 100.0).round() / 100.0).into());
+    }
     Ok(fs::write(folder.join("cpu.json"), format!("{:#}\n", Value::Object(medians)))?)
 }

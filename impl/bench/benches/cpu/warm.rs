@@ -3,7 +3,7 @@
 use crate::{Library, Stream, Suite, open};
 use crossbeam_queue::ArrayQueue;
 use crossbeam_utils::CachePadded;
-use leasehold_model::Table;
+use leasehold_model::{Policy, Table};
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::hint::black_box;
@@ -13,6 +13,9 @@ use std::sync::{Barrier, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 use thread_local::ThreadLocal;
+
+/// How many streams one thread takes in turn, with a *keep* to match.
+pub const STREAM_COUNTS: [usize; 2] = [33, 640];
 
 /// The only caller of `step`, so that every contender, short or long, is inlined into its loop.
 #[inline(never)]
@@ -67,6 +70,29 @@ pub fn run(suite: &mut Suite) {
                 let lease = black_box(context).lease::<Library>(&(), black_box(&stream)).unwrap();
                 black_box(lease.handle());
             }
+        });
+        table.shutdown().unwrap();
+    }
+
+    for count in STREAM_COUNTS {
+        let table = Table::new();
+        let context = open(&table, 0);
+        context.configure::<Library>(Policy::pooled().keep(count)).unwrap();
+        let streams: Vec<_> = (0..count).map(|_| Stream::default()).collect();
+        let timed = |leases| {
+            let mut turns = streams.iter().cycle();
+            let mut step = || {
+                let stream = black_box(turns.next().unwrap());
+                black_box(black_box(&context).lease::<Library>(&(), stream).unwrap().handle());
+            };
+            repeat(&mut step, 2 * count as u64);
+            let begin = Instant::now();
+            repeat(&mut step, leases);
+            begin.elapsed()
+        };
+        // On a new thread like the others, so that no earlier benchmark has filled its cache.
+        suite.add(&format!("lease_over_{count}_streams"), |leases| {
+            thread::scope(|scope| scope.spawn(|| timed(leases)).join().unwrap())
         });
         table.shutdown().unwrap();
     }
