@@ -1,5 +1,7 @@
 #!/usr/bin/env bash
 # Runs a GPU bundle: run [examples] [cuda] [opencl] [sanitizer] [bench]. With no argument, all.
+# A list narrows a part: cuda=load::,full:: runs the tests whose names contain either word, as
+# opencl= does, and bench=burst,crowd runs those groups of measurements.
 # The benchmark writes gpu.json to LEASEHOLD_BENCH_OUT, or to the current folder.
 set -u
 here=$(cd "$(dirname "$0")" && pwd)
@@ -16,16 +18,32 @@ skip() {
     skipped=$((skipped + 1))
 }
 
+# Runs a suite whole, or once for each filter. A filter that selects nothing is a failure.
+suite() {
+    local program=$here/tests/$1 filter
+    shift
+    [ $# -gt 0 ] || step "$program"
+    for filter; do
+        if [ -n "$("$program" --list "$filter")" ]; then
+            step "$program" "$filter"
+        else
+            echo "== FAILED: no test matches $filter" && failed=$((failed + 1))
+        fi
+    done
+}
+
 # The benchmark includes PyTorch where Python has it.
 if torch=$(python3 -c 'import importlib.util as u; print(u.find_spec("torch").origin)' 2>/dev/null); then
     export LEASEHOLD_TORCH=${LEASEHOLD_TORCH-${torch%/*}/lib/libtorch_cuda.so}
 fi
 
 [ $# -gt 0 ] || set -- examples cuda opencl sanitizer bench
-for part; do
+for argument; do
+    part=${argument%%=*} filters=()
+    [ "$part" = "$argument" ] || IFS=, read -ra filters <<<"${argument#*=}"
     case $part in
     examples) for example in "$here"/examples/*; do step "$example"; done ;;
-    cuda | opencl) step "$here/tests/$part" ;;
+    cuda | opencl) suite "$part" "${filters[@]}" ;;
     sanitizer)
         if command -v compute-sanitizer >/dev/null; then
             step compute-sanitizer --leak-check full --error-exitcode 1 "$here/examples/demo"
@@ -33,7 +51,7 @@ for part; do
             skip "compute-sanitizer is not on the PATH"
         fi
         ;;
-    bench) step "$here/gpu-bench" "${LEASEHOLD_BENCH_OUT:-.}/gpu.json" ;;
+    bench) step "$here/gpu-bench" "${LEASEHOLD_BENCH_OUT:-.}/gpu.json" "${filters[@]}" ;;
     *) echo "unknown part: $part" >&2 && exit 2 ;;
     esac
 done
