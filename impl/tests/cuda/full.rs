@@ -6,6 +6,7 @@ use crate::support::driver::{Ballast, MIB, free_memory};
 use crate::support::meter::{Figures, Meter};
 use crate::support::work::products;
 use crate::support::{on_threads, sized, streams, untracked_device};
+use leasehold::cuda::{self, Config, Cublas};
 use std::sync::Barrier;
 use std::time::Duration;
 
@@ -14,7 +15,9 @@ cases! {
         requests_on_one_stream_share_the_only_handle,
         requests_with_a_stream_each_share_the_only_handle,
         streams_share_a_handle_below_the_reserve,
-        streams_get_handles_down_to_the_reserve;
+        streams_get_handles_down_to_the_reserve,
+        requests_wait_for_a_busy_handle_after_a_failed_create,
+        the_reserve_can_be_set;
 }
 
 const THREADS: usize = 16;
@@ -92,4 +95,18 @@ fn streams_get_handles_down_to_the_reserve() {
     // A create that starts above the reserve may end below it.
     assert!((3..=4).contains(&figures.handles));
     assert!(left >= RESERVE_MIB - HANDLE_MIB, "{left} MiB are left");
+}
+
+/// Fault: with no reserve a create is tried, and the lease then reports its failure at once.
+fn requests_wait_for_a_busy_handle_after_a_failed_create() {
+    cuda::set_default(Config::<Cublas>::new().reserve(0)).unwrap();
+    serve(THREADS);
+}
+
+/// Fault: the default reserve applies in place of the configured one.
+fn the_reserve_can_be_set() {
+    cuda::set_default(Config::<Cublas>::new().reserve(128 * MIB)).unwrap();
+    let (figures, left) = lease_in_turn(128 + 2 * HANDLE_MIB + HANDLE_MIB / 2);
+    assert!((3..=4).contains(&figures.handles));
+    assert!(left >= 128 - HANDLE_MIB, "{left} MiB are left");
 }

@@ -11,10 +11,12 @@ mod support;
 mod caches;
 mod capture;
 mod contexts;
+mod defaults;
 mod exit;
 mod fork;
 mod full;
 mod host_memory;
+mod keys;
 mod libraries;
 mod limits;
 mod load;
@@ -22,9 +24,11 @@ mod loading;
 mod many_streams;
 mod memory;
 mod naive;
+mod out_of_memory;
 mod ownership;
 mod plugin;
 mod products;
+mod requests;
 mod settings;
 mod sharing;
 mod stale;
@@ -37,6 +41,7 @@ fn main() -> std::process::ExitCode {
         caches::CASES,
         capture::CASES,
         contexts::CASES,
+        defaults::CASES,
         exit::CASES,
         fork::CASES,
         full::CASES,
@@ -51,15 +56,18 @@ fn main() -> std::process::ExitCode {
         libraries::cusparse::CASES,
         #[cfg(feature = "cublaslt")]
         libraries::workspace::CASES,
+        keys::CASES,
         limits::CASES,
         load::CASES,
         loading::CASES,
         many_streams::CASES,
         memory::CASES,
         naive::CASES,
+        out_of_memory::CASES,
         ownership::CASES,
         plugin::CASES,
         products::CASES,
+        requests::CASES,
         settings::CASES,
         sharing::CASES,
         stale::CASES,

@@ -34,7 +34,7 @@ fn queue_in_turn(stream_count: usize, keep: usize) {
     };
     assert!(serial.iter().all(|&bits| bits != 0));
 
-    configured(&cuda, Policy::pooled().keep(keep));
+    let gpu = configured(&cuda, Policy::pooled().keep(keep));
     let turns = streams.iter().cycle().take(sized(100, 20) * stream_count);
     let mut outputs: Vec<_> = turns.map(|stream| sum.new_output(stream)).collect();
     let meter = Meter::start(&cuda);
@@ -45,7 +45,9 @@ fn queue_in_turn(stream_count: usize, keep: usize) {
     }
     cuda.synchronize().unwrap();
     let differing = outputs.iter().filter(|output| bits(output) != serial).count();
-    let title = format!("{stream_count} streams, keep {keep}, {differing} results differ");
+    let rebinds = gpu.stats().rebinds;
+    let title =
+        format!("{stream_count} streams, keep {keep}, {rebinds} rebinds, {differing} differ");
     assert_eq!((meter.finish(&title).handles, differing), (keep as u64, 0));
 }
 

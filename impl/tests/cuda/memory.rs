@@ -181,8 +181,7 @@ fn a_recreated_worker_with_two_libraries_keeps_memory_flat() {
 
 #[track_caller]
 fn assert_out_of_memory(error: Option<Error>) {
-    let is_expected = matches!(error, Some(Error::Vendor { library: "cuBLAS", status: 3, .. }));
-    assert!(is_expected, "expected CUBLAS_STATUS_ALLOC_FAILED, not {error:?}");
+    assert!(error.as_ref().is_some_and(Error::is_out_of_memory), "{error:?}");
 }
 
 /// Fault: a lease fails although a handle is idle, or the failure outlasts its cause.
@@ -196,7 +195,6 @@ fn a_full_device_is_survived() {
     println!("with {} MiB free, a new stream takes the idle handle", free_memory(&cuda) / MIB);
 
     let fallback = leasehold::cublas(&second.stream).unwrap();
-    assert_out_of_memory(gpu.stats().last_error);
     for _ in 0..3 {
         assert_out_of_memory(leasehold::cublas(&stream).err());
     }

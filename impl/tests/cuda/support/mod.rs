@@ -4,6 +4,7 @@ pub mod children;
 pub mod controls;
 pub mod driver;
 pub mod fixtures;
+pub mod keyed;
 pub mod meter;
 pub mod twin;
 pub mod work;
