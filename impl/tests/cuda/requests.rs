@@ -55,7 +55,7 @@ fn meet_the_cap(gpu: &Context, form: Form) {
     let is_refused = || {
         assert!(matches!(attempt(Some(Duration::ZERO)), Err(Error::Exhausted { .. })));
         let start = Instant::now();
-        assert!(matches!(attempt(Some(SHORT)), Err(Error::LeaseTimedOut { .. })));
+        assert!(matches!(attempt(Some(SHORT)), Err(Error::Exhausted { .. })));
         assert!(start.elapsed() >= SHORT);
     };
     let mut while_held = || {
@@ -134,7 +134,7 @@ fn a_waiter_that_times_out_leaves_the_middle_of_the_queue() {
             wait_until(|| gpu.stats().waits > waits);
             waiter
         });
-        assert!(matches!(middle.join().unwrap(), Err(Error::LeaseTimedOut { .. })));
+        assert!(matches!(middle.join().unwrap(), Err(Error::Exhausted { .. })));
         drop(held);
         assert_eq!([first, last].map(|waiter| waiter.join().unwrap()), [Ok(()), Ok(())]);
     });
