@@ -2,10 +2,14 @@
 //!
 //! `leasehold_model` here is the shipped source, built on loom's primitives by `model-loom/`.
 
+mod device;
 mod quarantine;
 mod runner;
 mod stage;
 mod timeline;
 
+pub use device::{Device, DeviceError, Key, Knobs, Owner, Queue, assert_unlocked};
 pub use runner::{Failure, Model, afterwards};
-pub use stage::{Blas, Gpu, Lease, Outcome, Queue, spawn, use_and_release};
+pub use stage::{
+    Blas, Checker, Gpu, Holder, Lease, Outcome, note_if_waited, spawn, use_and_release,
+};

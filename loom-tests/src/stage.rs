@@ -1,27 +1,21 @@
 //! A checked context, and the things that models do with it.
 
-use crate::afterwards;
-use leasehold_model::control::{JoinHandle, Thread, note};
-use leasehold_model::testing::{Call, Checked, CheckedLease, Checker, Failure, Noop};
-use leasehold_model::{Context, Error, Identity, Ownership, Policy, Stream, StreamId, Table};
-use std::convert::Infallible;
+use crate::{Device, DeviceError, Key, Owner, Queue, afterwards};
+use leasehold_model::control::{JoinHandle, Thread, await_wait, has_waited, note, thread_name};
+use leasehold_model::testing::{self, Call, Checked, CheckedLease, Failure};
+use leasehold_model::{Context, Error, Identity, Ownership, Policy, Request, Table};
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::Duration;
 
-/// A stream, known by its number.
-#[derive(Clone, Copy, Debug)]
-pub struct Queue(pub usize);
-
-impl Stream for Queue {
-    fn id(&self) -> StreamId {
-        StreamId::Pinned(self.0)
-    }
-}
-
+/// The platform that the models open.
+pub type Checker = testing::Checker<Device>;
 /// The library that the models lease.
-pub type Blas = Checked<Noop<Queue>>;
+pub type Blas = Checked<Device>;
 /// A lease of it.
-pub type Lease = CheckedLease<Noop<Queue>>;
+pub type Lease = CheckedLease<Device>;
 /// The result of a call to the core.
-pub type Outcome<T = ()> = Result<T, Error<Failure<Infallible>>>;
+pub type Outcome<T = ()> = Result<T, Error<Failure<DeviceError>>>;
 
 /// An owned context, with its table and its checker.
 #[derive(Clone)]
@@ -37,7 +31,17 @@ impl Gpu {
 
     /// The first life, in a new table, with one close callback.
     pub fn open(policy: Policy) -> Self {
-        let gpu = Self::open_in(&Table::new(), 1, Self::checker()).unwrap();
+        Self::open_on(Device::default(), policy)
+    }
+
+    /// The same for a context that lives only as long as its user keeps the [`Owner`].
+    pub fn open_watched(policy: Policy) -> (Self, Owner) {
+        let (device, owner) = Device::watched();
+        (Self::open_on(device, policy), owner)
+    }
+
+    fn open_on(device: Device, policy: Policy) -> Self {
+        let gpu = Self::open_in(&Table::new(), 1, Self::checker_of(device)).unwrap();
         gpu.context.configure::<Blas>(policy).unwrap();
         gpu.context.on_close(gpu.checker.callback()).unwrap();
         gpu
@@ -52,7 +56,11 @@ impl Gpu {
 
     /// A checker that notes each call, and by the end must have seen every handle end (Once).
     pub fn checker() -> Checker {
-        let checker = Checker::new(());
+        Self::checker_of(Device::default())
+    }
+
+    fn checker_of(device: Device) -> Checker {
+        let checker = Checker::new(device);
         checker.on_call(|call| {
             note(match call {
                 Call::Create => "create returns",
@@ -71,25 +79,54 @@ impl Gpu {
         checker
     }
 
+    /// The device, with its knobs.
+    pub fn device(&self) -> &Device {
+        self.checker.inner()
+    }
+
     /// `Context::lease`, checked.
     pub fn lease(&self, stream: usize) -> Outcome<Lease> {
-        let stream = Queue(stream);
-        self.checked(stream, || self.context.lease(&(), &stream))
+        self.lease_key(0, stream)
+    }
+
+    /// The same with any key. Every other lease has key 0.
+    pub fn lease_key(&self, key: usize, stream: usize) -> Outcome<Lease> {
+        self.checked(key, stream, |key, stream| self.context.lease(key, stream))
     }
 
     /// `Context::try_lease`, checked.
     pub fn try_lease(&self, stream: usize) -> Outcome<Lease> {
-        let stream = Queue(stream);
-        self.checked(stream, || self.context.try_lease(&(), &stream))
+        self.checked(0, stream, |key, stream| self.context.try_lease(key, stream))
+    }
+
+    /// A `Request` with a timeout, checked.
+    pub fn lease_within(&self, timeout: Duration, stream: usize) -> Outcome<Lease> {
+        self.checked(0, stream, |key, stream| {
+            Request::new(key, stream).timeout(timeout).lease(&self.context)
+        })
+    }
+
+    /// A lease that must create a handle, and whose create lasts until `during` has returned.
+    pub fn lease_slowly<R: 'static>(
+        &self,
+        stream: usize,
+        during: impl FnOnce(&Self) -> R + 'static,
+    ) -> (Outcome<Lease>, R) {
+        let (gpu, result) = (self.clone(), Rc::new(Cell::new(None)));
+        let captured = Rc::clone(&result);
+        self.device().during_next_create(move || captured.set(Some(during(&gpu))));
+        (self.lease(stream), result.take().expect("the lease made no create"))
     }
 
     fn checked(
         &self,
-        stream: Queue,
-        lease: impl FnOnce() -> Outcome<leasehold_model::Lease<Blas>>,
+        key: usize,
+        stream: usize,
+        lease: impl FnOnce(&Key, &Queue) -> Outcome<leasehold_model::Lease<Blas>>,
     ) -> Outcome<Lease> {
         note("lease()");
-        let lease = self.checker.lease(&(), &stream, lease);
+        let (key, stream) = (Key(key), Queue(stream));
+        let lease = self.checker.lease(&key, &stream, || lease(&key, &stream));
         note(if lease.is_ok() { "has a lease" } else { "is refused" });
         lease
     }
@@ -100,6 +137,16 @@ impl Gpu {
             Ok(_) | Err(Error::Closed) => {}
             Err(error) => panic!("the lease failed: {error}"),
         }
+    }
+
+    /// Checks that exactly `handles` have been created so far.
+    pub fn has_created(&self, handles: u64) {
+        let created = self.checker.tally().created;
+        assert!(
+            created <= handles,
+            "broke Bounded: a lease created a handle that it could do without"
+        );
+        assert!(created == handles, "broke Progress: the pool did not grow");
     }
 
     /// Closes, and checks that the job is done.
@@ -124,6 +171,17 @@ impl Gpu {
         spawn(name, move || body(&gpu))
     }
 
+    /// Starts a thread with no past, and returns once it has begun to wait.
+    pub fn spawn_queued(
+        &self,
+        name: &'static str,
+        body: impl FnOnce(&Self) + 'static,
+    ) -> JoinHandle {
+        let thread = self.spawn(name, body);
+        await_wait(name);
+        thread
+    }
+
     /// A thread that has leased on `stream`, and so has a cached slot; under `per_thread`, a handle too.
     pub fn warm_thread(&self, name: &'static str, stream: usize) -> Thread {
         let thread = Thread::new(name);
@@ -133,9 +191,41 @@ impl Gpu {
 
     /// Starts a thread that already holds a lease on `stream`, and releases it.
     pub fn spawn_holder(&self, name: &'static str, stream: usize) -> JoinHandle {
+        self.holder(name, stream).spawn(|| ())
+    }
+
+    /// A thread that holds a lease on `stream`, and has not started yet.
+    pub fn holder(&self, name: &'static str, stream: usize) -> Holder {
         let thread = Thread::new(name);
-        let lease = thread.earlier(|| self.lease(stream).unwrap());
-        thread.spawn(move || use_and_release(lease))
+        Holder { lease: thread.earlier(|| self.lease(stream).unwrap()), thread }
+    }
+}
+
+/// Keeps a handle in use without making the model's own thread busy.
+pub struct Holder {
+    thread: Thread,
+    lease: Lease,
+}
+
+impl Holder {
+    /// Starts the thread, which runs `first` and then releases the lease.
+    pub fn spawn(self, first: impl FnOnce() + 'static) -> JoinHandle {
+        self.thread.spawn(move || {
+            first();
+            use_and_release(self.lease);
+        })
+    }
+
+    /// Releases the lease now, with no thread of its own.
+    pub fn release(self) {
+        self.thread.earlier(|| drop(self.lease));
+    }
+}
+
+/// Notes "has waited" if the running thread has, for `Model::reaches`.
+pub fn note_if_waited() {
+    if has_waited(thread_name()) {
+        note("has waited");
     }
 }
 

@@ -1,13 +1,13 @@
 //! Process exit against each thing that another thread may be doing.
 
 use leasehold_loom_tests::{Gpu, Model, afterwards};
-use leasehold_model::control::note;
+use leasehold_model::control::{fire_timeouts, note, thread_name};
 use leasehold_model::{Error, Ownership, Policy};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-/// Under loom, any timeout but zero is endless.
+/// A timeout is endless unless the model fires it.
 const PATIENT: Duration = Duration::from_secs(1);
 
 /// Shuts the gate. If that succeeds, no call may be in progress, and none may follow.
@@ -152,4 +152,37 @@ fn against_an_admitted_thread() {
             passed.store(true, Relaxed);
         },
     );
+}
+
+/// The same when the time runs out during the wait.
+#[test]
+fn expiring_against_a_held_lease() {
+    Model::exhaustive().reaches("main", "gives up").reaches("main", "times out").check(|| {
+        let gpu = Gpu::open(Policy::pooled());
+        fire_timeouts("main", 1);
+        gpu.spawn_holder("holder", 0);
+        exit(&gpu, PATIENT);
+        afterwards(move || assert_eq!(gpu.checker.tally().abandoned, 1));
+    });
+}
+
+/// A salvage is a vendor call, so the gate waits for one and begins none.
+#[test]
+fn against_a_salvage() {
+    Model::exhaustive().reaches("worker", "salvage returns").check(|| {
+        let (gpu, owner) = Gpu::open_watched(Policy::pooled());
+        drop((gpu.lease(0).unwrap(), gpu.lease(1).unwrap()));
+        drop(owner);
+        gpu.spawn("worker", |gpu| _ = gpu.context.trim());
+        assert!(exit(&gpu, PATIENT));
+        let salvagers = gpu.device().salvagers.borrow().clone();
+        assert!(
+            !salvagers.contains(&thread_name()),
+            "broke Ordered: the exit gate made a vendor call"
+        );
+        afterwards(move || {
+            let none_since = *gpu.device().salvagers.borrow() == salvagers;
+            assert!(none_since, "broke Ordered: a vendor call followed the exit gate");
+        });
+    });
 }

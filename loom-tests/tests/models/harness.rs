@@ -1,10 +1,11 @@
 //! The checks can fail: each way for a model to go wrong is reported, and none is swallowed.
 
 use leasehold_loom_tests::{Gpu, Model, spawn};
-use leasehold_model::control::{AtomicBool, AtomicU64, note};
+use leasehold_model::control::{AtomicBool, AtomicU64, elapsed, fire_timeouts, note};
 use leasehold_model::{Ownership, Policy};
 use std::rc::Rc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::Duration;
 
 #[track_caller]
 fn fails_with(expected: &str, model: Model, body: impl Fn() + Send + Sync + 'static) {
@@ -120,4 +121,33 @@ fn a_deadlock_is_reported_with_its_timeline() {
     for part in ["forgetful", "unlocks and waits in close", "=> broke Progress"] {
         assert!(report.contains(part), "{report}");
     }
+}
+
+const TIMEOUT: Duration = Duration::from_secs(1);
+
+#[test]
+fn a_timeout_fires_only_for_the_thread_that_is_named() {
+    fails_with("broke Progress: deadlock", Model::exhaustive(), || {
+        let gpu = Gpu::open(Policy::shared());
+        let _lease = gpu.lease(0).unwrap();
+        fire_timeouts("other", 1);
+        drop(gpu.lease_within(TIMEOUT, 0));
+    });
+}
+
+#[test]
+fn a_timeout_fires_on_both_sides_of_a_wake_up() {
+    Model::exhaustive().reaches("waiter", "is refused").reaches("waiter", "has a lease").check(
+        || {
+            let gpu = Gpu::open(Policy::shared());
+            let lease = gpu.lease(0).unwrap();
+            assert_eq!(elapsed(), Duration::ZERO);
+            fire_timeouts("waiter", 1);
+            let waiter = gpu.spawn_queued("waiter", |gpu| drop(gpu.lease_within(TIMEOUT, 0)));
+            drop(lease);
+            waiter.join();
+            assert_eq!(elapsed(), TIMEOUT);
+            gpu.close();
+        },
+    );
 }

@@ -1,8 +1,7 @@
 //! Contexts that are abandoned or reset, and their next life at the same address (Identity).
 
-use leasehold_loom_tests::{Blas, Gpu, Model, Outcome, Queue, afterwards, spawn};
+use leasehold_loom_tests::{Blas, Checker, Gpu, Key, Model, Outcome, Queue, afterwards, spawn};
 use leasehold_model::control::note;
-use leasehold_model::testing::Checker;
 use leasehold_model::{Context, Error, Identity, Ownership, Policy};
 
 /// Checks at the end that the context saw no callback and no release.
@@ -88,8 +87,9 @@ impl NextLife {
     }
 
     fn lease(&self) {
-        let lease = || self.old.table.lease::<Blas>(Gpu::ADDRESS, &(), &Queue(0), || self.open());
-        drop(self.checker.lease(&(), &Queue(0), lease).unwrap());
+        let lease =
+            || self.old.table.lease::<Blas>(Gpu::ADDRESS, &Key(0), &Queue(0), || self.open());
+        drop(self.checker.lease(&Key(0), &Queue(0), lease).unwrap());
     }
 
     fn close(&self) {
@@ -151,6 +151,29 @@ fn reopen_against_close() {
                 fresh.context.close().unwrap();
             });
             gpu.close();
+        },
+    );
+}
+
+/// The opener asks whether the later life is alive, which it must not do once that is released.
+#[test]
+fn late_open_of_an_earlier_life_against_close() {
+    Model::exhaustive().reaches("opener", "is refused").reaches("opener", "opens anew").check(
+        || {
+            let (gpu, owner) = Gpu::open_watched(Policy::pooled());
+            let opener =
+                gpu.spawn("opener", |gpu| match Gpu::open_in(&gpu.table, 0, Gpu::checker()) {
+                    Ok(earlier) => {
+                        note("opens anew");
+                        gpu.closed();
+                        earlier.context.close().unwrap();
+                    }
+                    Err(Error::Closed) => note("is refused"),
+                    Err(error) => panic!("the open failed: {error}"),
+                });
+            gpu.close();
+            opener.join();
+            drop(owner);
         },
     );
 }

@@ -1,8 +1,8 @@
 //! Objects, which close at their last drop (Owned).
 
-use leasehold_loom_tests::{Blas, Gpu, Model, Queue, afterwards, spawn};
+use leasehold_loom_tests::{Blas, Checker, Gpu, Key, Model, Queue, afterwards, spawn};
 use leasehold_model::control::Thread;
-use leasehold_model::testing::{Call, Checker};
+use leasehold_model::testing::Call;
 use leasehold_model::{Object, Ownership};
 
 /// An object with a callback, which by the end must be closed.
@@ -29,7 +29,7 @@ fn either_releases() -> Model {
 fn three_last_drops() {
     either_releases().check(|| {
         let object = object(Ownership::Owned, ());
-        drop(object.lease::<Blas>(&(), &Queue(0)).unwrap());
+        drop(object.lease::<Blas>(&Key(0), &Queue(0)).unwrap());
         for name in ["worker", "other"] {
             let clone = object.clone();
             spawn(name, move || drop(clone));
@@ -53,7 +53,7 @@ fn last_drop_against_a_lease() {
         let object = object(Ownership::Owned, ());
         let clone = object.clone();
         spawn("worker", move || {
-            let lease = clone.lease::<Blas>(&(), &Queue(0)).unwrap();
+            let lease = clone.lease::<Blas>(&Key(0), &Queue(0)).unwrap();
             drop(clone);
             lease.enter().unwrap();
             let tally = lease.native().tally();
@@ -66,7 +66,7 @@ fn last_drop_against_a_lease() {
 fn two_leases_and_their_last_drops() {
     either_releases().check(|| {
         let lease = |object: Object<Checker>| {
-            object.lease::<Blas>(&(), &Queue(0)).unwrap().enter().unwrap();
+            object.lease::<Blas>(&Key(0), &Queue(0)).unwrap().enter().unwrap();
         };
         let object = object(Ownership::Owned, ());
         let clone = object.clone();
@@ -83,7 +83,7 @@ fn last_drop_against_a_thread_exit() {
         let (worker, clone) = (Thread::new("worker"), object.clone());
         worker.earlier(|| {
             leasehold_model::control::at_exit(move || drop(clone));
-            drop(object.lease::<Blas>(&(), &Queue(0)).unwrap());
+            drop(object.lease::<Blas>(&Key(0), &Queue(0)).unwrap());
         });
         worker.spawn(|| ());
     });
@@ -94,7 +94,7 @@ fn child_is_released_before_its_parent() {
     either_releases().check(|| {
         let parent = object(Ownership::Owned, ());
         let child = object(Ownership::Owned, parent.clone());
-        drop(child.lease::<Blas>(&(), &Queue(0)).unwrap());
+        drop(child.lease::<Blas>(&Key(0), &Queue(0)).unwrap());
         let of_parent = parent.native().clone();
         child.native().on_call(move |call| {
             let early = call == Call::Release && of_parent.tally().callbacks > 0;

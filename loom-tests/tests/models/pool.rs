@@ -1,6 +1,6 @@
 //! Bounded, Clean and Progress within one pool.
 
-use leasehold_loom_tests::{Blas, Gpu, Model, Queue, use_and_release};
+use leasehold_loom_tests::{Blas, Gpu, Key, Model, Queue, use_and_release};
 use leasehold_model::control::{JoinHandle, Thread, has_waited, note, thread_name};
 use leasehold_model::testing::{Call, Fault};
 use leasehold_model::{Error, Policy};
@@ -88,7 +88,7 @@ fn warm_up_against_a_lease() {
     Model::exhaustive().check(|| {
         let gpu = Gpu::open(Policy::shared());
         let worker = gpu.spawn("worker", |gpu| drop(gpu.lease(0).unwrap()));
-        gpu.context.warm_up::<Blas>(&(), &Queue(0), 1).unwrap();
+        gpu.context.warm_up::<Blas>(&Key(0), &Queue(0), 1).unwrap();
         worker.join();
         assert!(gpu.checker.tally().created == 1, "broke Bounded: the cap was passed");
         gpu.close();
@@ -115,7 +115,7 @@ fn warm_up_does_not_pass_a_waiter() {
         }
         drop(lease);
         gpu.context.trim();
-        gpu.context.warm_up::<Blas>(&(), &Queue(0), 1).unwrap();
+        gpu.context.warm_up::<Blas>(&Key(0), &Queue(0), 1).unwrap();
         waiter.join();
         gpu.checker.on_call(drop);
         gpu.close();

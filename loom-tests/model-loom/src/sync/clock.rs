@@ -1,6 +1,7 @@
 //! A clock that moves only when a model lets it.
 
-use std::cell::Cell;
+use super::thread::thread_name;
+use std::cell::{Cell, RefCell};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
@@ -9,7 +10,8 @@ static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 thread_local! {
     // std's: one OS thread runs all the threads of a model.
     static ELAPSED: Cell<Duration> = const { Cell::new(Duration::ZERO) };
-    static TIMEOUTS: Cell<usize> = const { Cell::new(0) };
+    /// A thread's name, once for each of its waits that is to time out.
+    static TIMEOUTS: RefCell<Vec<&'static str>> = const { RefCell::new(Vec::new()) };
 }
 
 pub(crate) fn now() -> Instant {
@@ -33,13 +35,16 @@ pub fn advance_clock(time: Duration) {
     ELAPSED.set(ELAPSED.get() + time);
 }
 
-/// Has the next `count` waits with a deadline time out. loom tries each at every point where the
-/// waiter could get the lock back, and so both before and after any wake-up.
-pub fn fire_timeouts(count: usize) {
-    TIMEOUTS.set(count);
+/// Has `thread`'s next `count` waits with a deadline time out. loom tries each at every point where
+/// the waiter could get the lock back, and so both before and after any wake-up.
+pub fn fire_timeouts(thread: &'static str, count: usize) {
+    TIMEOUTS.with_borrow_mut(|timeouts| timeouts.extend(std::iter::repeat_n(thread, count)));
 }
 
-/// Whether a wait that begins now is to time out.
+/// Whether a wait that the running thread begins now is to time out.
 pub(super) fn take_timeout() -> bool {
-    TIMEOUTS.replace(TIMEOUTS.get().saturating_sub(1)) > 0
+    TIMEOUTS.with_borrow_mut(|timeouts| {
+        let place = timeouts.iter().position(|&thread| thread == thread_name());
+        place.map(|place| timeouts.swap_remove(place)).is_some()
+    })
 }

@@ -20,7 +20,7 @@ pub mod control {
     pub use super::atomic::{AtomicBool, AtomicU64, guard_mixed_atomics};
     pub use super::clock::{advance_clock, elapsed, fire_timeouts, reset_clock};
     pub use super::journal::{Action, Event, has_waited, holds_lock, note, take_journal};
-    pub use super::thread::{JoinHandle, Thread, at_exit, thread_name};
+    pub use super::thread::{JoinHandle, Thread, at_exit, await_wait, thread_name};
 }
 
 use journal::{Action, record};
@@ -114,11 +114,12 @@ impl Condvar {
         record(Action::Notify);
     }
 
-    /// A deadline comes only if the model has called `fire_timeouts`.
+    /// A deadline comes only if the model has called `fire_timeouts` for this thread.
     #[track_caller]
     pub(crate) fn wait<'a, T>(&self, guard: Guard<'a, T>, until: Option<Instant>) -> Guard<'a, T> {
         let Guard(mut guard, unlock, mutex) = guard;
         record(Action::Wait);
+        thread::announce_wait();
         if let Some(instant) = until
             && clock::take_timeout()
         {

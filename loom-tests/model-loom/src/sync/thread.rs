@@ -3,7 +3,7 @@
 //! loom runs two keys' destructors in no repeatable order, so there is one key. Its destructor
 //! runs a list, newest first, as std does on Linux. The core's exit hook is one item in that list.
 
-use super::journal::{Action, note, record};
+use super::journal::{Action, has_waited, note, record};
 use crate::thread::Local;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::fmt;
@@ -21,6 +21,9 @@ thread_local! {
     // loom's key cannot be read during its destructor. This one, std's, is shared by all the
     // threads of a model, so `step` puts it right after each switch.
     static CURRENT: RefCell<Option<Rc<Storage>>> = const { RefCell::new(None) };
+    /// The threads inside `await_wait`, each with the name that it waits for.
+    static WATCHERS: RefCell<Vec<(&'static str, loom::thread::Thread)>> =
+        const { RefCell::new(Vec::new()) };
 }
 
 loom::thread_local! {
@@ -61,6 +64,23 @@ pub fn at_exit(destructor: impl FnOnce() + 'static) {
 #[must_use]
 pub fn thread_name() -> &'static str {
     CURRENT.with_borrow(|current| current.as_ref().map_or("", |storage| storage.name))
+}
+
+/// Blocks until `thread` has begun to wait on a condition variable, so that a model can start from
+/// a queue in a known order.
+pub fn await_wait(thread: &'static str) {
+    while !has_waited(thread) {
+        WATCHERS.with_borrow_mut(|watchers| watchers.push((thread, loom::thread::current())));
+        step(loom::thread::park);
+    }
+}
+
+/// Wakes whoever is in `await_wait` for the running thread.
+pub(super) fn announce_wait() {
+    WATCHERS.with_borrow_mut(|watchers| {
+        let mine = watchers.extract_if(.., |(watched, _)| *watched == thread_name());
+        mine.for_each(|(_, watcher)| watcher.unpark());
+    });
 }
 
 /// A thread that has not started yet.
