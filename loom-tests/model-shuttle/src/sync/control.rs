@@ -25,6 +25,8 @@ pub enum Event<'a> {
     Lock { lock: usize },
     /// It is about to let go of a mutex, or to wait.
     Unlock { lock: usize, data: &'a dyn Any },
+    /// It is about to wait for at most `limit`, and to let go of a mutex meanwhile.
+    Wait { lock: usize, limit: Duration },
     /// It made a 64-bit atomic.
     NewAtomic { atomic: usize, value: u64 },
     /// It wrote to a 64-bit atomic, perhaps the value that was there.

@@ -101,6 +101,7 @@ impl Condvar {
     ) -> Guard<'a, T> {
         let left = until.map_or(Duration::MAX, |until| until - now());
         let near = left < control::HORIZON && control::clock_runs();
+        emit(Event::Wait { lock: guard.mutex.id, limit: left });
         let (mutex, inner) = (guard.mutex, guard.leave().expect(LOCKED));
         let guard = if near || thread_rng().gen_ratio(1, 16) {
             drop(inner);

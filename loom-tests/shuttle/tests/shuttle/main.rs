@@ -10,7 +10,9 @@
 #![cfg(not(loom))]
 
 mod dice;
+mod lease;
 mod objects;
+mod owner;
 mod platform;
 mod pool;
 #[path = "../../../../model/tests/common/queue.rs"]
@@ -18,6 +20,8 @@ mod queue;
 mod record;
 mod runner;
 mod scenarios;
+mod schedules;
+mod settings;
 mod tie;
 mod user;
 mod world;

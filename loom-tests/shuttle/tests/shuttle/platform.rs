@@ -1,20 +1,24 @@
 //! A platform whose calls switch threads, fail, panic and re-enter. The core's checking backend
 //! wraps it.
 
-use crate::dice::{below, me, one_in, switch};
+use crate::dice::{below, me, one_in, pick, switch};
+use crate::owner::Owner;
 use crate::queue::Queue;
 use crate::record::{self, Fact, Use};
 use crate::runner::reach;
 use crate::user::{self, Hold};
-use crate::world::world;
+use crate::world::{Clock, Memory, world};
 use leasehold_model::control::{self, Exit};
 use leasehold_model::testing::Checker;
 use leasehold_model::{Backend, Native, Ownership, Prepare};
-use std::sync::Arc;
+use std::any::Any;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 pub type Watched = Checker<Device>;
 
 pub const INJECTED: &str = "injected";
+pub const OUT_OF_MEMORY: &str = "out of memory";
 
 /// One attempt to open a context.
 pub struct Device {
@@ -22,12 +26,14 @@ pub struct Device {
     pub address: usize,
     pub life: u64,
     pub ownership: Ownership,
+    /// Set if the context ends when its user drops it.
+    pub owner: Option<Weak<Owner>>,
     /// Its count shows whether the core has freed the entry.
     pub _alive: Arc<()>,
 }
 
 /// The body of a vendor call or callback. `finish` runs last, and is told whether it succeeds.
-fn vendor_call(finish: impl FnOnce(bool)) -> Result<(), &'static str> {
+fn vendor_call(context: usize, finish: impl FnOnce(bool)) -> Result<(), &'static str> {
     let world = world();
     assert!(control::held_lock().is_none(), "broke Progress: foreign code ran under a lock");
     let _hold = Hold::new();
@@ -39,6 +45,7 @@ fn vendor_call(finish: impl FnOnce(bool)) -> Result<(), &'static str> {
         user::step();
     }
     world.check_gate();
+    assert!(!world.books(context).dead.get(), "broke Identity: a context died during a call");
     let fails = mischief && one_in(8);
     finish(!fails);
     if fails && one_in(4) {
@@ -51,7 +58,7 @@ fn vendor_call(finish: impl FnOnce(bool)) -> Result<(), &'static str> {
 pub fn callback(context: usize) {
     reach("callback");
     record::note(context, Fact::BeginCallback);
-    let _ = vendor_call(|_| record::note(context, Fact::EndCallbackOrRelease));
+    let _ = vendor_call(context, |_| record::note(context, Fact::EndCallbackOrRelease));
 }
 
 impl Native for Device {
@@ -59,19 +66,30 @@ impl Native for Device {
 
     fn release(&self) -> Result<(), &'static str> {
         reach("release");
-        let orphaned = world().books(self.number).parent_dropped.get();
+        let orphaned = world().books(self.number).parents.get() == 0;
         assert!(!orphaned, "broke Owned: a parent was dropped before its child's release");
         record::note(self.number, Fact::BeginRelease);
-        vendor_call(|_| record::note(self.number, Fact::EndCallbackOrRelease))
+        vendor_call(self.number, |_| record::note(self.number, Fact::EndCallbackOrRelease))
+    }
+
+    fn watch(&self) -> Option<Weak<dyn Any + Send + Sync>> {
+        self.owner.clone().map(|owner| owner as _)
     }
 }
 
 /// What a context keeps alive.
-pub struct Parent(pub usize);
+pub struct Parent(usize);
+
+impl Parent {
+    pub fn of(context: usize) -> Self {
+        world().books(context).parents.update(|parents| parents + 1);
+        Self(context)
+    }
+}
 
 impl Drop for Parent {
     fn drop(&mut self) {
-        world().books(self.0).parent_dropped.set(true);
+        world().books(self.0).parents.update(|parents| parents - 1);
     }
 }
 
@@ -92,9 +110,15 @@ impl<const ID: usize> Backend for Library<ID> {
     type Stream = Queue;
 
     fn create(device: &Device, _: &usize) -> Result<Handle, &'static str> {
-        let (context, slot) = (device.number, record::newest_slot());
+        let (context, slot) = (device.number, record::slot_to_fill());
         record::note(context, Fact::Begin(Use::Create, slot));
-        vendor_call(|made| {
+        take_time();
+        if world().scenario.memory == Memory::Scarce && one_in(2) {
+            switch();
+            record::note(context, Fact::End(slot));
+            return Err(OUT_OF_MEMORY);
+        }
+        vendor_call(context, |made| {
             record::note(context, if made { Fact::Created(slot) } else { Fact::End(slot) });
         })?;
         if world().books(context).refusing.get() {
@@ -103,8 +127,35 @@ impl<const ID: usize> Backend for Library<ID> {
         Ok(Handle { context, slot, creator: me() })
     }
 
-    fn prepare(_: &Device, _: &mut Handle, _: &Queue, _: Prepare) -> Result<(), &'static str> {
-        vendor_call(drop)
+    fn has_room(device: &Device, _: usize, reserve: usize) -> bool {
+        let world = world();
+        assert!(control::held_lock().is_none(), "broke Progress: foreign code ran under a lock");
+        switch();
+        world.check_gate();
+        world.books(device.number).reserve.set(Some(reserve));
+        let has_room = match world.scenario.memory {
+            Memory::Plenty => true,
+            Memory::NoRoom => false,
+            Memory::Scarce => one_in(2),
+        };
+        reach(if has_room { "room" } else { "no room" });
+        has_room
+    }
+
+    fn explain_out_of_memory(
+        _: &Device,
+        error: &mut &'static str,
+        idle: &dyn Fn() -> usize,
+    ) -> bool {
+        if *error == OUT_OF_MEMORY && idle() > 0 {
+            reach("out of memory beside an idle handle");
+        }
+        world().check_gate();
+        *error == OUT_OF_MEMORY
+    }
+
+    fn prepare(device: &Device, _: &mut Handle, _: &Queue, _: Prepare) -> Result<(), &'static str> {
+        vendor_call(device.number, drop)
     }
 
     fn destroy(_: &Device, Handle { context, slot, .. }: Handle) -> Result<(), &'static str> {
@@ -113,17 +164,41 @@ impl<const ID: usize> Backend for Library<ID> {
             Exit::Running => "destroy in the exit hook",
             Exit::Past => "destroy after the exit hook",
         });
+        user::check_trim_of(ID);
         record::note(context, Fact::Begin(Use::Destroy, slot));
-        vendor_call(|_| record::note(context, Fact::End(slot)))
+        vendor_call(context, |_| record::note(context, Fact::End(slot)))
     }
 
-    fn abandon(Handle { context, slot, .. }: Handle) {
+    fn abandon(handle: Handle) {
         reach("abandon");
-        let excused = world().books(context).given_up.get();
-        assert!(excused, "broke Once: a handle was abandoned where it could be destroyed");
-        record::note(context, Fact::Begin(Use::Abandon, slot));
-        switch();
-        record::note(context, Fact::End(slot));
+        assert!(world().exiting.get(), "a handle was not salvaged, though the process goes on");
+        give_up(handle);
+    }
+
+    fn salvage(handle: Handle) {
+        reach("salvage");
+        give_up(handle);
+        assert!(world().gate.get().is_none(), "broke the exit gate: a salvage came after it");
+    }
+}
+
+fn give_up(Handle { context, slot, .. }: Handle) {
+    let excused = world().books(context).given_up.get();
+    assert!(excused, "broke Once: a handle was abandoned where it could be destroyed");
+    record::note(context, Fact::Begin(Use::Abandon, slot));
+    switch();
+    record::note(context, Fact::End(slot));
+}
+
+/// Makes a create slow enough for leases to pause, or for waiters to begin another.
+fn take_time() {
+    let clock = world().scenario.clock;
+    if matches!(clock, Clock::SlowCreates | Clock::StopsInCreate) {
+        control::advance_clock(Duration::from_millis(pick(&[1, 3, 3, 300])));
+        if clock == Clock::StopsInCreate && one_in(3) {
+            control::stop_clock();
+        }
+        (0..below(8)).for_each(|_| switch());
     }
 }
 

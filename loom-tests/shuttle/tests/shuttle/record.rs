@@ -6,6 +6,7 @@ use crate::platform::Watched;
 use leasehold_model::control::{self, Event, Guarded};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 /// What a word's bits say, apart from the frozen flag.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +23,17 @@ pub enum Use {
     Lease,
     Destroy,
     Abandon,
+}
+
+/// What a caller may expect of one call for a lease.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Terms {
+    /// The longest that it may wait.
+    pub patience: Duration,
+    /// How long it must have waited before it may pass the queue.
+    pub passes_after: Duration,
+    /// Whether its thread holds a lease, or is inside a call from the core.
+    pub busy: bool,
 }
 
 /// Slots are numbered from zero in each context.
@@ -45,10 +57,14 @@ pub enum Fact {
     EndCallbackOrRelease,
     /// Foreign code reset the context.
     Died,
-    /// The thread is about to ask for a lease, and may or may not wait for it.
-    Asks {
-        patient: bool,
-    },
+    /// The thread is about to ask for a lease.
+    Asks(Terms),
+    /// Its latest call for a lease has returned.
+    Answered,
+    /// It is about to sleep for at most this long.
+    Waits(Duration),
+    /// The time of the facts that follow.
+    Clock(Duration),
     /// A close returned, and said that the context is closed.
     CloseReturned,
     /// The exit gate returned, and said that all other threads are done.
@@ -69,8 +85,10 @@ struct Recorder {
     locks: BTreeMap<usize, usize>,
     /// By atomic: its context and slot.
     words: BTreeMap<usize, (usize, usize)>,
-    /// By thread: the slot that it added last.
-    newest: BTreeMap<usize, usize>,
+    /// By thread: the words of the slots that it has added, and neither begun to fill nor ended.
+    vacant: BTreeMap<usize, Vec<usize>>,
+    /// By context: the last time in its log.
+    clocks: BTreeMap<usize, Duration>,
 }
 
 thread_local! {
@@ -95,9 +113,13 @@ pub fn opening(context: usize) {
     with(|recorder| recorder.opening.insert(me(), context));
 }
 
-/// The slot that a create on this thread is for: nothing comes between adding one and its create.
-pub fn newest_slot() -> usize {
-    with(|recorder| recorder.newest[&me()])
+/// The slot that a create on this thread is for. An eviction comes between adding a slot and its
+/// create, and may re-enter and add others, so it is the newest one that is still vacant.
+pub fn slot_to_fill() -> usize {
+    with(|recorder| {
+        let word = recorder.vacant.get_mut(&me()).and_then(Vec::pop);
+        recorder.words[&word.expect("a create has a slot")].1
+    })
 }
 
 pub fn note(context: usize, fact: Fact) {
@@ -110,7 +132,11 @@ pub fn note_exit(thread: usize) {
 
 impl Recorder {
     fn push(&mut self, context: usize, fact: Fact) {
-        self.logs.entry(context).or_default().push((me(), fact));
+        let (log, now) = (self.logs.entry(context).or_default(), control::elapsed());
+        if self.clocks.insert(context, now).unwrap_or_default() != now {
+            log.push((me(), Fact::Clock(now)));
+        }
+        log.push((me(), fact));
     }
 
     fn observe(&mut self, event: Event) {
@@ -128,12 +154,15 @@ impl Recorder {
                 }
                 self.push(self.locks[&lock], Fact::Unlock(guarded));
             }
+            Event::Wait { lock, limit } if self.locks.contains_key(&lock) => {
+                self.push(self.locks[&lock], Fact::Waits(limit));
+            }
             // A word is an atomic that is made under a context's lock.
             Event::NewAtomic { atomic, value } => {
                 if let Some(&context) = control::held_lock().and_then(|it| self.locks.get(&it)) {
                     let slot = self.words.values().filter(|word| word.0 == context).count();
                     self.words.insert(atomic, (context, slot));
-                    self.newest.insert(me(), slot);
+                    self.vacant.entry(me()).or_default().push(atomic);
                     self.observe(Event::Write { atomic, value });
                 }
             }
@@ -144,6 +173,9 @@ impl Recorder {
                     u64::MAX => Word::Ended,
                     _ => Word::Held(control::thread_named(value & !1).expect("a thread's name")),
                 };
+                if word == Word::Ended {
+                    self.vacant.entry(me()).or_default().retain(|vacant| *vacant != atomic);
+                }
                 self.push(context, Fact::Word { slot, word, frozen: value & 1 == 1 });
             }
             _ => {}

@@ -1,10 +1,9 @@
-//! The scenarios. Each test names the situations that its schedules must reach.
+//! What the schedules are drawn from.
 
-use crate::pool;
-use crate::runner::explore;
+use crate::settings;
 use crate::user::Op::*;
 use crate::world::Sharing::{Capped, PerThread, Pooled};
-use crate::world::{Scenario, play};
+use crate::world::{Clock, Memory, Scenario};
 
 /// Handles come and go in contexts that stay open.
 pub const CHURN: Scenario = Scenario {
@@ -22,6 +21,12 @@ pub const CHURN: Scenario = Scenario {
     ],
     ops: &[(8, Lease), (2, TryLease), (2, LeaseByAddress), (2, WarmUp), (2, Trim)],
     steps: 3,
+    nests: true,
+    together: false,
+    clock: Clock::Runs,
+    memory: Memory::Plenty,
+    max_keys: None,
+    watched: false,
     mischief: true,
     reset: false,
     check: |_| (),
@@ -108,7 +113,7 @@ pub const WAITERS: Scenario = Scenario {
 };
 
 /// One pool and one stream, where *keep* plays no part.
-const BOUNDED: Scenario = Scenario {
+pub const BOUNDED: Scenario = Scenario {
     policies: &[Pooled { keep: 2 }],
     ops: &[(1, Lease)],
     steps: 6,
@@ -117,93 +122,95 @@ const BOUNDED: Scenario = Scenario {
     ..WAITERS
 };
 
-fn check(scenario: Scenario, schedules: usize, expected: &[&str]) {
-    explore(schedules, expected, move || drop(play(scenario, false)));
-}
+/// One pool with no cap, whose leases are all patient, and whose waits never time out.
+pub const QUEUE: Scenario = Scenario {
+    policies: &[Pooled { keep: 2 }],
+    ops: &[(1, Lease)],
+    nests: false,
+    clock: Clock::Stopped,
+    mischief: false,
+    check: |context| assert!(context.stats().peak <= 2, "broke Bounded: grew past keep"),
+    ..WAITERS
+};
 
-#[test]
-fn leases_race_trims_and_warm_ups() {
-    let expected = [
-        "trimmed",
-        "warmed up",
-        "BeyondCap",
-        "Exhausted",
-        "WouldDeadlock",
-        "injected error",
-        "injected panic",
-        "re-entered",
-    ];
-    check(CHURN, 4_900, &expected);
-}
+/// The same pool, with a clock that lets it stall.
+pub const STALLS: Scenario = Scenario { clock: Clock::Runs, check: |_| (), ..QUEUE };
 
-#[test]
-fn thread_exit_races_close() {
-    let expected = [
-        "destroy",
-        "destroy in the exit hook",
-        "destroy after the exit hook",
-        "lease after the exit hook",
-        "closed",
-    ];
-    check(THREAD_EXIT, 8_400, &expected);
-}
+pub const TIMEOUTS: Scenario = Scenario {
+    policies: &[Capped { cap: 1 }, Capped { cap: 2 }, Pooled { keep: 1 }, Pooled { keep: 2 }],
+    ops: &[(6, Lease), (8, TimedLease), (1, TryLease), (1, Trim)],
+    ..WAITERS
+};
 
-#[test]
-fn contexts_close_and_reopen() {
-    let expected = [
-        "closed",
-        "Closed",
-        "TimedOut",
-        "create outlasts the start of a close",
-        "callback",
-        "callback removed",
-        "release",
-        "reopened",
-        "AlreadyOpen",
-    ];
-    check(CLOSE, 7_700, &expected);
-}
+pub const SLOW_CREATES: Scenario = Scenario {
+    streams: 4,
+    policies: &[Pooled { keep: 16 }, Pooled { keep: 2 }, Capped { cap: 3 }, PerThread],
+    clock: Clock::SlowCreates,
+    ..TIMEOUTS
+};
 
-#[test]
-fn abandon_races_everything() {
-    check(ABANDON, 5_600, &["abandon", "destroy", "closed", "reopened"]);
-}
+pub const FULL_DEVICE: Scenario = Scenario {
+    contexts: 1,
+    ops: &[
+        (8, Lease),
+        (3, TimedLease),
+        (1, TryLease),
+        (1, WarmUp),
+        (1, TrimOf),
+        (1, ConfigureWith),
+    ],
+    steps: 2,
+    memory: Memory::Scarce,
+    ..CHURN
+};
 
-#[test]
-fn a_new_context_takes_a_dead_ones_address() {
-    check(RESET, 3_500, &["abandon", "Closed", "reopened"]);
-}
+pub const EVICTION: Scenario =
+    Scenario { keys: 5, memory: Memory::Plenty, max_keys: Some(2), ..FULL_DEVICE };
 
-#[test]
-fn shutdown_closes_every_context() {
-    check(SHUTDOWN, 4_900, &["ShutDown", "callback", "release"]);
-}
+/// Contexts come and go while the second library, which nobody leases from, is configured.
+pub const DEFAULTS: Scenario = Scenario {
+    libraries: 1,
+    ops: &[(2, LeaseByAddress), (6, SetDefault), (1, ConfigureWith), (1, Close), (4, Reopen)],
+    steps: 2,
+    mischief: false,
+    check: settings::check_in_force,
+    ..CLOSE
+};
 
-#[test]
-fn no_vendor_call_follows_the_exit_gate() {
-    let expected = [
-        "gate drained",
-        "gate drained from inside a lease or call",
-        "gate timed out",
-        "close met the gate",
-        "abandon",
-    ];
-    check(EXIT_GATE, 7_000, &expected);
-}
+pub const WATCHED: Scenario = Scenario {
+    ops: &[
+        (6, Lease),
+        (8, LeaseByAddress),
+        (5, DropOwner),
+        (1, SetParent),
+        (3, Trim),
+        (2, OnClose),
+        (1, Close),
+        (1, Reopen),
+    ],
+    steps: 2,
+    watched: true,
+    ..ABANDON
+};
 
-#[test]
-fn waiters_are_served_in_order() {
-    let expected = ["served", "served before seven others", "Exhausted", "trimmed"];
-    explore(4_200, &expected, || play(WAITERS, true).iter().for_each(pool::check_order));
-}
-
-#[test]
-fn pools_stay_bounded_with_one_stream() {
-    explore(2_100, &["grew past keep"], || pool::check_growth(&play(BOUNDED, true)[0], 0));
-}
-
-#[test]
-fn pools_stay_bounded_with_many_streams() {
-    let scenario = Scenario { streams: 4, check: |context| context.native().bounded(2), ..BOUNDED };
-    explore(2_100, &["grew past keep"], move || pool::check_growth(&play(scenario, true)[0], 2));
-}
+/// Pauses, hooks, evictions and dropped contexts all race closes and the exit gate.
+pub const ALL_AT_EXIT: Scenario = Scenario {
+    keys: 3,
+    ops: &[
+        (10, Lease),
+        (6, TimedLease),
+        (8, LeaseByAddress),
+        (3, DropOwner),
+        (1, SetParent),
+        (1, TrimOf),
+        (1, ConfigureWith),
+        (1, SetDefault),
+        (1, Close),
+        (1, Abandon),
+        (1, ExitGate),
+    ],
+    clock: Clock::SlowCreates,
+    memory: Memory::Scarce,
+    max_keys: Some(1),
+    ..WATCHED
+};

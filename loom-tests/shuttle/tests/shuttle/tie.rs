@@ -101,7 +101,7 @@ impl Follower {
             }
             Fact::GateReturned => self.see(0, [("passed", Bool(true))]),
             Fact::Exited => self.see(0, [("gone", Bool(true))]),
-            Fact::Asks { .. } => Ok(()),
+            Fact::Asks(_) | Fact::Answered | Fact::Waits(_) | Fact::Clock(_) => Ok(()),
         }
     }
 }
@@ -135,9 +135,7 @@ mod tests {
     use super::*;
     use crate::dice::{one_in, pick};
     use crate::runner::explore;
-    use crate::scenarios::{
-        ABANDON, CHURN, CLOSE, EXIT_GATE, RESET, SHUTDOWN, THREAD_EXIT, WAITERS,
-    };
+    use crate::scenarios::*;
     use crate::world::play;
 
     #[test]
@@ -147,6 +145,24 @@ mod tests {
             let others = pick(&[CHURN, THREAD_EXIT, CLOSE, ABANDON, RESET, SHUTDOWN, WAITERS]);
             // The rarest action is that of a gate that shuts between two callbacks.
             play(if one_in(3) { EXIT_GATE } else { others }, true).iter().for_each(check);
+        });
+    }
+
+    #[test]
+    fn growth_eviction_and_dropped_contexts_stay_within_the_spec() {
+        let expected = ["timed out", "no room", "hook", "evicted", "owner dropped", "configured"];
+        explore(2_100, &expected, || {
+            let scenarios = [
+                QUEUE,
+                TIMEOUTS,
+                SLOW_CREATES,
+                FULL_DEVICE,
+                EVICTION,
+                DEFAULTS,
+                WATCHED,
+                ALL_AT_EXIT,
+            ];
+            play(pick(&scenarios), true).iter().for_each(check);
         });
     }
 

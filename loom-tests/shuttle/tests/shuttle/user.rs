@@ -1,13 +1,15 @@
 //! What a thread does, and which answers it accepts.
 
 use crate::dice::{below, me, one_in, pick, switch};
-use crate::platform::{self, INJECTED, Library};
+use crate::lease::{Release, lease};
+use crate::owner;
+use crate::platform::{self, INJECTED, Library, OUT_OF_MEMORY};
 use crate::queue::Queue;
-use crate::record::{self, Fact, Use};
+use crate::record::{self, Fact};
 use crate::runner::reach;
-use crate::world::{Context, Error, Sharing, world};
+use crate::world::{Context, Error, Memory, Sharing, world};
 use leasehold_model::Ownership;
-use leasehold_model::control::{self, Exit, HORIZON};
+use leasehold_model::control::HORIZON;
 use leasehold_model::testing::{Checked, Failure};
 use std::cell::RefCell;
 use std::time::Duration;
@@ -16,10 +18,18 @@ use std::time::Duration;
 pub enum Op {
     Lease,
     TryLease,
+    /// A request with a timeout.
+    TimedLease,
     /// `Table::lease`, which opens a context again after its close.
     LeaseByAddress,
     WarmUp,
     Trim,
+    TrimOf,
+    ConfigureWith,
+    SetDefault,
+    /// The user lets go of a watched context.
+    DropOwner,
+    SetParent,
     OnClose,
     Close,
     CloseTimeout,
@@ -45,16 +55,13 @@ impl Drop for Hold {
     }
 }
 
-fn holds() -> usize {
+pub fn holds() -> usize {
     world().holds[me()].get()
 }
 
 pub fn may_nest() -> bool {
     holds() < 3
 }
-
-/// Drops a lease.
-type Release = Box<dyn FnOnce()>;
 
 /// A thread-local of the user's, whose destructor may drop a lease and call the core.
 struct Keepsake(RefCell<Option<Release>>);
@@ -74,9 +81,14 @@ shuttle::thread_local! {
     static KEEPSAKE: Keepsake = Keepsake(RefCell::new(None));
 }
 
-/// A thread's whole life. If the scenario has a reset, `await_reset` is called half-way.
-pub fn live(await_reset: impl FnOnce()) {
+/// A thread's whole life. `meet` waits for all other threads, and plays the scenario's reset.
+pub fn live(meet: impl Fn()) {
     let scenario = world().scenario;
+    if scenario.together {
+        let release = lease(Op::Lease).expect("broke Progress: a pool with no cap refused");
+        meet();
+        release();
+    }
     // Shuttle destroys keys in the order of first use: this one before the core's, or after it.
     let keeps = one_in(4);
     if keeps && one_in(2) {
@@ -84,7 +96,7 @@ pub fn live(await_reset: impl FnOnce()) {
     }
     (0..=below(scenario.steps)).for_each(|_| step());
     if scenario.reset {
-        await_reset();
+        meet();
         step();
     }
     if keeps {
@@ -103,9 +115,9 @@ pub fn step() {
         .find(|(weight, _)| roll.checked_sub(*weight).map(|rest| roll = rest).is_none())
         .unwrap();
     match op {
-        Op::Lease | Op::TryLease | Op::LeaseByAddress => {
+        Op::Lease | Op::TryLease | Op::TimedLease | Op::LeaseByAddress => {
             if let Some(release) = lease(op) {
-                if one_in(6) && may_nest() {
+                if world.scenario.nests && one_in(6) && may_nest() {
                     step();
                 }
                 release();
@@ -115,6 +127,12 @@ pub fn step() {
         Op::WarmUp => warm_up::<1>(&world.pick_context()),
         Op::Trim if world.pick_context().trim() > 0 => reach("trimmed"),
         Op::Trim => {}
+        Op::TrimOf if one_in(2) => trim_of::<0>(&world.pick_context()),
+        Op::TrimOf => trim_of::<1>(&world.pick_context()),
+        Op::ConfigureWith => world.settings.configure_again(&world.pick_context()),
+        Op::SetDefault => world.settings.set_default(),
+        Op::DropOwner => world.owners.let_go(world.pick_address()),
+        Op::SetParent => owner::set_parent(&world.pick_context()),
         Op::OnClose => on_close(&world.pick_context()),
         Op::Close => close(&world.pick_context(), None),
         Op::CloseTimeout => close(&world.pick_context(), Some(timeout(holds() == 0))),
@@ -133,10 +151,13 @@ fn timeout(may_be_endless: bool) -> Duration {
 }
 
 /// Accepts only what the platform injected, and the end of a context or table that was asked for.
-fn excuse(error: &Error, doomed: bool) {
+pub fn excuse(error: &Error, doomed: bool) {
     let world = world();
     match error {
         Error::Vendor(Failure::Inner(INJECTED)) => reach("injected error"),
+        Error::Vendor(Failure::Inner(OUT_OF_MEMORY)) if world.scenario.memory == Memory::Scarce => {
+            reach("out of memory");
+        }
         Error::Panicked { message } if message == INJECTED => reach("injected panic"),
         Error::Closed if doomed => reach("Closed"),
         Error::ShutDown if world.shutting.get() => reach("ShutDown"),
@@ -144,81 +165,23 @@ fn excuse(error: &Error, doomed: bool) {
     }
 }
 
-fn lease(op: Op) -> Option<Release> {
-    if below(world().libraries.len()) == 0 { lease_of::<0>(op) } else { lease_of::<1>(op) }
+fn trim_of<const ID: usize>(context: &Context) {
+    let outer = world().trims[me()].replace(Some((ID, holds())));
+    context.trim_of::<Checked<Library<ID>>>();
+    world().trims[me()].set(outer);
 }
 
-fn lease_of<const ID: usize>(op: Op) -> Option<Release> {
-    let world = world();
-    let (sharing, holding) = (world.libraries[ID], holds() > 0);
-    let (key, stream) = (below(world.scenario.keys), Queue::pick(world.streams));
-    let context = world.pick_context();
-    let (address, mut asked) = (context.native().inner().address, world.books_of(&context));
-    let refusing = asked.refusing.get() && op != Op::LeaseByAddress;
-    let patient = op != Op::TryLease && !holding;
-    record::note(context.native().inner().number, Fact::Asks { patient });
-    let checker = context.native();
-    let answer = match op {
-        Op::Lease => checker.lease(&key, &stream, || context.lease(&key, &stream)),
-        Op::TryLease => checker.lease(&key, &stream, || context.try_lease(&key, &stream)),
-        _ => {
-            let open = || {
-                world.open(address, Ownership::Borrowed).inspect(|it| asked = world.books_of(it))
-            };
-            let lease = world.table.lease::<Checked<Library<ID>>>(address, &key, &stream, open);
-            lease.and_then(|lease| {
-                let checker = lease.native().clone();
-                assert_eq!(checker.inner().address, address, "broke Identity: another address");
-                checker.lease(&key, &stream, || Ok(lease))
-            })
-        }
-    };
-
-    let capped = matches!(sharing, Sharing::Capped { .. });
-    let own_is_busy = sharing == Sharing::PerThread && holding;
-    let must_not_wait = op != Op::TryLease && capped && holding;
-    let lease = answer
-        .inspect_err(|error| match error {
-            Error::WouldDeadlock if must_not_wait || own_is_busy => reach("WouldDeadlock"),
-            Error::Exhausted { .. } if op == Op::TryLease && (capped || own_is_busy) => {
-                reach("Exhausted");
-            }
-            _ => excuse(error, asked.doomed.get()),
-        })
-        .ok()?;
-    assert!(!refusing, "broke Unused: a lease was granted after a close had begun");
-    assert!(!must_not_wait, "broke Progress: a thread that holds something leased at a cap");
-    reach(if control::exit() == Exit::Past { "lease after the exit hook" } else { "lease" });
-
-    let platform::Handle { context, slot, creator } = *lease.handle().inner();
-    let (books, hold, entry) = (world.books(context), Hold::new(), (me(), ID, key));
-    record::note(context, Fact::Begin(Use::Lease, slot));
-    books.leases.borrow_mut().push(entry);
-    let in_pool = books.leases.borrow().iter().filter(|it| (it.1, it.2) == (ID, key)).count();
-    match sharing {
-        Sharing::Capped { cap } => assert!(in_pool <= cap, "broke Bounded: leases beyond the cap"),
-        Sharing::PerThread => assert_eq!(creator, me(), "a per-thread handle changed threads"),
-        Sharing::Pooled { .. } => {}
+/// Call this as a handle of `library` is destroyed.
+pub fn check_trim_of(library: usize) {
+    if let Some((wanted, _)) = world().trims[me()].get().filter(|(_, depth)| *depth == holds()) {
+        assert_eq!(library, wanted, "a trim of one library destroyed another's handle");
+        reach("trimmed one library");
     }
-    if one_in(4) {
-        lease.mark_dirty();
-    }
-    Some(Box::new(move || {
-        let abandoned = books.abandoned.get();
-        if books.given_up.get() {
-            let entered = lease.enter().inspect_err(|error| excuse(error, true));
-            assert!(!(abandoned && entered.is_ok()), "a lease entered an abandoned context");
-        }
-        world.check_gate();
-        let position = books.leases.borrow().iter().position(|it| *it == entry);
-        books.leases.borrow_mut().swap_remove(position.unwrap());
-        record::note(context, Fact::End(slot));
-        drop((lease, hold, stream));
-    }))
 }
 
 fn warm_up<const ID: usize>(context: &Context) {
     let world = world();
+    let Some(_kept) = owner::keep(context) else { return };
     let (key, stream, count) = (below(world.scenario.keys), Queue::pick(world.streams), below(3));
     let limit = match world.libraries[ID] {
         Sharing::Pooled { .. } => usize::MAX,

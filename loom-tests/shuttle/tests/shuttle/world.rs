@@ -1,10 +1,13 @@
 //! One schedule: its table, contexts and threads, and the checks at its end.
 
 use crate::dice::{below, crowd, me, one_in, pick};
-use crate::platform::{Device, Library, Parent, Watched};
+use crate::owner::Owners;
+use crate::platform::{Device, Parent, Watched};
 use crate::record::{self, Fact, Log};
+use crate::runner::reach;
+use crate::settings::Settings;
 use crate::user::{self, Op};
-use leasehold_model::testing::{Checked, Checker, Failure};
+use leasehold_model::testing::{Checker, Failure};
 use leasehold_model::{Identity, Ownership, Policy, Table, control};
 use shuttle::sync::Barrier;
 use std::cell::{Cell, RefCell};
@@ -23,7 +26,7 @@ pub enum Sharing {
 }
 
 impl Sharing {
-    fn policy(self) -> Policy {
+    pub fn policy(self) -> Policy {
         match self {
             Self::Pooled { keep } => Policy::pooled().keep(keep),
             Self::Capped { cap: 1 } => Policy::shared(),
@@ -31,6 +34,27 @@ impl Sharing {
             Self::PerThread => Policy::per_thread(),
         }
     }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Clock {
+    /// Only timeouts move it.
+    Runs,
+    /// No wait times out, so a lost wake-up is a deadlock.
+    Stopped,
+    /// Creates move it too.
+    SlowCreates,
+    /// Creates move it, until one of them stops it.
+    StopsInCreate,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Memory {
+    Plenty,
+    /// Every create would succeed, but eat into the reserve.
+    NoRoom,
+    /// Room comes and goes, creates fail for lack of it, and each library has a hook.
+    Scarce,
 }
 
 /// What a schedule is drawn from.
@@ -47,6 +71,15 @@ pub struct Scenario {
     pub ops: &'static [(usize, Op)],
     /// The most of those that a thread begins on its own.
     pub steps: usize,
+    /// Whether a thread does other things during a lease.
+    pub nests: bool,
+    /// Whether each thread begins with a lease that it keeps until all the others have one.
+    pub together: bool,
+    pub clock: Clock,
+    pub memory: Memory,
+    pub max_keys: Option<usize>,
+    /// Whether a context ends when its user drops it.
+    pub watched: bool,
     /// Whether calls from the core fail, panic and re-enter.
     pub mischief: bool,
     /// Whether foreign code resets a context half-way, and a new one takes its address.
@@ -66,7 +99,13 @@ pub struct Books {
     pub given_up: Cell<bool>,
     /// An abandon has returned.
     pub abandoned: Cell<bool>,
-    pub parent_dropped: Cell<bool>,
+    /// It has been reset, or dropped by its user.
+    pub dead: Cell<bool>,
+    /// Its parents that have not been dropped, and the calls of `set_parent` in progress.
+    pub parents: Cell<usize>,
+    pub adoptions: Cell<usize>,
+    /// The reserve that `has_room` was last given.
+    pub reserve: Cell<Option<usize>>,
     /// Callbacks that were registered and not removed.
     pub callbacks: Cell<u64>,
     /// The thread, library and key of each lease.
@@ -78,6 +117,8 @@ pub struct World {
     pub table: Table<Watched>,
     pub libraries: Vec<Sharing>,
     pub streams: usize,
+    pub settings: Settings,
+    pub owners: Owners,
     /// By address: the life that the driver has there.
     lives: Vec<Cell<u64>>,
     /// Every context so far, oldest first.
@@ -90,6 +131,8 @@ pub struct World {
     pub gate: Cell<Option<usize>>,
     /// By thread: its leases, and the calls from the core that it is in.
     pub holds: [Cell<usize>; 40],
+    /// By thread: the library that it is trimming, and its `holds` as it began.
+    pub trims: [Cell<Option<(usize, usize)>>; 40],
     numbers: Cell<usize>,
     alive: Arc<()>,
 }
@@ -137,18 +180,22 @@ impl World {
 
     /// Finds or opens the context at `address`, and configures it.
     pub fn open(&self, address: usize, ownership: Ownership) -> Result<Context, Error> {
+        let kept = self.owners.keep(address);
         let number = self.books.borrow().len();
         let (doomed, given_up) = (self.shutting.clone(), self.exiting.clone());
         let books = Books { doomed, given_up, ..Books::default() };
         self.books.borrow_mut().push(Rc::new(books));
         let life = self.lives[address].get();
-        let device = Device { number, address, life, ownership, _alive: Arc::clone(&self.alive) };
+        let owner = kept.as_ref().map(Arc::downgrade);
+        let device =
+            Device { number, address, life, ownership, owner, _alive: Arc::clone(&self.alive) };
         let identity = Identity { address, life };
         record::opening(number);
-        let context = self.table.open(identity, Checker::new(device), ownership, Parent(number))?;
+        let context =
+            self.table.open(identity, Checker::new(device), ownership, Parent::of(number))?;
         assert_eq!(context.native().inner().life, life, "broke Identity: opened an earlier life");
         // A context that is closing takes no policy, and no lease either.
-        if let Err(error) = self.configure(&context) {
+        if let Err(error) = self.settings.configure(&context) {
             assert!(error == Error::Closed && self.books_of(&context).doomed.get(), "{error:?}");
         }
         if context.native().inner().number == number {
@@ -157,19 +204,17 @@ impl World {
         Ok(context)
     }
 
-    fn configure(&self, context: &Context) -> Result<(), Error> {
-        context.configure::<Checked<Library<0>>>(self.libraries[0].policy())?;
-        let second = self.libraries.get(1);
-        second.map_or(Ok(()), |it| context.configure::<Checked<Library<1>>>(it.policy()))
-    }
-
-    /// Only while every thread stands still: a reset that races a call is outside the promise.
-    fn reset(&self, address: usize) {
+    /// Ends the life at `address`. A reset that races a call is outside the promise, so either every
+    /// thread stands still, or the context's last owner has been dropped.
+    pub fn reset(&self, address: usize) {
         self.lives[address].set(self.lives[address].get() + 1);
         for context in self.contexts().iter().filter(|it| it.native().inner().address == address) {
+            let books = self.books_of(context);
+            if books.dead.replace(true) {
+                continue;
+            }
             context.native().kill();
             record::note(context.native().inner().number, Fact::Died);
-            let books = self.books_of(context);
             [&books.doomed, &books.refusing, &books.given_up].iter().for_each(|it| it.set(true));
         }
     }
@@ -186,7 +231,8 @@ impl World {
         let (tally, spared) = (checker.tally(), books.given_up.get());
         let unreleased = spared && tally.released == 0;
         checker.closed(if unreleased { Ownership::Borrowed } else { checker.inner().ownership });
-        assert!(books.parent_dropped.get(), "broke Owned: a closed context kept its parent");
+        let dropped = books.parents.get() <= books.adoptions.get();
+        assert!(dropped, "broke Owned: a closed context kept its parent");
     }
 
     fn run_threads(&self) {
@@ -196,7 +242,7 @@ impl World {
             let barrier = Arc::clone(&barrier);
             shuttle::thread::spawn(move || {
                 user::live(|| {
-                    if barrier.wait().is_leader() {
+                    if barrier.wait().is_leader() && world().scenario.reset {
                         world().reset(world().pick_address());
                     }
                     barrier.wait();
@@ -224,10 +270,16 @@ impl World {
         } else if self.books_of(context).abandoned.get() {
             self.check_closed(context);
         }
+        if stats.evictions > 0 {
+            reach("evicted");
+        }
         (self.scenario.check)(context);
     }
 
     fn run(&self) {
+        if self.scenario.clock == Clock::Stopped {
+            control::stop_clock();
+        }
         for address in 0..self.lives.len() {
             self.open(address, pick(&[Ownership::Owned, Ownership::Borrowed])).unwrap();
         }
@@ -254,6 +306,8 @@ pub fn play(scenario: Scenario, recording: bool) -> Vec<Log> {
         table: Table::new(),
         libraries: (0..some_of(scenario.libraries)).map(|_| pick(scenario.policies)).collect(),
         streams: some_of(scenario.streams),
+        settings: Settings::default(),
+        owners: Owners::default(),
         lives: vec![Cell::new(0); some_of(scenario.contexts)],
         opened: RefCell::default(),
         books: RefCell::default(),
@@ -261,6 +315,7 @@ pub fn play(scenario: Scenario, recording: bool) -> Vec<Log> {
         exiting: Cell::new(false),
         gate: Cell::new(None),
         holds: [const { Cell::new(0) }; _],
+        trims: [const { Cell::new(None) }; _],
         numbers: Cell::new(0),
         alive: Arc::new(()),
     });
@@ -270,6 +325,7 @@ pub fn play(scenario: Scenario, recording: bool) -> Vec<Log> {
     for context in world.opened.take() {
         context.native().verify();
     }
+    world.owners.drop_all();
     assert_eq!(Arc::strong_count(&world.alive), 1, "broke Bounded: a context was never freed");
     WORLD.take();
     record::end_schedule()
