@@ -1,20 +1,30 @@
-//! The core's public API on real threads. No test sleeps: each waits for the state it needs.
+//! The core's public API on real threads. A test waits for the state that it needs, and sleeps only
+//! where the passing of time is its subject.
 
 mod callbacks;
 mod checker;
 mod close;
+mod config;
 mod entering;
 mod errors;
+mod eviction;
 mod faults;
+mod growth;
+mod hook;
 mod keys;
 mod object;
+mod pause;
 mod platform;
 mod policies;
 mod process;
 #[path = "../common/queue.rs"]
 mod queue;
+mod requests;
 mod rig;
+mod sharing;
+mod shortage;
 mod streams;
 mod table;
 mod thread_exit;
 mod waiters;
+mod watched;

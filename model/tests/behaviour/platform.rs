@@ -4,8 +4,10 @@ use crate::queue::Queue;
 use leasehold_model::{Backend, Native, Prepare};
 use std::any::Any;
 use std::hash::{Hash, Hasher};
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, Weak};
+
+pub const FULL: &str = "out of memory";
 
 /// Handles are numbered from zero in each device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,7 +64,21 @@ pub struct Device {
     pub enter_panics: AtomicBool,
     pub is_alive_panics: AtomicBool,
     pub abandon_panics: AtomicBool,
+    /// A create would eat into the reserve.
+    pub no_room: AtomicBool,
+    /// Creates fail for lack of memory.
+    pub full: AtomicBool,
+    /// The reserve that `has_room` was last given.
+    pub reserve: AtomicUsize,
+    owner: Option<Weak<u8>>,
     created: AtomicU32,
+}
+
+impl Device {
+    /// A device that dies with `owner`.
+    pub fn owned_by(owner: &Arc<u8>) -> Self {
+        Self { owner: Some(Arc::downgrade(owner)), ..Self::default() }
+    }
 }
 
 impl Native for Device {
@@ -78,6 +94,10 @@ impl Native for Device {
             unwind("in enter");
         }
         if self.enter_fails.load(SeqCst) { Err("cannot enter") } else { Ok(()) }
+    }
+
+    fn watch(&self) -> Option<Weak<dyn Any + Send + Sync>> {
+        self.owner.clone().map(|owner| owner as _)
     }
 
     fn is_alive(&self) -> bool {
@@ -134,10 +154,22 @@ impl<const SOLVER: bool> Backend for Library<SOLVER> {
     type Stream = Queue;
 
     fn create(device: &Device, key: &Key) -> Result<Handle, &'static str> {
+        if device.full.load(SeqCst) {
+            return Err(FULL);
+        }
         let number = device.created.fetch_add(1, SeqCst);
         device.log.push(Event::Create(number));
         let abandon_panics = device.abandon_panics.load(SeqCst);
         Ok(Handle { number, size: key.size, log: device.log.clone(), abandon_panics })
+    }
+
+    fn has_room(device: &Device, _: usize, reserve: usize) -> bool {
+        device.reserve.store(reserve, SeqCst);
+        !device.no_room.load(SeqCst)
+    }
+
+    fn explain_out_of_memory(_: &Device, error: &mut &'static str, _: &dyn Fn() -> usize) -> bool {
+        *error == FULL
     }
 
     fn prepare(

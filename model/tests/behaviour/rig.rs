@@ -4,14 +4,14 @@ pub use crate::platform::Event::*;
 pub use crate::platform::{Device, Event, Key, Library, OnDrop, unwind};
 pub use crate::queue::Queue::{self, Default as MAIN};
 pub use leasehold_model::testing::{Call, Checked, CheckedLease, Checker, Failure, Fault};
-pub use leasehold_model::{Context, Error, Identity, Ownership, Policy, Table};
+pub use leasehold_model::{Config, Context, Error, Identity, Ownership, Policy, Table};
 pub use std::sync::atomic::Ordering::SeqCst;
 pub use std::sync::{Arc, mpsc};
-pub use std::time::Duration;
+pub use std::time::{Duration, Instant};
 
-use leasehold_model::CloseToken;
-use std::sync::Mutex;
-use std::time::Instant;
+use crate::platform::FULL;
+use leasehold_model::{CloseToken, Request};
+use std::sync::{Barrier, Mutex};
 
 pub type Blas = Checked<Library<false>>;
 pub type Solver = Checked<Library<true>>;
@@ -20,6 +20,7 @@ pub type Refusal = Error<Failure<&'static str>>;
 pub type Outcome<T = ()> = Result<T, Refusal>;
 
 pub const INJECTED: Refusal = Error::Vendor(Failure::Injected);
+pub const OUT_OF_MEMORY: Refusal = Error::Vendor(Failure::Inner(FULL));
 pub const FIRST_LIFE: Identity = Identity { address: 0x1000, life: 1 };
 /// Only a test that is failing waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -52,6 +53,13 @@ impl Rig {
         rig
     }
 
+    /// The same with a whole configuration.
+    pub fn with(config: Config<Blas>) -> Self {
+        let rig = Self::pooled();
+        rig.gpu.configure_with(config).unwrap();
+        rig
+    }
+
     pub fn pooled() -> Self {
         Self::new(Policy::pooled())
     }
@@ -61,7 +69,15 @@ impl Rig {
         identity: Identity,
         ownership: Ownership,
     ) -> Outcome<Self> {
-        let device = Device::default();
+        Self::open_device(table, identity, ownership, Device::default())
+    }
+
+    pub fn open_device(
+        table: &Table<Checker<Device>>,
+        identity: Identity,
+        ownership: Ownership,
+        device: Device,
+    ) -> Outcome<Self> {
         let log = device.log.clone();
         let parent = OnDrop::new(move || log.push(ParentDropped));
         let gpu = table.open(identity, Checker::new(device), ownership, parent)?;
@@ -86,6 +102,12 @@ impl Rig {
         self.checker.lease(&key, stream, || self.gpu.try_lease::<Blas>(&key, stream))
     }
 
+    pub fn lease_within(&self, timeout: Duration) -> Outcome<Lease> {
+        let key = Key::of(0);
+        let request = Request::<Blas>::new(&key, &MAIN).timeout(timeout);
+        self.checker.lease(&key, &MAIN, || request.lease(&self.gpu))
+    }
+
     pub fn solver(&self) -> Outcome<CheckedLease<Library<true>>> {
         let key = Key::of(0);
         self.checker.lease(&key, &MAIN, || self.gpu.lease::<Solver>(&key, &MAIN))
@@ -94,6 +116,11 @@ impl Rig {
     /// Leases and releases, and says which handle it was.
     pub fn touch(&self, stream: &Queue) -> u32 {
         number(&self.lease(stream).unwrap())
+    }
+
+    /// The same for a key.
+    pub fn touch_key(&self, size: u32) -> u32 {
+        number(&self.lease_keyed(&Key::of(size), &MAIN).unwrap())
     }
 
     pub fn warm_up(&self, stream: &Queue, count: usize) -> Outcome {
@@ -139,6 +166,24 @@ impl Rig {
     ) -> Task<T> {
         let (rig, (sender, result)) = (self.clone(), mpsc::channel());
         Task(start(Box::new(move || drop(sender.send(work(&rig))))), result)
+    }
+
+    /// Runs `work` on `count` threads, which start together and are given a barrier for them all.
+    pub fn crowd<T: Send + 'static>(
+        &self,
+        count: usize,
+        work: impl Fn(&Self, &Barrier) -> T + Send + Sync + 'static,
+    ) -> Vec<T> {
+        let shared = Arc::new((work, Barrier::new(count)));
+        let start = |_| {
+            let shared = Arc::clone(&shared);
+            self.spawn(move |rig| {
+                let (work, barrier) = &*shared;
+                barrier.wait();
+                work(rig, barrier)
+            })
+        };
+        (0..count).map(start).collect::<Vec<_>>().into_iter().map(Task::join).collect()
     }
 
     /// Has another thread run `work`, and keep the result until the `Parked` is ended.
@@ -268,6 +313,16 @@ pub fn until(holds: impl Fn() -> bool) {
         assert!(start.elapsed() < PATIENCE, "the state never came");
         std::thread::yield_now();
     }
+}
+
+pub const fn millis(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+/// The result of `work`, and how long it took.
+pub fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
+    let start = Instant::now();
+    (work(), start.elapsed())
 }
 
 pub fn timed_out(leases: &[(&'static str, usize)]) -> Outcome {
