@@ -69,6 +69,20 @@ fn streams_spread_out_over_the_handles_that_dead_ones_have_left() {
 }
 
 #[test]
+fn a_crowded_handle_gives_up_streams_once_others_have_room() {
+    let (rig, all) = (Rig::new(Policy::pooled().keep(2)), streams(6));
+    let homes = round(&rig, &all);
+    // Three streams are left on the first handle, and one on the second.
+    let left = all.into_iter().zip(homes).enumerate().filter(|(at, it)| it.1 == 0 || *at == 1);
+    let left: Vec<_> = left.map(|(_, it)| it.0).collect();
+    round(&rig, &left);
+    let homes = round(&rig, &left);
+    assert_eq!(spread(&homes), (2, 2, 2));
+    assert_settled(&rig, &left, &homes);
+    rig.finish();
+}
+
+#[test]
 fn a_handle_remembers_its_latest_raw_streams_and_forgets_the_rest() {
     let rig = Rig::new(Policy::pooled().keep(2));
     let streams: Vec<_> = (0..300).map(Queue::Raw).collect();
