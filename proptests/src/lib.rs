@@ -16,7 +16,7 @@ mod terms;
 mod worker;
 
 pub use platform::{Platform, policy};
-pub use terms::{Answer, Call, DEVICES, Library, Rule, View};
+pub use terms::{Answer, Call, DEVICES, Fault, Hook, Library, Order, Rule, Settings, View};
 
 use proptest::test_runner::{Config, FileFailurePersistence, RngAlgorithm, RngSeed, TestRunner};
 use reference::Milestone;
@@ -62,7 +62,8 @@ pub fn check<P: Platform>(seed: u64, regressions: &'static str) {
     }
     let totals = totals.into_inner();
     println!("seed {seed}: {CASES} lifecycles matched the reference model: {totals:?}");
-    for milestone in Milestone::ALL {
+    let can_reach = |&it: &&Milestone| P::WATCHED.is_some() || *it != Milestone::DropNoticed;
+    for milestone in Milestone::ALL.iter().filter(can_reach) {
         assert!(totals.contains_key(milestone), "seed {seed} never reached {milestone:?}");
     }
 }

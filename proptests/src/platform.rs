@@ -1,7 +1,8 @@
 //! What the lifecycles run on.
 
-use crate::{Answer, Call, Library, Rule, View};
+use crate::{Answer, Call, Fault, Hook, Library, Order, Rule, Settings, View};
 use leasehold_model::{CloseToken, Policy, Stats};
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 /// The code under test, and the vendor beneath it. One value serves one lifecycle.
 ///
@@ -12,11 +13,15 @@ pub trait Platform: Send + Sync + Sized + 'static {
     /// Keeps its stream alive.
     type Lease: 'static;
 
+    /// The device whose context belongs to its user, if the platform has one.
+    const WATCHED: Option<usize> = None;
+
     fn new() -> Self;
+    /// The user drops the watched context, which has no lease, and makes another at its address.
+    fn drop_context(&self) {}
     /// Foreign code ends the device's context, and starts another at the same address.
     fn reset(&self, device: usize);
-    /// Sets whether the next such call fails.
-    fn arm(&self, call: Call, fails: bool);
+    fn arm(&self, call: Call, fault: Fault);
     /// The creates and the destroys that have reached the vendor.
     fn calls(&self) -> [u64; 2];
 
@@ -29,14 +34,13 @@ pub trait Platform: Send + Sync + Sized + 'static {
     fn lease_by_address(
         &self,
         device: usize,
-        library: Library,
+        order: Order,
         stream: &Self::Stream,
     ) -> Result<Self::Lease, Answer>;
     fn lease(
         context: &Self::Context,
-        library: Library,
+        order: Order,
         stream: &Self::Stream,
-        wait: bool,
     ) -> Result<Self::Lease, Answer>;
     /// Checks that a new lease is Clean, may change its settings, and gives its handle's label.
     fn inspect(lease: &Self::Lease, change_settings: bool) -> u64;
@@ -44,9 +48,12 @@ pub trait Platform: Send + Sync + Sized + 'static {
     fn call(lease: &Self::Lease) -> Answer;
 
     fn configure(context: &Self::Context, library: Library, rule: Rule) -> Answer;
+    fn configure_with(context: &Self::Context, library: Library, settings: Settings) -> Answer;
+    fn set_default(&self, library: Library, settings: Settings);
     fn warm_up(
         context: &Self::Context,
         library: Library,
+        key: u8,
         stream: &Self::Stream,
         count: usize,
     ) -> Answer;
@@ -54,7 +61,8 @@ pub trait Platform: Send + Sync + Sized + 'static {
         context: &Self::Context,
         callback: impl FnOnce() + Send + 'static,
     ) -> Result<CloseToken, Answer>;
-    fn trim(context: &Self::Context) -> usize;
+    /// `trim_of`, or with no library, `trim`.
+    fn trim(context: &Self::Context, library: Option<Library>) -> usize;
     /// `close`, or without `wait`, `close_timeout` of zero.
     fn close(context: &Self::Context, wait: bool) -> Answer;
     fn abandon(context: &Self::Context);
@@ -73,11 +81,53 @@ pub fn policy(rule: Rule) -> Policy {
     }
 }
 
+/// The calls of hooks in this process, which runs one lifecycle at a time.
+static HOOK_CALLS: AtomicU64 = AtomicU64::new(0);
+
+impl Hook {
+    /// The body of the hook.
+    pub fn run(self, trim: impl FnOnce() -> usize) -> bool {
+        HOOK_CALLS.fetch_add(1, SeqCst);
+        match self {
+            Self::Refuse => false,
+            Self::Retry => true,
+            Self::Trim => trim() > 0,
+        }
+    }
+
+    pub(crate) fn calls() -> u64 {
+        HOOK_CALLS.load(SeqCst)
+    }
+}
+
 impl View {
     pub fn new<E>(open: bool, stats: &Stats<E>) -> Self {
-        let &Stats { created, destroyed, abandoned, idle, leased, .. } = stats;
+        let &Stats {
+            created,
+            destroyed,
+            abandoned,
+            idle,
+            leased,
+            peak,
+            waits,
+            rebinds,
+            evictions,
+            ..
+        } = stats;
         let has_error = stats.last_error.is_some();
-        Self { open, created, destroyed, abandoned, idle, leased, has_error }
+        Self {
+            open,
+            created,
+            destroyed,
+            abandoned,
+            idle,
+            leased,
+            peak,
+            waits,
+            rebinds,
+            evictions,
+            has_error,
+        }
     }
 }
 

@@ -1,13 +1,15 @@
 //! Lifecycles, and how they are drawn. Any step may come in any state, so that any part of a
 //! lifecycle is one too, and failures shrink well. A step with nothing to act on is passed over.
 
-use crate::terms::{Call, DEVICES, Library, Rule, STREAMS, WORKERS};
+use crate::terms::{
+    Call, DEVICES, Fault, Hook, Library, Patience, Rule, STREAMS, Settings, WORKERS,
+};
 use proptest::prelude::*;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Lifecycle {
-    /// The policies that each device's entries get when they are opened.
-    pub(crate) rules: [[Rule; 2]; DEVICES],
+    /// What each device's entries get when they are opened. With `None` they keep the default.
+    pub(crate) settings: [[Option<Settings>; 2]; DEVICES],
     pub(crate) steps: Vec<Step>,
 }
 
@@ -36,22 +38,30 @@ pub(crate) enum Lane {
     Created(usize),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Way {
-    Lease,
-    TryLease,
-    ByAddress,
+/// Whose handle is wanted, and for which stream.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Target {
+    pub(crate) library: Library,
+    pub(crate) key: u8,
+    pub(crate) lane: Lane,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Way {
+    pub(crate) patience: Patience,
+    pub(crate) by_address: bool,
+    /// A stall takes real time, so most leases that would meet one get a timeout of zero instead.
+    pub(crate) may_stall: bool,
+    pub(crate) change_settings: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Action {
     /// Unless `hold`, a release follows. A worker that holds a lease nests the next.
     Lease {
-        library: Library,
-        lane: Lane,
+        target: Target,
         way: Way,
         hold: bool,
-        change_settings: bool,
     },
     Release {
         which: usize,
@@ -72,22 +82,32 @@ pub(crate) enum Action {
         library: Library,
         rule: Rule,
     },
-    WarmUp {
+    /// With `same_rule`, it repeats the rule that the lifecycle gives the device.
+    ConfigureWith {
         library: Library,
-        lane: Lane,
+        settings: Settings,
+        same_rule: bool,
+    },
+    SetDefault {
+        library: Library,
+        settings: Settings,
+    },
+    WarmUp {
+        target: Target,
         count: usize,
     },
     OnClose,
     RemoveCallback {
         which: usize,
     },
-    Trim,
+    Trim(Option<Library>),
     Close {
         wait: bool,
     },
     Abandon,
     Reset,
-    FailNext(Call),
+    DropContext,
+    FailNext(Call, Fault),
 }
 
 /// One of `choices`, by weight. A roll is much cheaper to draw than one of proptest's unions.
@@ -102,56 +122,113 @@ fn weighted<T: Copy>(roll: usize, choices: &[(usize, T)]) -> T {
     unreachable!("the roll is below the total")
 }
 
-fn rule() -> impl Strategy<Value = Rule> + Clone {
-    (0..10_usize, 0..4_usize, 1..3_usize).prop_map(|(roll, keep, cap)| {
-        let pooled = |cap| Rule::Pooled { keep, cap };
-        let choices =
-            [(2, Rule::DEFAULT), (2, pooled(None)), (3, pooled(Some(cap))), (3, Rule::PerThread)];
-        weighted(roll, &choices)
-    })
-}
+/// Many small choices from one random number, which is much cheaper to draw than a tuple of them.
+#[derive(Debug)]
+struct Dice(usize);
 
-fn action() -> impl Strategy<Value = Action> {
-    let details = (0..3_usize, 0..STREAMS + 2, 0..4_usize, 0..3_usize, any::<[bool; 2]>(), rule());
-    (0..100_usize, details).prop_map(|(roll, (library, lane, way, small, [flag, other], rule))| {
-        let library = weighted(library, &[(2, Library::Blas), (1, Library::Twin)]);
-        let way = weighted(way, &[(2, Way::Lease), (1, Way::TryLease), (1, Way::ByAddress)]);
-        let lane = match lane {
+impl Dice {
+    fn below(&mut self, sides: usize) -> usize {
+        let roll = self.0 % sides;
+        self.0 /= sides;
+        roll
+    }
+
+    fn one_in(&mut self, sides: usize) -> bool {
+        self.below(sides) == sides - 1
+    }
+
+    fn choose<T: Copy>(&mut self, choices: &[(usize, T)]) -> T {
+        weighted(self.below(choices.iter().map(|(weight, _)| weight).sum()), choices)
+    }
+
+    fn settings(&mut self) -> Settings {
+        let (keep, cap) = (self.below(4), 1 + self.below(3));
+        let pooled = |cap| Rule::Pooled { keep, cap };
+        let hooks =
+            [(2, None), (1, Some(Hook::Refuse)), (2, Some(Hook::Retry)), (1, Some(Hook::Trim))];
+        Settings {
+            rule: self.choose(&[
+                (2, Rule::DEFAULT),
+                (3, pooled(None)),
+                (4, pooled(Some(cap))),
+                (2, Rule::PerThread),
+            ]),
+            max_keys: self.choose(&[(2, None), (1, Some(1)), (2, Some(2))]),
+            short: self.one_in(6),
+            hook: self.choose(&hooks),
+        }
+    }
+
+    fn library(&mut self) -> Library {
+        self.choose(&[(3, Library::Blas), (2, Library::Twin)])
+    }
+
+    fn target(&mut self) -> Target {
+        let library = self.library();
+        let key = self.choose(&[(2, 0), (1, 1), (1, 2)]);
+        let lane = match self.below(STREAMS + 2) {
             0 => Lane::Default,
             1 => Lane::PerThread,
-            _ => Lane::Created(lane - 2),
+            lane => Lane::Created(lane - 2),
         };
-        let choices = [
-            (48, Action::Lease { library, lane, way, hold: flag, change_settings: other }),
-            (16, Action::Release { which: small }),
-            (3, Action::Call { which: small }),
-            (3, Action::Exit),
-            (3, Action::Respawn { leases_die_last: flag }),
-            (4, Action::ReplaceStream { slot: small % STREAMS }),
-            (2, Action::Configure { library, rule }),
-            (3, Action::WarmUp { library, lane, count: small + 1 }),
-            (3, Action::OnClose),
-            (1, Action::RemoveCallback { which: small }),
-            (3, Action::Trim),
-            (4, Action::Close { wait: flag || other }),
-            (1, Action::Abandon),
-            (2, Action::Reset),
-            (4, Action::FailNext(if flag { Call::Destroy } else { Call::Create })),
-        ];
-        weighted(roll, &choices)
-    })
+        Target { library, key: if library == Library::Twin { key } else { 0 }, lane }
+    }
+
+    fn way(&mut self) -> Way {
+        use Patience::{Brief, Long, Unlimited, Zero};
+        Way {
+            patience: self.choose(&[(9, Unlimited), (4, Zero), (1, Brief), (2, Long)]),
+            by_address: self.one_in(4),
+            may_stall: self.one_in(32),
+            change_settings: self.one_in(2),
+        }
+    }
+}
+
+fn action(roll: usize, mut dice: Dice) -> Action {
+    let choices: [(usize, fn(&mut Dice) -> Action); 19] = [
+        (104, |it| Action::Lease { target: it.target(), way: it.way(), hold: it.below(5) > 2 }),
+        (30, |it| Action::Release { which: it.below(3) }),
+        (5, |it| Action::Call { which: it.below(3) }),
+        (5, |_| Action::Exit),
+        (5, |it| Action::Respawn { leases_die_last: it.one_in(2) }),
+        (7, |it| Action::ReplaceStream { slot: it.below(STREAMS) }),
+        (3, |it| Action::Configure { library: it.library(), rule: it.settings().rule }),
+        (3, |it| Action::ConfigureWith {
+            library: it.library(),
+            settings: it.settings(),
+            same_rule: !it.one_in(3),
+        }),
+        (2, |it| Action::SetDefault { library: it.library(), settings: it.settings() }),
+        (5, |it| Action::WarmUp { target: it.target(), count: 1 + it.below(3) }),
+        (4, |_| Action::OnClose),
+        (2, |it| Action::RemoveCallback { which: it.below(3) }),
+        (5, |it| Action::Trim(it.one_in(2).then_some(it.library()))),
+        (5, |it| Action::Close { wait: !it.one_in(4) }),
+        (1, |_| Action::Abandon),
+        (3, |_| Action::Reset),
+        (2, |_| Action::DropContext),
+        (3, |_| Action::FailNext(Call::Destroy, Fault { times: 1, out_of_memory: false })),
+        (6, |it| {
+            let times = it.choose(&[(5, 1), (2, 2), (1, 5)]);
+            Action::FailNext(Call::Create, Fault { times, out_of_memory: it.one_in(2) })
+        }),
+    ];
+    weighted(roll, &choices)(&mut dice)
 }
 
 pub(crate) fn lifecycle() -> impl Strategy<Value = Lifecycle> {
-    let step = (0..WORKERS, 0..4_usize, 0..12_usize, action());
-    let step = step.prop_map(|(worker, device, value, action)| Step {
+    let dice = || (0..1_usize << 30).prop_map(Dice);
+    let step = (0..WORKERS, 0..4_usize, 0..12_usize, 0..200_usize, dice());
+    let step = step.prop_map(|(worker, device, value, roll, dice)| Step {
         worker,
         // Most steps meet on one device, where they can get in each other's way.
         device: weighted(device, &[(3, 0), (1, 1)]),
         value: weighted(value, &[(6, Value::Newest), (5, Value::Opened), (1, Value::Previous)]),
-        action,
+        action: action(roll, dice),
     });
-    let rules = proptest::array::uniform(proptest::array::uniform(rule()));
-    (rules, proptest::collection::vec(step, 0..100))
-        .prop_map(|(rules, steps)| Lifecycle { rules, steps })
+    let settings = dice().prop_map(|mut dice| (dice.below(5) > 0).then_some(dice.settings()));
+    let settings = proptest::array::uniform(proptest::array::uniform(settings));
+    (settings, proptest::collection::vec(step, 0..100))
+        .prop_map(|(settings, steps)| Lifecycle { settings, steps })
 }

@@ -7,13 +7,17 @@ mod queue;
 
 use leasehold_model::testing::{Checked, CheckedLease, Checker, Failure};
 use leasehold_model::{
-    Backend, CloseToken, Context, Error, Identity, Native, Ownership, Policy, Table,
+    Backend, CloseToken, Config, Context, Error, Identity, Native, Ownership, Policy, Request,
+    Table,
 };
 use leasehold_proptests::{
-    Answer, Call, DEVICES, Library, Platform, Rule, View, check, policy, seeds,
+    Answer, Call, DEVICES, Fault, Library, Order, Platform, Rule, Settings, View, check, policy,
+    seeds,
 };
 use queue::Queue;
+use std::any::Any;
 use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 
 #[test]
 fn lifecycles_on_the_core_match_the_reference_model() {
@@ -28,8 +32,10 @@ const OWNERSHIP: [Ownership; DEVICES] = [Ownership::Owned, Ownership::Borrowed];
 #[derive(Default)]
 struct Vendor {
     lives: [u64; DEVICES],
-    armed: [bool; 2],
+    armed: [Fault; 2],
     calls: [u64; 2],
+    /// The user's reference to the watched context.
+    watched: Arc<()>,
 }
 
 struct Device {
@@ -38,29 +44,49 @@ struct Device {
     vendor: Arc<Mutex<Vendor>>,
     /// What the entry keeps until it has closed.
     parent: Weak<()>,
+    watch: Option<Weak<()>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Status {
+    Injected,
+    OutOfMemory,
+    Dropped,
 }
 
 impl Device {
     /// An armed call fails by an error or by a panic, depending on how many came before.
-    fn call(&self, call: Call) -> Result<(), ()> {
+    fn call(&self, call: Call) -> Result<(), Status> {
         let mut vendor = self.vendor.lock().unwrap();
         vendor.calls[call as usize] += 1;
-        let fails = std::mem::take(&mut vendor.armed[call as usize]);
+        let Fault { times, out_of_memory } = vendor.armed[call as usize];
+        vendor.armed[call as usize].times = times.saturating_sub(1);
         let panics = vendor.calls[call as usize].is_multiple_of(2);
         drop(vendor);
-        match (fails, panics) {
+        match (times > 0, panics) {
             (false, _) => Ok(()),
-            (true, false) => Err(()),
+            _ if out_of_memory => Err(Status::OutOfMemory),
+            (true, false) => Err(Status::Injected),
             (true, true) => std::panic::resume_unwind(Box::new("armed")),
         }
     }
 }
 
 impl Native for Device {
-    type Error = ();
+    type Error = Status;
+
+    /// `is_alive` goes on saying `true` after a drop, so only the watch can tell the core.
+    fn enter(&self) -> Result<(), Status> {
+        let dropped = self.watch.as_ref().is_some_and(|it| it.strong_count() == 0);
+        if dropped { Err(Status::Dropped) } else { Ok(()) }
+    }
+
+    fn watch(&self) -> Option<Weak<dyn Any + Send + Sync>> {
+        self.watch.clone().map(|it| it as _)
+    }
 
     /// The next context gets the same address.
-    fn release(&self) -> Result<(), ()> {
+    fn release(&self) -> Result<(), Status> {
         self.vendor.lock().unwrap().lives[self.index] += 1;
         Ok(())
     }
@@ -71,21 +97,29 @@ struct Plain<const ID: usize>;
 impl<const ID: usize> Backend for Plain<ID> {
     const NAME: &'static str = NAMES[ID];
     type Native = Device;
-    type Key = ();
+    type Key = u8;
     type Handle = ();
     type Stream = Queue;
 
-    fn create(device: &Device, (): &()) -> Result<(), ()> {
+    fn create(device: &Device, _: &u8) -> Result<(), Status> {
         device.call(Call::Create)
     }
 
-    fn destroy(device: &Device, (): ()) -> Result<(), ()> {
+    fn has_room(_: &Device, _: usize, reserve: usize) -> bool {
+        reserve < usize::MAX
+    }
+
+    fn explain_out_of_memory(_: &Device, status: &mut Status, _: &dyn Fn() -> usize) -> bool {
+        *status == Status::OutOfMemory
+    }
+
+    fn destroy(device: &Device, (): ()) -> Result<(), Status> {
         device.call(Call::Destroy)
     }
 }
 
 type Entry = Context<Checker<Device>>;
-type Outcome<T> = Result<T, Error<Failure<()>>>;
+type Outcome<T> = Result<T, Error<Failure<Status>>>;
 type Lib<const ID: usize> = Checked<Plain<ID>>;
 
 /// A lease of either library.
@@ -110,14 +144,39 @@ impl<const ID: usize> AnyLease for (CheckedLease<Plain<ID>>, Queue) {
 /// Has the lease's own context check it.
 fn checked<const ID: usize>(
     lease: Outcome<leasehold_model::Lease<Lib<ID>>>,
+    key: u8,
     stream: &Queue,
 ) -> Result<Box<dyn AnyLease>, Answer> {
     let lease = lease.map_err(refusal)?;
-    let lease = lease.native().clone().lease(&(), stream, || Ok(lease)).unwrap();
+    let lease = lease.native().clone().lease(&key, stream, || Ok(lease)).unwrap();
     Ok(Box::new((lease, stream.clone())))
 }
 
-fn refusal(error: Error<Failure<()>>) -> Answer {
+fn lease<const ID: usize>(
+    entry: &Entry,
+    order: Order,
+    stream: &Queue,
+) -> Result<Box<dyn AnyLease>, Answer> {
+    let lease = match order.timeout {
+        None => entry.lease(&order.key, stream),
+        Some(Duration::ZERO) => entry.try_lease(&order.key, stream),
+        Some(timeout) => Request::new(&order.key, stream).timeout(timeout).lease(entry),
+    };
+    checked::<ID>(lease, order.key, stream)
+}
+
+fn config<const ID: usize>(settings: Settings) -> Config<Lib<ID>> {
+    let mut config = Config::new().policy(policy(settings.rule));
+    if let Some(keys) = settings.max_keys {
+        config = config.max_keys(keys);
+    }
+    if let Some(hook) = settings.hook {
+        config = config.on_out_of_memory(move |entry| hook.run(|| entry.trim()));
+    }
+    if settings.short { config.reserve(usize::MAX) } else { config }
+}
+
+fn refusal(error: Error<Failure<Status>>) -> Answer {
     match error {
         Error::Closed => Answer::Closed,
         Error::WouldDeadlock => Answer::WouldDeadlock,
@@ -125,7 +184,7 @@ fn refusal(error: Error<Failure<()>>) -> Answer {
         Error::PolicyFixed { .. } => Answer::PolicyFixed,
         Error::BeyondCap { .. } => Answer::BeyondCap,
         Error::TimedOut { leases } => Answer::timed_out(&leases, [NAMES[0], NAMES[1]]),
-        Error::Vendor(Failure::Inner(())) => Answer::Failed,
+        Error::Vendor(Failure::Inner(Status::Injected | Status::OutOfMemory)) => Answer::Failed,
         Error::Panicked { message } if message == "armed" => Answer::Failed,
         other => panic!("{other:?}"),
     }
@@ -143,13 +202,39 @@ struct Core {
     checkers: Mutex<Vec<Checker<Device>>>,
 }
 
+impl Core {
+    fn lease_at<const ID: usize>(
+        &self,
+        device: usize,
+        order: Order,
+        stream: &Queue,
+    ) -> Result<Box<dyn AnyLease>, Answer> {
+        let (Order { key, timeout, .. }, open) = (order, || Ok(self.open(device)));
+        let lease = match timeout {
+            None => self.table.lease(device, &key, stream, open),
+            Some(timeout) => {
+                Request::new(&key, stream).timeout(timeout).lease_at(&self.table, device, open)
+            }
+        };
+        checked::<ID>(lease, key, stream)
+    }
+}
+
 impl Platform for Core {
     type Context = Entry;
     type Stream = Queue;
     type Lease = Box<dyn AnyLease>;
 
+    const WATCHED: Option<usize> = Some(1);
+
     fn new() -> Self {
         Self::default()
+    }
+
+    fn drop_context(&self) {
+        let mut vendor = self.vendor.lock().unwrap();
+        vendor.lives[Self::WATCHED.unwrap()] += 1;
+        vendor.watched = Arc::default();
     }
 
     fn reset(&self, device: usize) {
@@ -158,8 +243,8 @@ impl Platform for Core {
         checkers.iter().filter(|it| it.inner().index == device).for_each(Checker::kill);
     }
 
-    fn arm(&self, call: Call, fails: bool) {
-        self.vendor.lock().unwrap().armed[call as usize] = fails;
+    fn arm(&self, call: Call, fault: Fault) {
+        self.vendor.lock().unwrap().armed[call as usize] = fault;
     }
 
     fn calls(&self) -> [u64; 2] {
@@ -182,8 +267,10 @@ impl Platform for Core {
         let identity = Identity { address: index, life: self.vendor.lock().unwrap().lives[index] };
         let open = |ownership| {
             let (vendor, kept) = (Arc::clone(&self.vendor), Arc::new(()));
-            let checker =
-                Checker::new(Device { index, ownership, vendor, parent: Arc::downgrade(&kept) });
+            let watch = Arc::downgrade(&vendor.lock().unwrap().watched);
+            let (parent, watch) =
+                (Arc::downgrade(&kept), (Self::WATCHED == Some(index)).then_some(watch));
+            let checker = Checker::new(Device { index, ownership, vendor, parent, watch });
             self.checkers.lock().unwrap().push(checker.clone());
             self.table.open(identity, checker, ownership, kept)
         };
@@ -197,27 +284,19 @@ impl Platform for Core {
     fn lease_by_address(
         &self,
         device: usize,
-        library: Library,
+        order: Order,
         stream: &Queue,
     ) -> Result<Self::Lease, Answer> {
-        let open = || Ok(self.open(device));
-        match library {
-            Library::Blas => checked::<0>(self.table.lease(device, &(), stream, open), stream),
-            Library::Twin => checked::<1>(self.table.lease(device, &(), stream, open), stream),
+        match order.library {
+            Library::Blas => self.lease_at::<0>(device, order, stream),
+            Library::Twin => self.lease_at::<1>(device, order, stream),
         }
     }
 
-    fn lease(
-        entry: &Entry,
-        library: Library,
-        stream: &Queue,
-        wait: bool,
-    ) -> Result<Self::Lease, Answer> {
-        match (library, wait) {
-            (Library::Blas, true) => checked::<0>(entry.lease(&(), stream), stream),
-            (Library::Twin, true) => checked::<1>(entry.lease(&(), stream), stream),
-            (Library::Blas, false) => checked::<0>(entry.try_lease(&(), stream), stream),
-            (Library::Twin, false) => checked::<1>(entry.try_lease(&(), stream), stream),
+    fn lease(entry: &Entry, order: Order, stream: &Queue) -> Result<Self::Lease, Answer> {
+        match order.library {
+            Library::Blas => lease::<0>(entry, order, stream),
+            Library::Twin => lease::<1>(entry, order, stream),
         }
     }
 
@@ -236,10 +315,24 @@ impl Platform for Core {
         })
     }
 
-    fn warm_up(entry: &Entry, library: Library, stream: &Queue, count: usize) -> Answer {
+    fn configure_with(entry: &Entry, library: Library, settings: Settings) -> Answer {
         answer(match library {
-            Library::Blas => entry.warm_up::<Lib<0>>(&(), stream, count),
-            Library::Twin => entry.warm_up::<Lib<1>>(&(), stream, count),
+            Library::Blas => entry.configure_with(config::<0>(settings)),
+            Library::Twin => entry.configure_with(config::<1>(settings)),
+        })
+    }
+
+    fn set_default(&self, library: Library, settings: Settings) {
+        match library {
+            Library::Blas => self.table.set_default(config::<0>(settings)).unwrap(),
+            Library::Twin => self.table.set_default(config::<1>(settings)).unwrap(),
+        }
+    }
+
+    fn warm_up(entry: &Entry, library: Library, key: u8, stream: &Queue, count: usize) -> Answer {
+        answer(match library {
+            Library::Blas => entry.warm_up::<Lib<0>>(&key, stream, count),
+            Library::Twin => entry.warm_up::<Lib<1>>(&key, stream, count),
         })
     }
 
@@ -255,12 +348,16 @@ impl Platform for Core {
         entry.on_close(both).map_err(refusal)
     }
 
-    fn trim(entry: &Entry) -> usize {
-        entry.trim()
+    fn trim(entry: &Entry, library: Option<Library>) -> usize {
+        match library {
+            None => entry.trim(),
+            Some(Library::Blas) => entry.trim_of::<Lib<0>>(),
+            Some(Library::Twin) => entry.trim_of::<Lib<1>>(),
+        }
     }
 
     fn close(entry: &Entry, wait: bool) -> Answer {
-        answer(if wait { entry.close() } else { entry.close_timeout(std::time::Duration::ZERO) })
+        answer(if wait { entry.close() } else { entry.close_timeout(Duration::ZERO) })
     }
 
     fn abandon(entry: &Entry) {

@@ -4,17 +4,19 @@
 
 #![cfg(all(not(loom), target_os = "linux"))]
 
-use leasehold::cuda::{self, Context, Cublas, Lease, Prepare};
+use leasehold::cuda::{self, Config, Context, Cublas, Lease, Prepare};
 use leasehold::cudarc::cublas::sys::{self as blas, cublasHandle_t, cublasPointerMode_t};
 use leasehold::cudarc::driver::sys::{self, CUstream};
 use leasehold::cudarc::driver::{CudaContext, CudaStream, result};
 use leasehold::{CloseToken, Error, Policy, Result};
 use leasehold_proptests::{
-    Answer, Call, DEVICES, Library, Platform, Rule, View, check, policy, seeds,
+    Answer, Call, DEVICES, Fault, Library, Order, Platform, Rule, Settings, View, check, policy,
+    seeds,
 };
 use std::ffi::{CStr, c_char, c_int};
 use std::process::{Command, Stdio};
 use std::sync::{Arc, LazyLock, Mutex, Weak};
+use std::time::Duration;
 
 #[test]
 fn lifecycles_through_cublas_match_the_reference_model() {
@@ -59,6 +61,7 @@ static CONTROLS: LazyLock<Controls> = LazyLock::new(|| unsafe {
 
 const FUNCTIONS: [&CStr; 2] = [c"cublasCreate", c"cublasDestroy"];
 const INJECTED: i32 = blas::cublasStatus_t::CUBLAS_STATUS_INTERNAL_ERROR as i32;
+const OUT_OF_MEMORY: i32 = blas::cublasStatus_t::CUBLAS_STATUS_ALLOC_FAILED as i32;
 
 fn counter(name: &CStr) -> u64 {
     // SAFETY: the name is a C string.
@@ -71,12 +74,12 @@ struct Twin<const PROBE: bool = false>;
 // SAFETY: its handles are cuBLAS's.
 unsafe impl<const PROBE: bool> cuda::Library for Twin<PROBE> {
     const NAME: &'static str = "twin";
-    type Key = ();
+    type Key = u8;
     type Handle = cublasHandle_t;
 
-    unsafe fn create(key: &()) -> Result<cublasHandle_t> {
+    unsafe fn create(_: &u8) -> Result<cublasHandle_t> {
         // SAFETY: passed on from the caller.
-        unsafe { Cublas::create(key) }
+        unsafe { Cublas::create(&()) }
     }
 
     unsafe fn prepare(handle: &mut cublasHandle_t, stream: CUstream, needs: Prepare) -> Result<()> {
@@ -96,21 +99,42 @@ trait AnyLease {
     fn with(&self, routine: &mut dyn FnMut(cublasHandle_t)) -> Result<()>;
 }
 
-impl<L: cuda::Library<Handle = cublasHandle_t>> AnyLease for Lease<L> {
+/// A lease, and its stream, which is dropped after it.
+struct Held<L: cuda::Library, S>(Lease<L, S>, Arc<Arc<CudaStream>>);
+
+impl<L: cuda::Library<Handle = cublasHandle_t>, S> AnyLease for Held<L, S> {
     fn with(&self, routine: &mut dyn FnMut(cublasHandle_t)) -> Result<()> {
-        self.call(|&handle| {
-            assert_eq!(result::ctx::get_current(), Ok(Some(self.stream().context().cu_ctx())));
+        self.0.call(|&handle| {
+            assert_eq!(result::ctx::get_current(), Ok(Some(self.1.context().cu_ctx())));
             let mut stream = std::ptr::null_mut();
             // SAFETY: the handle is leased.
             unsafe { blas::cublasGetStream_v2(handle, &raw mut stream) }.result().unwrap();
-            assert_eq!(stream.addr(), self.stream().cu_stream().addr(), "Clean: the stream");
+            assert_eq!(stream.addr(), self.1.cu_stream().addr(), "Clean: the stream");
             routine(handle);
         })
     }
 }
 
-fn boxed(lease: Result<impl AnyLease + 'static>) -> Result<Box<dyn AnyLease>, Answer> {
-    Ok(Box::new(lease.map_err(refusal)?))
+/// Keeps a lease together with the stream that it may borrow.
+fn boxed<L: cuda::Library<Handle = cublasHandle_t>, S: 'static>(
+    stream: &Arc<CudaStream>,
+    lease: impl FnOnce(&'static Arc<CudaStream>) -> Result<Lease<L, S>>,
+) -> Result<Box<dyn AnyLease>, Answer> {
+    let stream = Arc::new(Arc::clone(stream));
+    // SAFETY: the callers give the reference only to the lease, which `Held` drops first.
+    let lease = lease(unsafe { &*Arc::as_ptr(&stream) }).map_err(refusal)?;
+    Ok(Box::new(Held(lease, stream)))
+}
+
+fn config<L: cuda::Library>(settings: Settings) -> Config<L> {
+    let mut config = Config::new().policy(policy(settings.rule));
+    if let Some(keys) = settings.max_keys {
+        config = config.max_keys(keys);
+    }
+    if let Some(hook) = settings.hook {
+        config = config.on_out_of_memory(move |gpu| hook.run(|| gpu.trim()));
+    }
+    if settings.short { config.reserve(usize::MAX) } else { config }
 }
 
 fn refusal(error: Error) -> Answer {
@@ -121,7 +145,7 @@ fn refusal(error: Error) -> Answer {
         Error::PolicyFixed { .. } => Answer::PolicyFixed,
         Error::BeyondCap { .. } => Answer::BeyondCap,
         Error::TimedOut { leases } => Answer::timed_out(&leases, ["cuBLAS", "twin"]),
-        Error::Vendor { status: INJECTED, .. } => Answer::Failed,
+        Error::Vendor { status: INJECTED | OUT_OF_MEMORY, .. } => Answer::Failed,
         other => panic!("{other:?}"),
     }
 }
@@ -177,8 +201,10 @@ impl Platform for Cuda {
         let earlier_calls = FUNCTIONS.map(counter);
         let devices = std::array::from_fn(|ordinal| Mutex::new(Device::start(ordinal)));
         let platform = Self { devices, earlier_calls };
-        platform.arm(Call::Create, false);
-        platform.arm(Call::Destroy, false);
+        platform.arm(Call::Create, Fault::default());
+        platform.arm(Call::Destroy, Fault::default());
+        platform.set_default(Library::Blas, Settings::default());
+        platform.set_default(Library::Twin, Settings::default());
         platform
     }
 
@@ -189,9 +215,10 @@ impl Platform for Cuda {
         *device = Device::start(ordinal);
     }
 
-    fn arm(&self, call: Call, fails: bool) {
+    fn arm(&self, call: Call, fault: Fault) {
+        let status = if fault.out_of_memory { OUT_OF_MEMORY } else { INJECTED };
         // SAFETY: the name is a C string.
-        unsafe { (CONTROLS.fail)(FUNCTIONS[call as usize].as_ptr(), fails.into(), INJECTED) };
+        unsafe { (CONTROLS.fail)(FUNCTIONS[call as usize].as_ptr(), fault.times, status) };
     }
 
     fn calls(&self) -> [u64; 2] {
@@ -217,26 +244,35 @@ impl Platform for Cuda {
     fn lease_by_address(
         &self,
         _: usize,
-        library: Library,
+        order: Order,
         stream: &Arc<CudaStream>,
     ) -> Result<Self::Lease, Answer> {
-        match library {
-            Library::Blas => boxed(leasehold::cublas(stream)),
-            Library::Twin => boxed(cuda::lease::<Twin>(stream)),
+        let timeout = order.timeout.unwrap_or(Duration::MAX);
+        match order.library {
+            Library::Blas if order.timeout.is_none() => boxed(stream, leasehold::cublas),
+            Library::Blas => {
+                boxed(stream, |it| cuda::request::<Cublas>(it).timeout(timeout).lease())
+            }
+            Library::Twin => boxed(stream, |it| {
+                cuda::request::<Twin>(it).key(&order.key).timeout(timeout).lease()
+            }),
         }
     }
 
-    fn lease(
-        gpu: &Context,
-        library: Library,
-        stream: &Arc<CudaStream>,
-        wait: bool,
-    ) -> Result<Self::Lease, Answer> {
-        match (library, wait) {
-            (Library::Blas, true) => boxed(gpu.lease::<Cublas>(stream)),
-            (Library::Twin, true) => boxed(gpu.lease::<Twin>(stream)),
-            (Library::Blas, false) => boxed(gpu.try_lease::<Cublas>(stream)),
-            (Library::Twin, false) => boxed(gpu.try_lease::<Twin>(stream)),
+    fn lease(gpu: &Context, order: Order, stream: &Arc<CudaStream>) -> Result<Self::Lease, Answer> {
+        let Order { library, key, timeout } = order;
+        match (library, timeout) {
+            (Library::Blas, None) => boxed(stream, |it| gpu.lease::<Cublas>(it)),
+            (Library::Blas, Some(Duration::ZERO)) => {
+                boxed(stream, |it| gpu.try_lease::<Cublas>(it))
+            }
+            (Library::Blas, Some(timeout)) => {
+                boxed(stream, |it| gpu.request::<Cublas>(it).timeout(timeout).lease())
+            }
+            (Library::Twin, None) => boxed(stream, |it| gpu.lease_keyed::<Twin>(&key, it)),
+            (Library::Twin, Some(timeout)) => {
+                boxed(stream, |it| gpu.request::<Twin>(it).key(&key).timeout(timeout).lease())
+            }
         }
     }
 
@@ -268,10 +304,30 @@ impl Platform for Cuda {
         })
     }
 
-    fn warm_up(gpu: &Context, library: Library, stream: &Arc<CudaStream>, count: usize) -> Answer {
+    fn configure_with(gpu: &Context, library: Library, settings: Settings) -> Answer {
+        answer(match library {
+            Library::Blas => gpu.configure_with(config::<Cublas>(settings)),
+            Library::Twin => gpu.configure_with(config::<Twin>(settings)),
+        })
+    }
+
+    fn set_default(&self, library: Library, settings: Settings) {
+        match library {
+            Library::Blas => cuda::set_default(config::<Cublas>(settings)).unwrap(),
+            Library::Twin => cuda::set_default(config::<Twin>(settings)).unwrap(),
+        }
+    }
+
+    fn warm_up(
+        gpu: &Context,
+        library: Library,
+        key: u8,
+        stream: &Arc<CudaStream>,
+        count: usize,
+    ) -> Answer {
         answer(match library {
             Library::Blas => gpu.warm_up::<Cublas>(stream, count),
-            Library::Twin => gpu.warm_up::<Twin>(stream, count),
+            Library::Twin => gpu.request::<Twin>(stream).key(&key).warm_up(count),
         })
     }
 
@@ -287,12 +343,16 @@ impl Platform for Cuda {
         gpu.on_close(in_its_context).map_err(refusal)
     }
 
-    fn trim(gpu: &Context) -> usize {
-        gpu.trim()
+    fn trim(gpu: &Context, library: Option<Library>) -> usize {
+        match library {
+            None => gpu.trim(),
+            Some(Library::Blas) => gpu.trim_of::<Cublas>(),
+            Some(Library::Twin) => gpu.trim_of::<Twin>(),
+        }
     }
 
     fn close(gpu: &Context, wait: bool) -> Answer {
-        answer(if wait { gpu.close() } else { gpu.close_timeout(std::time::Duration::ZERO) })
+        answer(if wait { gpu.close() } else { gpu.close_timeout(Duration::ZERO) })
     }
 
     fn abandon(gpu: &Context) {

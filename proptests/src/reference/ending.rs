@@ -10,6 +10,7 @@ impl Reference {
             self.release(worker, 0);
         }
         self.drop_stream(self.thread_stream(worker));
+        self.fading.push(self.thread_stream(worker));
         for handle in self.owned_by(worker) {
             self.milestones.push(Milestone::EndedAtExit);
             self.end(handle);
@@ -19,14 +20,18 @@ impl Reference {
     /// Whether nothing says which destroy comes first if this worker exits, or on which thread.
     pub(crate) fn exit_is_unordered(&self, worker: usize) -> bool {
         let leases = self.workers[worker].leases.iter();
-        let awaited = leases.filter(|&&handle| self.has_closer(self.handles[handle].entry));
+        let awaited = leases.filter(|&&handle| self.has_closer(self.handles[handle].pool.entry));
         self.owned_by(worker).len() + awaited.count() > 1
     }
 
-    pub(crate) fn trim(&mut self, entry: usize) -> Answer {
-        let count = self.in_state(entry, Use::Idle).len();
-        self.end_idle(entry);
-        Answer::Trimmed(count)
+    pub(crate) fn trim(&mut self, entry: usize, library: Option<Library>) -> Answer {
+        let (ended, spared): (Vec<_>, Vec<_>) = (self.in_state(entry, Use::Idle).into_iter())
+            .partition(|&it| library.is_none_or(|only| only == self.handles[it].pool.library));
+        if !ended.is_empty() && !spared.is_empty() {
+            self.milestones.push(Milestone::TrimmedOneLibrary);
+        }
+        ended.iter().for_each(|&handle| _ = self.end(handle));
+        Answer::Trimmed(ended.len())
     }
 
     pub(crate) fn close(&mut self, worker: usize, entry: usize, wait: bool) {
@@ -40,8 +45,9 @@ impl Reference {
             self.entries[entry].closer = Some((worker, false));
         } else {
             self.end_idle(entry);
-            let count =
-                |library| leased.iter().filter(|&&it| self.handles[it].library == library).count();
+            let count = |library| {
+                leased.iter().filter(|&&it| self.handles[it].pool.library == library).count()
+            };
             self.expect(worker, Answer::TimedOut(Library::ALL.map(count)));
         }
     }
@@ -62,9 +68,8 @@ impl Reference {
 
     /// Does all that follows from a step by itself: wakes waiters, and moves each close along.
     pub(crate) fn settle(&mut self) {
-        // A waiter that finds its context dead sends away one that was passed over before it.
         self.wake_waiters();
-        self.wake_waiters();
+        self.fading.clear();
         for entry in 0..self.entries.len() {
             if !self.entries[entry].given_up && !self.has_closer(entry) {
                 continue;
@@ -105,8 +110,8 @@ impl Reference {
         self.in_state(entry, Use::Idle).into_iter().filter(|&handle| self.end(handle)).count() > 0
     }
 
-    fn end(&mut self, handle: usize) -> bool {
-        let entry = self.handles[handle].entry;
+    pub(super) fn end(&mut self, handle: usize) -> bool {
+        let entry = self.handles[handle].pool.entry;
         if self.entries[entry].given_up || self.notices_death(entry) {
             self.milestones.push(Milestone::Abandoned);
             self.handles[handle].state = Use::Abandoned;
@@ -116,12 +121,12 @@ impl Reference {
         self.fails(entry, Call::Destroy)
     }
 
-    fn in_state(&self, entry: usize, state: Use) -> Vec<usize> {
-        self.find(|it| it.entry == entry && it.state == state)
+    pub(super) fn in_state(&self, entry: usize, state: Use) -> Vec<usize> {
+        self.find(|it| it.pool.entry == entry && it.state == state)
     }
 
     fn owned_by(&self, worker: usize) -> Vec<usize> {
         let thread = Some(self.workers[worker].thread);
-        self.find(|it| it.owner == thread && matches!(it.state, Use::Idle | Use::Leased))
+        self.find(|it| it.pool.owner == thread && it.exists())
     }
 }

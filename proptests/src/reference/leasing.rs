@@ -1,91 +1,227 @@
-//! Which handle a lease gets.
+//! Whether a lease takes a handle, creates one, waits or fails.
 
-use super::{Due, Handle, Milestone, Phase, Reference, Request, Stream, Use};
-use crate::terms::{Answer, Call, Rule};
+use super::creating::Failure;
+use super::seating::Offer;
+use super::{Due, Milestone, Phase, Reference, Request, Use};
+use crate::terms::{Answer, Patience, Rule};
+use std::time::{Duration, Instant};
 
-enum Verdict {
-    Take(Milestone, Vec<usize>),
+/// How long a lease waits for its stream's own handle, rather than crowd another.
+const CHOOSY: Duration = Duration::from_millis(10);
+/// How long a lease in a pool at `keep` waits for another to end, before it creates a handle.
+const STALL: Duration = Duration::from_millis(32);
+/// How long a lease whose create has failed waits for a busy handle.
+const AFTER_FAILURE: Duration = Duration::from_secs(1);
+
+/// One call for a lease, and how it has fared.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Claim {
+    pub(super) request: Request,
+    patience: Patience,
+    /// It holds another lease.
+    busy: bool,
+    queued: bool,
+    out_of_time: bool,
+    failure: Option<Failure>,
+    hook_calls: usize,
+    gives_up_at: Instant,
+}
+
+/// What one look at the pool leads to.
+enum Next {
+    LookAgain,
+    Take(Offer),
     Create,
     Refuse(Answer),
-    Wait,
+    GiveUp,
+    /// It waits for a later step.
+    Park,
 }
 
 impl Reference {
-    pub(crate) fn lease(&mut self, request: Request, wait: bool) {
+    pub(crate) fn lease(&mut self, request: Request, patience: Patience) {
         let Request { worker, entry, .. } = request;
-        let (milestone, choices) = match self.judge(request, wait) {
-            Verdict::Refuse(answer) => return self.expect(worker, answer),
-            Verdict::Wait => return self.workers[worker].waits_for = Some(request),
-            _ if self.notices_death(entry) => return self.expect(worker, Answer::Closed),
-            Verdict::Take(milestone, choices) => (milestone, choices),
-            Verdict::Create => match self.create(request) {
-                Some(handle) => (Milestone::Created, vec![handle]),
-                None => (Milestone::FellBack, self.pool(request, |it| it.state == Use::Idle)),
-            },
-        };
-        if choices.is_empty() {
-            return self.expect(worker, Answer::Failed);
+        let busy = self.leases_of(worker) > 0;
+        let capped = matches!(self.settings(request).rule, Rule::Pooled { cap: Some(_), .. });
+        if self.entries[entry].phase != Phase::Open {
+            return self.expect(worker, Answer::Closed);
+        } else if capped && busy && patience == Patience::Unlimited {
+            return self.expect(worker, Answer::WouldDeadlock);
         }
-        self.milestones.push(milestone);
-        self.due.push((worker, Due::Grant(request, choices)));
+        let mut claim = Claim {
+            request,
+            patience,
+            busy,
+            queued: false,
+            out_of_time: patience == Patience::Zero,
+            failure: None,
+            hook_calls: 0,
+            gives_up_at: self.in_time(AFTER_FAILURE),
+        };
+        loop {
+            match self.look(&mut claim) {
+                Next::LookAgain => (),
+                Next::Take(offer) => return self.take(claim, offer),
+                Next::Create => match self.create(request) {
+                    Ok(handle) => return self.take(claim, (Milestone::Created, vec![handle])),
+                    Err(Failure::Dead) => return self.expect(worker, Answer::Closed),
+                    Err(failure) => claim.failure = Some(failure),
+                },
+                Next::Refuse(answer) => return self.expect(worker, answer),
+                Next::GiveUp => {
+                    if !self.retries(request, claim.failure.take(), &mut claim.hook_calls) {
+                        return self.expect(worker, Answer::Failed);
+                    }
+                }
+                Next::Park => return self.waiters.push(claim),
+            }
+        }
     }
 
-    fn judge(&self, request: Request, wait: bool) -> Verdict {
-        let rule = self.rule(request);
-        if self.entries[request.entry].phase != Phase::Open {
-            return Verdict::Refuse(Answer::Closed);
+    fn look(&mut self, claim: &mut Claim) -> Next {
+        let request = claim.request;
+        let (size, (keep, cap)) = (self.size(request), self.settings(request).rule.limits());
+        if let Some(offer) = self.unshared(request) {
+            return Next::Take(offer);
+        } else if claim.failure.is_some() {
+            return self.look_after_failure(claim);
+        } else if size == 0 || (size < keep && self.may_grow_freely(request)) {
+            return Next::Create;
         }
-        let capped = matches!(rule, Rule::Pooled { cap: Some(_), .. });
-        if wait && capped && self.leases_of(request.worker) > 0 {
-            return Verdict::Refuse(Answer::WouldDeadlock);
+
+        let urgent = self.is_out_of_time(claim) || claim.busy || claim.hook_calls > 0;
+        if let Some(offer) = self.shared(request, !urgent && !claim.queued) {
+            return Next::Take(offer);
+        } else if urgent && size < cap {
+            self.milestones.push(match (claim.busy, claim.patience) {
+                (true, _) => Milestone::BusyCreatedAtOnce,
+                (_, Patience::Zero) => Milestone::ZeroCreatedAtOnce,
+                _ => Milestone::TimedCreated,
+            });
+            return Next::Create;
+        } else if self.settings(request).rule == Rule::PerThread && claim.patience != Patience::Zero
+        {
+            return Next::Refuse(Answer::WouldDeadlock);
+        } else if claim.out_of_time {
+            let milestone = if claim.busy { Milestone::RanOutHolding } else { Milestone::RanOut };
+            self.milestones.extend(claim.queued.then_some(milestone));
+            return Next::Refuse(Answer::Exhausted);
         }
-        let idle = |suits: &dyn Fn(&Handle) -> bool| {
-            Some(self.pool(request, |it| it.state == Use::Idle && suits(it)))
-                .filter(|found| !found.is_empty())
-        };
-        let (size, (keep, cap)) = (self.pool(request, |_| true).len(), limits(rule));
-        if let Some(bound) = idle(&|it| it.stream == request.stream) {
-            Verdict::Take(Milestone::Reused, bound)
-        } else if let Some(free) = idle(&|it| it.spare || self.is_gone(it.stream)) {
-            Verdict::Take(Milestone::TookFree, free)
-        } else if size < keep {
-            Verdict::Create
-        } else if let Some(any) = idle(&|_| true) {
-            Verdict::Take(Milestone::Rebound, any)
-        } else if size < cap {
-            Verdict::Create
-        } else if !wait {
-            Verdict::Refuse(Answer::Exhausted)
-        } else if capped {
-            Verdict::Wait
+        self.wait(claim, size < cap)
+    }
+
+    fn look_after_failure(&mut self, claim: &mut Claim) -> Next {
+        if let Some(offer) = self.shared(claim.request, false) {
+            return Next::Take(offer);
+        }
+        let could_deadlock = claim.busy && claim.patience == Patience::Unlimited;
+        if self.size(claim.request) == 0 || could_deadlock || self.is_out_of_time(claim) {
+            return Next::GiveUp;
+        }
+        if claim.patience == Patience::Brief {
+            return self.run_out(claim);
+        }
+        if claim.queued || !self.has_passed(claim.gives_up_at) {
+            self.queue(claim);
+        }
+        Next::Park
+    }
+
+    /// No lease ends during this step, so a wait that the clock does not end outlasts the step.
+    fn wait(&mut self, claim: &mut Claim, has_room: bool) -> Next {
+        let has_idle = self.shared(claim.request, false).is_some();
+        // A stall that an earlier lease began to count may be complete by now.
+        let was_dry = self.growth(claim.request).is_dry;
+        if has_room && was_dry && self.either() {
+            return Next::Create;
+        } else if claim.patience == Patience::Brief {
+            return self.run_out(claim);
+        }
+        self.queue(claim);
+        if has_idle {
+            self.milestones.push(Milestone::WaitedForHome);
+            self.wait_until(self.in_time(CHOOSY));
+            Next::LookAgain
+        } else if has_room {
+            self.milestones.push(Milestone::CreatedAfterStall);
+            self.wait_until(self.in_time(if was_dry { Duration::ZERO } else { STALL }));
+            Next::Create
         } else {
-            Verdict::Refuse(Answer::WouldDeadlock)
+            Next::Park
         }
     }
 
-    /// Follows the choice that was made, or says `false` if it was none of `choices`.
-    pub(crate) fn confirm(&mut self, request: Request, choices: &[usize], label: u64) -> bool {
-        let known = self.handles.iter().any(|handle| handle.label == Some(label));
-        let wanted = known.then_some(label);
-        let Some(&chosen) = choices.iter().find(|&&it| self.handles[it].label == wanted) else {
-            return false;
-        };
-        let handle = &mut self.handles[chosen];
-        (handle.label, handle.stream, handle.state) = (Some(label), request.stream, Use::Leased);
-        handle.spare = false;
-        let leases = &mut self.workers[request.worker].leases;
-        self.milestones.extend(leases.first().map(|_| Milestone::Nested));
-        leases.push(chosen);
-        true
+    fn is_out_of_time(&mut self, claim: &mut Claim) -> bool {
+        if claim.patience == Patience::Brief && !claim.out_of_time {
+            claim.out_of_time = self.has_passed(self.in_time(Patience::BRIEF));
+        }
+        claim.out_of_time
+    }
+
+    fn run_out(&mut self, claim: &mut Claim) -> Next {
+        self.queue(claim);
+        self.wait_until(self.in_time(Patience::BRIEF));
+        claim.out_of_time = true;
+        Next::LookAgain
+    }
+
+    fn queue(&mut self, claim: &mut Claim) {
+        self.growth(claim.request).is_dry = true;
+        self.entries[claim.request.entry].waits += u64::from(!claim.queued);
+        claim.queued = true;
+    }
+
+    fn take(&mut self, claim: Claim, (why, mut choices): Offer) {
+        let request @ Request { worker, stream, .. } = claim.request;
+        // Handles that have had no lease are all alike.
+        let unknown = choices.iter().copied().find(|&it| self.handles[it].label.is_none());
+        choices.retain(|&it| self.handles[it].label.is_some() || Some(it) == unknown);
+        let handle = self.pick(&choices).expect("an offer has a handle");
+        if !self.bind(request, handle) {
+            return self.expect(worker, Answer::Closed);
+        }
+        self.handles[handle].state = Use::Leased;
+        self.growth(request).is_dry &= why == Milestone::Created;
+        let at_home = self.home(request) == Some(handle);
+        self.milestones.push(if why == Milestone::WentBack && at_home {
+            Milestone::WentHome
+        } else {
+            why
+        });
+        self.milestones.extend(claim.busy.then_some(Milestone::Nested));
+        self.milestones
+            .extend(claim.failure.filter(|_| !claim.queued).map(|_| Milestone::FellBack));
+        self.milestones.extend((claim.hook_calls > 0).then_some(Milestone::ServedAfterHook));
+
+        // A thread that has had this handle on this stream may take it again and leave no trace.
+        let visit = (self.workers[worker].thread, stream, handle);
+        if !self.visits.contains(&visit) {
+            self.visits.push(visit);
+            self.seat(request, handle);
+        } else if !at_home && (why != Milestone::Reused || self.either()) {
+            self.seat(request, handle);
+        }
+        self.workers[worker].leases.push(handle);
+        self.due.push((worker, Due::Grant(handle)));
+    }
+
+    /// Gives a handle to the request's stream. Says `false` if the context turns out to be dead.
+    pub(super) fn bind(&mut self, request: Request, handle: usize) -> bool {
+        let before = std::mem::replace(&mut self.handles[handle].stream, request.stream);
+        self.entries[request.entry].rebinds += u64::from(before != request.stream);
+        self.mark_used(request);
+        !self.notices_death(request.entry)
     }
 
     pub(crate) fn release(&mut self, worker: usize, which: usize) {
-        let handle = self.workers[worker].leases.remove(which);
-        self.handles[handle].state = Use::Idle;
+        let handle = &mut self.handles[self.workers[worker].leases.remove(which)];
+        handle.state = Use::Idle;
+        self.fading.push(handle.stream);
+        self.pools.iter_mut().filter(|it| it.pool == handle.pool).for_each(|it| it.is_dry = false);
     }
 
     pub(crate) fn call(&mut self, worker: usize, which: usize) -> Answer {
-        let entry = self.handles[self.workers[worker].leases[which]].entry;
+        let entry = self.handles[self.workers[worker].leases[which]].pool.entry;
         if self.entries[entry].given_up || self.notices_death(entry) {
             Answer::Closed
         } else {
@@ -93,106 +229,64 @@ impl Reference {
         }
     }
 
-    pub(crate) fn warm_up(&mut self, request: Request, count: usize) -> Answer {
-        let (_, cap) = limits(self.rule(request));
-        if self.entries[request.entry].phase != Phase::Open {
-            return Answer::Closed;
-        } else if count > cap {
-            return Answer::BeyondCap;
-        }
-        let ready = self.pool(request, |it| it.stream == request.stream);
-        for _ in ready.len()..count {
-            let unused = self.pool(request, |it| it.state == Use::Idle && self.is_gone(it.stream));
-            if unused.is_empty() && self.pool(request, |_| true).len() == cap {
-                break;
-            } else if self.notices_death(request.entry) {
-                return Answer::Closed;
-            } else if let Some(&handle) = unused.first() {
-                (self.handles[handle].stream, self.handles[handle].spare) = (request.stream, true);
-            } else if self.create(request).is_none() {
-                return Answer::Failed;
-            }
-        }
-        Answer::Done
-    }
-
-    /// Lets each waiting worker try again.
+    /// Serves the waiters, oldest first, and sends away those whose context has begun to close.
     pub(super) fn wake_waiters(&mut self) {
-        for worker in 0..self.workers.len() {
-            let Some(request) = self.workers[worker].waits_for.take() else { continue };
-            self.lease(request, true);
-            if self.workers[worker].waits_for.is_none() {
-                self.milestones.push(match self.entries[request.entry].phase {
-                    Phase::Open => Milestone::WaiterServed,
-                    _ => Milestone::WaiterDismissed,
-                });
+        let is_open =
+            |model: &Self, claim: &Claim| model.entries[claim.request.entry].phase == Phase::Open;
+        let has_idle = |model: &Self, claim: &Claim| model.shared(claim.request, false).is_some();
+        while let Some(place) =
+            self.waiters.iter().position(|it| !is_open(self, it) || has_idle(self, it))
+        {
+            let claim = self.waiters.remove(place);
+            if !is_open(self, &claim) {
+                self.milestones.push(Milestone::WaiterDismissed);
+                self.expect(claim.request.worker, Answer::Closed);
+            } else if claim.failure.is_some() && self.has_passed(claim.gives_up_at) {
+                self.expect(claim.request.worker, Answer::Failed);
+            } else {
+                self.serve(claim);
             }
         }
     }
 
-    pub(crate) fn would_wait(&self, request: Request) -> bool {
-        matches!(self.judge(request, true), Verdict::Wait)
-    }
-
-    pub(crate) fn has_waiter(&self, request: Request) -> bool {
-        let mut waiting = self.workers.iter().filter_map(|worker| worker.waits_for);
-        waiting.any(|other| (other.entry, other.library) == (request.entry, request.library))
-    }
-
-    /// Whether the pool has a warmed handle, never leased, that is bound to another stream.
-    pub(crate) fn has_other_spare(&self, request: Request) -> bool {
-        !self.pool(request, |it| it.label.is_none() && it.stream != request.stream).is_empty()
-    }
-
-    fn create(&mut self, request: Request) -> Option<usize> {
-        let Request { entry, library, stream, .. } = request;
-        if self.fails(entry, Call::Create) {
-            return None;
+    fn serve(&mut self, claim: Claim) {
+        // The waiter races with the rest of the release, which may end a stream.
+        for stream in std::mem::take(&mut self.fading) {
+            if self.is_gone(stream) && self.either() {
+                self.fading.push(stream);
+            }
         }
-        let owner = self.owner(request);
-        self.handles.push(Handle {
-            entry,
-            library,
-            owner,
-            stream,
-            label: None,
-            spare: true,
-            state: Use::Idle,
+        let pool = self.pool_of(claim.request);
+        let is_ahead = self.waiters.iter().any(|it| self.pool_of(it.request) == pool);
+        self.milestones.extend(is_ahead.then_some(Milestone::ServedInOrder));
+        self.milestones.push(match (claim.failure, claim.patience) {
+            (Some(_), _) => Milestone::ServedAfterFailure,
+            (_, Patience::Long) => Milestone::TimedServed,
+            _ => Milestone::WaiterServed,
         });
-        Some(self.handles.len() - 1)
+        let idle = self.members(claim.request, |it| it.state == Use::Idle);
+        self.take(claim, (Milestone::HandedOver, idle));
     }
 
-    /// The live handles that could serve a request, and that suit.
-    fn pool(&self, request: Request, suits: impl Fn(&Handle) -> bool) -> Vec<usize> {
-        let name = (request.entry, request.library, self.owner(request));
-        self.find(|it| {
-            (it.entry, it.library, it.owner) == name
-                && matches!(it.state, Use::Idle | Use::Leased)
-                && suits(it)
+    pub(crate) fn has_waiters(&self) -> bool {
+        !self.waiters.is_empty()
+    }
+
+    /// Whether the step that is under way waits for a stall.
+    pub(crate) fn stalls(&self) -> bool {
+        self.milestones.contains(&Milestone::CreatedAfterStall)
+    }
+
+    /// Whether a waiter would call a hook if it gave up now.
+    pub(crate) fn has_waiter_with_hook(&self) -> bool {
+        self.waiters.iter().any(|it| self.hook_for(it.request, it.failure).is_some())
+    }
+
+    /// A worker, and the place among its leases of one that a waiter with a failed create could use.
+    pub(crate) fn rescuer(&self) -> Option<(usize, usize)> {
+        let pool = self.pool_of(self.waiters.iter().find(|it| it.failure.is_some())?.request);
+        self.workers.iter().enumerate().find_map(|(worker, it)| {
+            Some((worker, it.leases.iter().position(|&it| self.handles[it].pool == pool)?))
         })
-    }
-
-    fn rule(&self, request: Request) -> Rule {
-        self.entries[request.entry].rules[request.library as usize]
-    }
-
-    fn owner(&self, request: Request) -> Option<usize> {
-        (self.rule(request) == Rule::PerThread).then_some(self.workers[request.worker].thread)
-    }
-
-    /// A lease keeps its stream alive, and so does a call that waits for one.
-    fn is_gone(&self, stream: Stream) -> bool {
-        stream != Stream::Default
-            && !self.live.contains(&stream)
-            && !self.handles.iter().any(|it| it.state == Use::Leased && it.stream == stream)
-            && !self.workers.iter().any(|it| it.waits_for.is_some_and(|it| it.stream == stream))
-    }
-}
-
-/// Keep and cap.
-fn limits(rule: Rule) -> (usize, usize) {
-    match rule {
-        Rule::Pooled { keep, cap } => (keep, cap.unwrap_or(usize::MAX)),
-        Rule::PerThread => (1, 1),
     }
 }

@@ -1,0 +1,143 @@
+//! Follows every course that the rules allow, until what is seen rules it out.
+//!
+//! The rules leave some things open, such as which of two equally good handles a lease gets, or
+//! whether a time limit has passed. The model marks each such place with `either`, `pick` or
+//! `has_passed`, and a step is run once for each combination of answers.
+
+use super::{Milestone, Reference};
+use crate::terms::{Answer, Snapshot};
+use std::time::{Duration, Instant};
+
+/// The open questions of one step in one world.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Course {
+    /// The answers to give, and after them `false`.
+    script: Vec<bool>,
+    asked: usize,
+    /// The step cannot have taken this course if it ended before this time.
+    not_before: Option<Instant>,
+}
+
+impl Reference {
+    pub(super) fn either(&mut self) -> bool {
+        self.course.asked += 1;
+        self.course.script.get(self.course.asked - 1).is_some_and(|&answer| answer)
+    }
+
+    pub(super) fn pick(&mut self, choices: &[usize]) -> Option<usize> {
+        let (&last, others) = choices.split_last()?;
+        Some(others.iter().copied().find(|_| self.either()).unwrap_or(last))
+    }
+
+    /// A time that is no earlier than the start of this step.
+    pub(super) fn in_time(&self, wait: Duration) -> Instant {
+        self.step_began.expect("only a step that may fork reads the time") + wait
+    }
+
+    /// A thread can be held up for any length of time, so any limit may have passed. The clock then
+    /// has to bear that out.
+    pub(super) fn has_passed(&mut self, time: Instant) -> bool {
+        let passed = self.either();
+        if passed {
+            self.wait_until(time);
+        }
+        passed
+    }
+
+    pub(super) fn wait_until(&mut self, time: Instant) {
+        self.course.not_before = self.course.not_before.max(Some(time));
+    }
+}
+
+/// Every state of the model that agrees with all that has been seen. There is at least one.
+pub(crate) struct Worlds(Vec<Reference>);
+
+impl Worlds {
+    pub(crate) fn new() -> Self {
+        Self(vec![Reference::default()])
+    }
+
+    /// For questions that all worlds answer alike, such as who holds a lease.
+    pub(crate) fn first(&self) -> &Reference {
+        &self.0[0]
+    }
+
+    pub(crate) fn any(&self, holds: impl Fn(&Reference) -> bool) -> bool {
+        self.0.iter().any(holds)
+    }
+
+    /// Takes a step that leaves nothing open, and returns its result in the first world.
+    pub(crate) fn each<T>(&mut self, step: impl Fn(&mut Reference) -> T) -> T {
+        let (first, others) = self.0.split_first_mut().unwrap();
+        others.iter_mut().for_each(|world| drop(step(world)));
+        let result = step(first);
+        assert!(!self.any(|world| world.course.asked > 0), "this step has to fork");
+        result
+    }
+
+    /// The worlds that a step can lead to. The platform must not have begun that step yet.
+    pub(crate) fn fork(&self, step: impl Fn(&mut Reference)) -> Self {
+        let (now, mut worlds) = (Instant::now(), Vec::new());
+        for before in &self.0 {
+            let mut scripts = vec![Vec::new()];
+            while let Some(script) = scripts.pop() {
+                let mut world = before.clone();
+                (world.course.script, world.step_began) = (script, Some(now));
+                step(&mut world);
+                let mut script = std::mem::take(&mut world.course.script);
+                for _ in script.len()..std::mem::take(&mut world.course.asked) {
+                    scripts.push([script.as_slice(), &[true]].concat());
+                    script.push(false);
+                }
+                worlds.push(world);
+            }
+        }
+        Self(worlds)
+    }
+
+    pub(crate) fn settle(&mut self) {
+        if self.any(Reference::has_waiters) {
+            *self = self.fork(Reference::settle);
+        } else {
+            self.each(Reference::settle);
+        }
+    }
+
+    /// Keeps the worlds in which a worker gives this answer, and panics if there is none.
+    pub(crate) fn hear(&mut self, worker: usize, answer: &Answer) {
+        let mut refused = Vec::new();
+        self.0
+            .retain_mut(|world| world.hear(worker, answer).map_err(|it| refused.push(it)).is_ok());
+        assert!(
+            !self.0.is_empty(),
+            "worker {worker} answered {answer:?}, and the model {refused:?}"
+        );
+    }
+
+    /// Keeps the worlds that look like `seen`, and returns the milestones that all of them have
+    /// just reached. If there is no such world, this changes nothing.
+    pub(crate) fn see(&mut self, seen: &Snapshot) -> Option<Vec<Milestone>> {
+        let now = Some(Instant::now());
+        let fits = |world: &Reference| world.course.not_before <= now && world.snapshot() == *seen;
+        let first = self.0.iter().position(fits)?;
+        let mut worlds = self.0.split_off(first);
+        self.0 = vec![worlds.remove(0)];
+        let mut reached = std::mem::take(&mut self.0[0].milestones);
+        self.0[0].course.not_before = None;
+        for mut world in worlds.into_iter().filter(fits) {
+            let milestones = std::mem::take(&mut world.milestones);
+            reached.retain(|milestone| milestones.contains(milestone));
+            world.course.not_before = None;
+            if !self.0.contains(&world) {
+                self.0.push(world);
+            }
+        }
+        Some(reached)
+    }
+
+    /// What each world expects to see, and how much longer it expects the step to take.
+    pub(crate) fn expectations(&self) -> Vec<(Snapshot, Option<Duration>)> {
+        let left = |time: Instant| time.checked_duration_since(Instant::now());
+        self.0.iter().map(|it| (it.snapshot(), it.course.not_before.and_then(left))).collect()
+    }
+}
