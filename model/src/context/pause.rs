@@ -10,7 +10,8 @@ use super::lock::Locked;
 use crate::Native;
 use crate::deadline::{Deadline, Patience};
 use crate::error::Outcome;
-use crate::sync::now;
+use crate::sync::{Condvar, now};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -35,6 +36,8 @@ struct Schedule {
     ends: Option<Instant>,
     /// The time from the end of the next pause until the one after it.
     gap: Duration,
+    /// What paused leases sleep on.
+    wake: Arc<Condvar>,
 }
 
 impl Creates {
@@ -44,14 +47,21 @@ impl Creates {
         self.count
     }
 
-    /// The end of the pause that is in force, which begins now if one is due.
-    fn pause(&mut self, now: Instant) -> Option<Instant> {
+    /// Has any paused lease look again.
+    pub(super) fn wake_paused(&self) {
+        if let Some(schedule) = self.schedule.as_ref().filter(|it| it.ends.is_some()) {
+            schedule.wake.notify_all();
+        }
+    }
+
+    /// The end of the pause that is in force, which begins now if one is due, and what to sleep on.
+    fn pause(&mut self, now: Instant) -> Option<(Instant, Arc<Condvar>)> {
         let schedule = self.schedule.as_mut()?;
         if schedule.due <= now {
             (schedule.ends, schedule.due) = (Some(now + PAUSE), now + PAUSE + schedule.gap);
             schedule.gap = LONGEST_GAP.min(2 * schedule.gap);
         }
-        schedule.ends.filter(|&ends| now < ends)
+        Some((schedule.ends.filter(|&ends| now < ends)?, Arc::clone(&schedule.wake)))
     }
 }
 
@@ -64,7 +74,8 @@ impl<N: Native> SharedContext<N> {
             let due = schedule.ends.map_or(due, |ends| due.max(ends + PAUSE));
             (schedule.due, schedule.gap) = (schedule.due.min(due), PAUSE);
         } else {
-            state.creates.schedule = Some(Schedule { due, ends: None, gap: PAUSE });
+            let wake = Arc::new(Condvar::new());
+            state.creates.schedule = Some(Schedule { due, ends: None, gap: PAUSE, wake });
             // Relaxed: see `is_creating`.
             self.creating.store(true, Relaxed);
         }
@@ -72,14 +83,11 @@ impl<N: Native> SharedContext<N> {
 
     pub(super) fn create_ended(&self, state: &mut Locked<N>) {
         state.creates.count -= 1;
-        if state.creates.count == 0
-            && let Some(schedule) = state.creates.schedule.take()
-        {
+        if state.creates.count == 0 && state.creates.schedule.is_some() {
+            state.creates.wake_paused();
+            state.creates.schedule = None;
             // Relaxed: see `is_creating`.
             self.creating.store(false, Relaxed);
-            if schedule.ends.is_some() {
-                self.changed.notify_all();
-            }
         }
     }
 
@@ -92,13 +100,13 @@ impl<N: Native> SharedContext<N> {
     /// Waits out the pause that is in force, if any. The caller holds a slot, but no lease.
     pub(super) fn make_way(&self, patience: Patience) -> Outcome<(), N> {
         let mut state = self.relock();
-        let Some(ends) = state.creates.pause(now()) else { return Ok(()) };
+        let Some((ends, wake)) = state.creates.pause(now()) else { return Ok(()) };
         let (deadline, mut expired) = (patience.deadline().min(Deadline::At(ends)), false);
         while !expired
             && state.is_open()
             && state.creates.schedule.as_ref().is_some_and(|it| it.ends == Some(ends))
         {
-            (state, expired) = state.wait(&self.changed, deadline);
+            (state, expired) = state.wait(&wake, deadline);
         }
         state.check_open()
     }

@@ -70,7 +70,7 @@ pub(crate) struct SharedContext<N: Native> {
     /// From `Native::watch`.
     watch: AssertUnwindSafe<Option<Watch>>,
     pub(super) state: Mutex<State<N>>,
-    /// Wakes closers, the exit gate, and leases that are making way for a create.
+    /// Wakes closers and the exit gate.
     pub(super) changed: Condvar,
 }
 

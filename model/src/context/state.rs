@@ -113,6 +113,7 @@ impl<N: Native> State<N> {
     pub(super) fn begin_closing(&mut self) {
         if self.is_open() {
             self.phase = Phase::Closing;
+            self.creates.wake_paused();
             let pools = self.libraries.iter_mut().flat_map(|library| library.pools.values_mut());
             pools.for_each(|pool| pool.queue.wake_all());
         }
