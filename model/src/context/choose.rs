@@ -89,12 +89,15 @@ impl<N: Native> Pool<N> {
     /// An idle member that other streams use: one that this stream uses too, or else the one with
     /// the fewest residents. On `None` every member is frozen.
     fn find_to_share(&mut self, wanted: Binding, haste: Haste) -> Option<usize> {
-        if let Some(index) = self.find_idle(|member| member.seats(wanted)) {
+        self.members.iter_mut().for_each(Member::forget_gone_streams);
+        let home = self.members.iter().find(|member| member.is_home_of(wanted));
+        // A stream leaves a crowded home as soon as that would even out the load.
+        let crowd = home.filter(|home| home.is_overfull()).map_or(0, Member::load);
+        let may_move = self.members.iter().any(|member| member.load() + 1 < crowd);
+        if !may_move && let Some(index) = self.find_idle(|member| member.seats(wanted)) {
             return Some(index);
         }
-        self.members.iter_mut().for_each(Member::forget_gone_streams);
         // Waiting is worth it only for a home that has no third stream already.
-        let home = self.members.iter().find(|member| member.is_home_of(wanted));
         let choosy = haste == Haste::Choosy && home.is_some_and(|home| !home.is_overfull());
 
         let count = self.members.len();

@@ -33,7 +33,10 @@ impl Reference {
     /// A `choosy` lease would rather wait for its home than be a third stream elsewhere.
     pub(super) fn shared(&self, request: Request, choosy: bool) -> Option<Offer> {
         let known = self.offer(request, Milestone::WentBack, |it| self.seats(it, request.stream));
-        if known.is_some() {
+        let crowd = self.home(request).map(|home| self.load(home)).filter(|&load| load > SEATS);
+        let loads = self.members(request, |_| true).into_iter().map(|it| self.load(it));
+        let may_move = loads.min().zip(crowd).is_some_and(|(least, crowd)| least + 1 < crowd);
+        if known.is_some() && !may_move {
             return known;
         }
         let choosy = choosy && self.home(request).is_some_and(|home| self.load(home) <= SEATS);
