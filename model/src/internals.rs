@@ -25,13 +25,14 @@
 //! # What contains what
 //!
 //! A *slot* is the home of one handle. A lease is *warm* if it takes a slot that its thread has used
-//! before, with no lock. Any other lease is *cold*.
+//! before, with no lock. Any other lease is *cold*: it locks the context and *searches* a pool for an
+//! idle slot. Under `per_thread`, the thread that a slot was made for is its *owner*.
 //!
 //! ```text
 //! Table                       a mutex; the open contexts, by address
 //! └─ SharedContext            one life of a native context; `Context` and `Object` point here
-//!    └─ State                 under the context's mutex: phase, fate, callers, callbacks
-//!       └─ Library            one for each `Backend`: its policy and counts
+//!    └─ State                 under the context's mutex: how far a close has got, and its callbacks
+//!       └─ Library            one for each `Backend`: its configuration and counts
 //!          └─ Pool            one for each key (and, under `per_thread`, each thread); its queue
 //!             └─ Slot ◄──┐    the state word, the handle and its key; points to its SharedContext
 //!                        │
@@ -41,16 +42,18 @@
 //!
 //! The folders import each other in one direction: `table/`, `lease.rs` and `object.rs` use
 //! `context/`, which uses `slot/`, which uses `thread/`, and all use the single files beside them. The
-//! one exception is that a slot calls its context when it must be given back under the lock.
+//! one exception is that a slot calls its context when it must be given back under the lock, and at
+//! its owner's exit.
 //!
 //! # Who may touch what
 //!
 //! | Data | Who |
 //! |---|---|
 //! | A slot's state word | Any thread, by the transitions below |
-//! | A slot's handle, key and stream | Its *holder*: the thread that the word names, or that ended it |
+//! | A slot's handle and stream | Its *holder*: the thread that the word names, or that ended it |
+//! | A key | Never changed. Read by the holders of its slots, and by its pool under the lock |
 //! | `State`, with its libraries and pools | The thread that has the context's lock |
-//! | A context's `abandoned` flag | Written under the lock, and read by any lease |
+//! | A context's `abandoned` and `creating` flags | Written under the lock, and read by any lease |
 //! | A table's rows | The thread that has the table's lock |
 //! | A table's fork flag | Written by a forked child while it has one thread, and read by any call |
 //! | `Local` | Its own thread |
@@ -60,10 +63,11 @@
 //! 1. No thread has two locks.
 //! 2. No code of a backend or a user runs under a lock, except a key's `Eq`. Values with a user's
 //!    destructor are dropped after the unlock.
-//! 3. A thread makes a vendor call only while a closer can see that it does: it holds a slot, is
-//!    listed in `callers`, or is the thread that finishes the close.
+//! 3. A thread makes a vendor call only while a closer can see that it does. It holds a slot, is on the
+//!    context's list of `callers`, is the thread that finishes the close, or is inside `Table::admit`.
 //! 4. A thread is *busy* while it holds a lease, or is inside a backend call or a callback. A busy
 //!    thread never waits without a limit. Since only busy threads are waited for, waits form no cycle.
+//!    (A key's `Eq` may run while its thread holds a slot, which is why it must not call the core.)
 //!
 //! # A slot's states
 //!
@@ -81,8 +85,8 @@
 //! | idle, frozen | ended | A trim, a close or its owner's exit ends it | yes |
 //! | held | ended | Its create failed, or it is given back after its owner's exit | yes |
 //!
-//! A step under the lock that leaves a slot idle or held also thaws it, unless somebody waits in its
-//! pool or the context is closing.
+//! Taking a slot or giving it back under the lock also thaws it, unless the context is closing or the
+//! pool needs to see the next lease end. A slot that was only looked at stays frozen until then.
 //!
 //! # Why freezing is needed
 //!
@@ -95,6 +99,31 @@
 //! - **Fair order.** Slots stay frozen while anyone waits, so no warm lease passes the queue.
 //! - **A true count.** A search that passes one busy slot and then another has frozen the first. So
 //!   both are in use at one moment, and it is not seeing one thread that has moved between them.
+//!
+//! # How a pool grows
+//!
+//! A create takes about a hundred times as long as a short lease. If each lease that found no idle
+//! handle created one, a burst of threads would make a handle each. So a cold lease tries these in
+//! order, and otherwise joins the pool's queue. Only the first waiter searches.
+//!
+//! 1. It takes an idle handle that no other live stream uses.
+//! 2. Below *keep*, it creates one. The waiters of one stream do so one at a time, since a handle may
+//!    come back meanwhile. This create is called off if memory is short, and the pool then *backs off*:
+//!    for a second it skips this step. A failed create has the same effect.
+//! 3. It shares another stream's idle handle. Each stream has a *home*, the handle that it goes back
+//!    to, and homes are spread evenly. Two streams on a cuBLAS handle cost nothing and three do, so a
+//!    lease waits up to 10 ms for its home before it is a third stream elsewhere.
+//! 4. If the pool is *stalled*, which means that no lease has ended for 32 ms, it creates one. Leases
+//!    that can only end together would otherwise deadlock. The longer a stall lasts, the more likely
+//!    that is, so its later creates come more quickly.
+//!
+//! A busy thread or a lease that is out of time does not wait for the stall. With no cap it may also
+//! pass the queue, which at worst makes the first waiter stall and create.
+//!
+//! Two more waits are bounded by the clock. A lease whose create has failed goes back to the front of
+//! the queue for a second. And while a create is slow, new leases *pause* for up to 10 ms at a time,
+//! because threads that launch without a break keep `cublasCreate` out of the driver for ever. The
+//! `creating` flag is how a warm lease learns of that without the lock.
 //!
 //! # A context's states
 //!
@@ -112,7 +141,7 @@
 //! | Fate | Set by | Handles | Callbacks and release | Who finishes |
 //! |---|---|---|---|---|
 //! | `Destroy` | (at first) | are destroyed | run | A thread in `close` |
-//! | `Abandon` | `abandon`, or `is_alive` answering `false` | are abandoned | are skipped | Whoever ends the last slot |
+//! | `Abandon` | `abandon`, `is_alive` answering `false`, or the end of a [watched](crate::Native::watch) object | are abandoned | are skipped | Whoever ends the last slot |
 //! | `Exit` | The exit gate | are abandoned | are skipped | Nobody |
 //!
 //! The *exit gate* is [`Table::exit`](crate::Table::exit). It sets that fate in every context, and

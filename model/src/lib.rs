@@ -48,22 +48,24 @@
 //!   native context is released, and before `close` succeeds.
 //! - **Identity.** A handle serves one library in one life of one context, however the driver reuses
 //!   addresses.
-//! - **Bounded.** Apart from handles that were warmed up or are being destroyed, a pool holds at
-//!   most the greater of *keep* and the peak number of leases, and at most that peak while only one
-//!   stream is in use. A lease counts from its call until its drop returns. `per_thread` holds one
-//!   handle for each live thread. Threads, streams, keys and contexts that are gone leave no host
-//!   memory behind.
-//! - **Progress.** If leases are dropped, nobody deadlocks, misses a wake-up or starves. A thread's
-//!   exit waits for no lease and no close. Backend calls, callbacks and destructors run under no
-//!   lock, and may call the core, fail or panic.
+//! - **Bounded.** A pool grows past *keep* only for a lease that may not wait, or while none of its
+//!   leases has ended for 32 ms. It never holds more than the greater of *keep* and the peak number of
+//!   leases, nor more than that peak while only one stream is in use. A lease counts from its call
+//!   until its drop returns, and handles that were warmed up or are being destroyed do not count.
+//!   `per_thread` holds one handle for each live thread. Threads, streams, keys and contexts that
+//!   are gone leave no host memory behind.
+//! - **Progress.** If leases are dropped, nobody deadlocks, misses a wake-up or starves. Waiters
+//!   are served in order of arrival. A pool with no cap grants every lease, even if its leases can
+//!   only end together. A thread's exit waits for no lease and no close. Backend calls, callbacks and
+//!   destructors run under no lock, and may call the core, fail or panic.
 //! - **Clean.** A lease begins bound to its stream, with default settings. Its context is entered
 //!   then, and again at each [`Lease::enter`].
 //! - **Owned.** An owned native object is released once, after its children, and a borrowed one
 //!   never.
 //!
-//! Bounded has two limits. Each key has its own pool, whose handles stay until a `trim`. And the end
-//! of an [unpinned](StreamId::Unpinned) stream cannot be seen, so such streams count as in use, up
-//! to *keep*.
+//! Bounded has two limits. Each key has its own pool, whose handles stay until a `trim` unless
+//! [`max_keys`](Config::max_keys) is set. And the end of an [unpinned](StreamId::Unpinned) stream
+//! cannot be seen, so such streams count as in use, up to *keep*.
 //!
 //! [`internals`] explains how the core keeps these promises.
 
