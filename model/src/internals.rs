@@ -50,6 +50,7 @@
 //! | Data | Who |
 //! |---|---|
 //! | A slot's state word | Any thread, by the transitions below |
+//! | A slot's activity flags | Written by its holder, and read by the exit gate |
 //! | A slot's handle and stream | Its *holder*: the thread that the word names, or that ended it |
 //! | A key | Never changed. Read by the holders of its slots, and by its pool under the lock |
 //! | `State`, with its libraries and pools | The thread that has the context's lock |
@@ -144,9 +145,21 @@
 //! | `Abandon` | `abandon`, `is_alive` answering `false`, or the end of a [watched](crate::Native::watch) object | are abandoned | are skipped | Whoever ends the last slot |
 //! | `Exit` | The exit gate | are abandoned | are skipped | Nobody |
 //!
-//! The *exit gate* is [`Table::exit`](crate::Table::exit). It sets that fate in every context, and
-//! then waits for the vendor calls of other threads, so that the vendor's exit handlers find none
-//! running.
+//! # The exit gate
+//!
+//! The *exit gate* sets that last fate in every context, and then waits for the vendor calls of other
+//! threads, so that the vendor's exit handlers find none running. When the user shuts it, with
+//! [`Table::exit`](crate::Table::exit), it simply waits for every lease.
+//!
+//! When it shuts [by itself](crate::Table::exit_by_itself), a lease may be held for ever by a thread
+//! that is asleep, and a call may last a minute. So each slot has two flags that say what its holder
+//! is doing: making a call, using the bare handle, or neither. `slot/activity.rs` explains why the gate
+//! cannot miss a call that is just beginning. The end of a call wakes nobody, which keeps it cheap, and
+//! so this gate looks again every 5 ms.
+//!
+//! A thread that the gate refuses sleeps until the gate has passed, and then for a fixed time. It may
+//! be busy, which is the one exception to rule 4. No cycle forms, because it first puts itself on the
+//! gate's list of *excused* threads, which the gate does not wait for.
 //!
 //! # Three races
 //!

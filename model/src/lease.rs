@@ -50,10 +50,11 @@ pub struct Lease<B: Backend> {
 impl<B: Backend> Lease<B> {
     #[inline(always)]
     pub(crate) fn new((held, busy): (Held<B>, Busy)) -> Self {
+        held.activity().lease_begins();
         Self { held, _busy: busy }
     }
 
-    /// The handle.
+    /// The handle. Use it only after [`enter`](Self::enter), or else use [`call`](Self::call).
     #[inline]
     pub fn handle(&self) -> &B::Handle {
         self.held.handle()
@@ -71,20 +72,52 @@ impl<B: Backend> Lease<B> {
         self.held.mark_dirty();
     }
 
-    /// Checks that a vendor call is still legal, and repeats [`Native::enter`].
-    /// Call it before each use of the handle.
+    /// Checks that a vendor call is still legal, repeats [`Native::enter`], and runs `routine` on the
+    /// handle. The [exit gate](crate::Table::exit_by_itself) waits for it to return.
     ///
     /// # Errors
     /// [`Error::Closed`] once the context is abandoned or dead, or the process is exiting;
     /// [`Error::Forked`]; or the platform's error. A close that is merely waiting is no error.
     #[inline]
+    pub fn call<R>(&self, routine: impl FnOnce(&B::Handle) -> R) -> Result<R, Error<Vendor<B>>> {
+        let call = self.held.activity().begin_call();
+        match self.check_and_enter() {
+            Ok(()) => Ok(routine(self.handle())),
+            Err(error) => {
+                drop(call);
+                Err(self.held.context().refuse(error, Patience::Unlimited))
+            }
+        }
+    }
+
+    /// Does the checks of [`call`](Self::call), for a caller that goes on to use the bare
+    /// [`handle`](Self::handle). Call it before each use. The exit gate cannot see when such a use
+    /// ends, and so waits for the lease to be dropped.
+    ///
+    /// # Errors
+    /// Those of `call`.
+    #[inline]
     pub fn enter(&self) -> Result<(), Error<Vendor<B>>> {
+        self.held.activity().expose();
+        self.check_and_enter()
+            .map_err(|error| self.held.context().refuse(error, Patience::Unlimited))
+    }
+
+    #[inline]
+    fn check_and_enter(&self) -> Result<(), Error<Vendor<B>>> {
         let context = self.held.context();
         context.check_fork()?;
         if context.is_abandoned() {
             return Err(Error::Closed);
         }
         context.enter()
+    }
+}
+
+impl<B: Backend> Drop for Lease<B> {
+    #[inline]
+    fn drop(&mut self) {
+        self.held.activity().lease_ends();
     }
 }
 

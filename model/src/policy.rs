@@ -28,7 +28,8 @@ impl Policy {
     }
 
     /// Each thread has one handle, destroyed when the thread exits or the context closes.
-    /// A thread cannot lease it twice at once.
+    /// A thread cannot lease it twice at once. On Windows, a thread's exit leaves its handle for a
+    /// trim or a close, because a destroy there would run under the loader lock.
     #[must_use]
     pub const fn per_thread() -> Self {
         Self { per_thread: true, keep: None, cap: None }

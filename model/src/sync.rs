@@ -8,7 +8,7 @@
 use std::sync::{self, PoisonError};
 use std::time::Instant;
 
-pub(crate) use std::sync::atomic::{AtomicBool, AtomicU64};
+pub(crate) use std::sync::atomic::{AtomicBool, AtomicU64, fence};
 pub(crate) use std::sync::{Arc as Counted, MutexGuard as Guard};
 
 /// The only clock that the core reads.

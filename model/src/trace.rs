@@ -6,9 +6,11 @@ pub(crate) const ENABLED: bool = cfg!(feature = "tracing");
 /// Reports that `event` happened to a handle of `library`, in the context at `address`.
 #[cfg_attr(not(feature = "tracing"), expect(unused_variables))]
 pub(crate) fn emit(event: &'static str, library: &'static str, address: usize) {
-    // A subscriber can panic at thread exit, once its own thread-locals are gone.
-    #[cfg(feature = "tracing")]
-    crate::contain::quietly(|| {
-        tracing::debug!(target: "leasehold", event, library, context = format_args!("{address:#x}"));
-    });
+    // Subscribers keep thread-locals, and panic if they are called once those are gone.
+    if ENABLED && !crate::thread::is_exiting() {
+        #[cfg(feature = "tracing")]
+        crate::contain::quietly(|| {
+            tracing::debug!(target: "leasehold", event, library, context = format_args!("{address:#x}"));
+        });
+    }
 }

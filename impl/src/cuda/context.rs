@@ -3,7 +3,7 @@
 use super::driver::{self, PushedContext};
 use super::library::LibraryBackend;
 use super::native::{CudarcKeepAlive, NativeContext};
-use super::process::{TABLE, with_driver};
+use super::process::{TABLE, or_sleep, with_driver};
 use super::{Config, Library};
 use crate::{CloseToken, Error, Ownership, Policy, Result, Stats};
 use cudarc::driver::CudaContext;
@@ -33,13 +33,18 @@ impl Context {
     /// [`Error::ShutDown`], [`Error::MissingSymbol`] for a driver older than CUDA 12, or the
     /// driver's error.
     pub fn of(cuda: &Arc<CudaContext>) -> Result<Self> {
+        or_sleep(Self::keeping(cuda))
+    }
+
+    /// [`of`](Self::of), without its sleep at exit.
+    fn keeping(cuda: &Arc<CudaContext>) -> Result<Self> {
         with_driver(|| {
             // SAFETY: the `Arc` keeps the context alive.
             let id = unsafe { driver::context_id(cuda.cu_ctx()) };
             if cuda.is_primary() && id == Err(CUresult::CUDA_ERROR_CONTEXT_IS_DESTROYED) {
                 // Other code has reset the primary context. It stays inactive until it is retained
-                // again, which `primary` does.
-                return Self::primary(cuda.ordinal());
+                // again.
+                return Self::retaining(cuda.ordinal());
             }
             // SAFETY: it is the context of `cuda`.
             unsafe { Self::open(cuda.cu_ctx(), id, Ownership::Borrowed, Some(Arc::clone(cuda))) }
@@ -47,10 +52,10 @@ impl Context {
     }
 
     /// Like [`of`](Self::of), for a user who has not asked for a `Context`, and so cannot be expected
-    /// to close it. A non-primary context is then held weakly.
+    /// to close it. A non-primary context is then held weakly. It leaves the sleep at exit to the lease.
     pub(super) fn unnamed(cuda: &Arc<CudaContext>) -> Result<Self> {
         if cuda.is_primary() {
-            return Self::of(cuda);
+            return Self::keeping(cuda);
         }
         with_driver(|| {
             // SAFETY: the value goes to the table.
@@ -69,6 +74,11 @@ impl Context {
     /// [`Error::MissingLibrary`] without a driver, [`Error::NoSuchDevice`], and those of
     /// [`of`](Self::of).
     pub fn primary(ordinal: usize) -> Result<Self> {
+        or_sleep(Self::retaining(ordinal))
+    }
+
+    /// [`primary`](Self::primary), without its sleep at exit.
+    fn retaining(ordinal: usize) -> Result<Self> {
         with_driver(|| {
             let count = usize::try_from(CudaContext::device_count()?).unwrap_or(0);
             if ordinal >= count {
@@ -102,10 +112,10 @@ impl Context {
         if raw.is_null() {
             return Err(Error::NullHandle { kind: "CUDA context" });
         }
-        with_driver(|| {
+        or_sleep(with_driver(|| {
             // SAFETY: the caller promises a live context, on the terms above.
             unsafe { Self::open(raw, driver::context_id(raw), ownership, None) }
-        })
+        }))
     }
 
     /// # Safety

@@ -2,7 +2,7 @@
 
 use super::Library;
 use super::driver::RelaxedCapture;
-use super::library::LibraryBackend;
+use super::library::{LibraryBackend, PooledHandle};
 use crate::{Error, Result};
 use cudarc::driver::CudaStream;
 use cudarc::driver::sys::CUstream;
@@ -20,7 +20,7 @@ pub(super) type CoreLease<L> = leasehold_model::Lease<LibraryBackend<L>>;
 /// `S` is how it keeps the stream: as an `Arc`, as a borrow of one from a
 /// [`Request`](super::Request), or as a raw stream.
 ///
-/// Hold it briefly: a close waits for it, and so does process exit. Work that it queued may still
+/// Hold it briefly: a close waits for it. Work that it queued may still
 /// be running after it is dropped.
 #[must_use = "dropping a lease gives the handle back"]
 pub struct Lease<L: Library, S = Arc<CudaStream>> {
@@ -38,7 +38,9 @@ impl<L: Library, S> Lease<L, S> {
     /// the handle so that the next lease restores the default settings. Do not destroy the handle,
     /// or use a copy of it after the lease is dropped.
     ///
-    /// If another thread may be capturing a graph in global mode, use [`call`](Self::call).
+    /// Prefer [`call`](Self::call) if another thread may be capturing a graph in global mode, or may exit
+    /// the process during a long routine. An exit cannot see when the bare handle is in use, and so
+    /// waits only two seconds for the lease to end.
     #[inline]
     pub fn handle(&self) -> &L::Handle {
         self.lease.mark_dirty();
@@ -89,9 +91,9 @@ pub(super) fn call_clean<L: Library, R>(
     lease: &CoreLease<L>,
     routine: impl FnOnce(&L::Handle) -> R,
 ) -> Result<R> {
-    lease.enter().map_err(Error::from_core)?;
-    let _relaxed = RelaxedCapture::new()?;
-    Ok(routine(&lease.handle().0))
+    let relaxed =
+        |handle: &PooledHandle<L>| RelaxedCapture::new().map(|_relaxed| routine(&handle.0));
+    lease.call(relaxed).map_err(Error::from_core)?
 }
 
 impl<L: Library, S> fmt::Debug for Lease<L, S> {

@@ -43,13 +43,15 @@ pub(crate) fn with_driver<R>(calls: impl FnOnce() -> Result<R>) -> Result<R> {
     TABLE.admit(|| loaded().map_err(leasehold_model::Error::Vendor)).map_err(Error::from_core)
 }
 
+/// Passes on what came of opening a context. A failure during exit first sleeps at the gate.
+pub(crate) fn or_sleep<R>(opened: Result<R>) -> Result<R> {
+    opened.inspect_err(|_| TABLE.sleep_if_exiting())
+}
+
 #[cfg(target_os = "linux")]
 mod hooks {
     use super::TABLE;
     use std::sync::LazyLock;
-    use std::time::Duration;
-
-    const EXIT_WAIT: Duration = Duration::from_secs(2);
 
     /// Runs when the program or plugin is loaded.
     #[used]
@@ -82,7 +84,7 @@ mod hooks {
 
         impl Drop for ExitGate {
             fn drop(&mut self) {
-                TABLE.exit(EXIT_WAIT);
+                TABLE.exit_by_itself();
             }
         }
 

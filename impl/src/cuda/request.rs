@@ -2,7 +2,7 @@
 
 use super::lease::CoreLease;
 use super::library::LibraryBackend;
-use super::process::TABLE;
+use super::process::{TABLE, or_sleep};
 use super::stream::{LeaseStream, RawStream};
 use super::{Context, Lease, Library, RawLease};
 use crate::{Error, Result};
@@ -171,7 +171,7 @@ impl<L: Library<Key = K>, S, K> Request<'_, L, S, K> {
     unsafe fn warm_up_on(&self, stream: &dyn LeaseStream, count: usize) -> Result<()> {
         let context = match self.source {
             Source::Named(context) => context.clone(),
-            Source::Cudarc(cuda) => Context::unnamed(cuda)?,
+            Source::Cudarc(cuda) => or_sleep(Context::unnamed(cuda))?,
         };
         context.0.warm_up::<LibraryBackend<L>>(self.key, stream, count).map_err(Error::from_core)
     }

@@ -87,6 +87,12 @@ pub fn weakened(core: &Tree) -> Vec<Bug> {
     let shipped = |path: &Path| !path.starts_with("model/src/testing");
     let mut bugs = Vec::new();
     for (path, source) in core.iter().filter(|(path, _)| shipped(path)) {
+        // The activity flags order a lease against the exit gate, and the rest order two leases.
+        let (checks, expect): (&[&str], _) = if path.ends_with("activity.rs") {
+            (&["exit_by_itself::"], "broke")
+        } else {
+            (&["pairs::lease::", "pool::"], "broke Exclusive: data race")
+        };
         for (strong, weak) in WEAKER {
             for (at, _) in source.match_indices(strong) {
                 let (before, after) = (&source[..at], &source[at + strong.len()..]);
@@ -102,8 +108,8 @@ pub fn weakened(core: &Tree) -> Vec<Bug> {
                 bugs.push(Bug {
                     name: format!("ordering-{function}-{}", weak.to_lowercase()),
                     title: format!("`{function}` has {weak} for {strong}."),
-                    checks: vec!["pairs::lease::".to_owned(), "pool::".to_owned()],
-                    expect: "broke Exclusive: data race".to_owned(),
+                    checks: checks.iter().map(|&check| check.to_owned()).collect(),
+                    expect: expect.to_owned(),
                     files: Tree::from([(path.clone(), changed)]),
                 });
             }

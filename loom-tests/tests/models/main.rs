@@ -2,6 +2,7 @@
 
 mod defaults;
 mod eviction;
+mod exit_by_itself;
 mod exit_gate;
 mod growth;
 mod harness;

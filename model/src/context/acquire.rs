@@ -39,7 +39,7 @@ impl<N: Native> SharedContext<N> {
             Some(held) => held,
             None => self.acquire_cold(key, stream, patience)?,
         };
-        ready(held, stream, patience)
+        ready(held, stream, patience).map_err(|error| self.refuse(error, patience))
     }
 
     #[cold]
@@ -51,8 +51,9 @@ impl<N: Native> SharedContext<N> {
         patience: Patience,
     ) -> Outcome<Held<B>, N> {
         let mut claim = Claim::<B>::new(key, stream, Purpose::Lease, patience);
-        let (held, capped) = self.with_hook(&mut claim, |claim| self.search(claim))?;
-        self.enter_cold()?;
+        let (held, capped) = (self.with_hook(&mut claim, |claim| self.search(claim)))
+            .and_then(|found| self.enter_cold().map(|()| found))
+            .map_err(|error| self.refuse_by(error, claim.deadline))?;
 
         let (address, stream) = (self.address(), claim.stream.binding);
         let origin =

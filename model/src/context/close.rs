@@ -1,4 +1,4 @@
-//! The three ways a context ends: close, abandon, and the exit gate.
+//! How a context ends: by a close, or by being abandoned.
 
 use super::SharedContext;
 use super::end::keep_first;
@@ -6,7 +6,7 @@ use super::lock::Locked;
 use super::shared::Alive;
 use super::state::{Fate, Phase};
 use crate::contain::{contain, contain_drop, quietly};
-use crate::deadline::{Deadline, wait_while};
+use crate::deadline::Deadline;
 use crate::error::Outcome;
 use crate::thread::{Busy, ThreadId};
 use crate::{Error, Native, Ownership, trace};
@@ -153,22 +153,10 @@ impl<N: Native> SharedContext<N> {
         self.abandon_as(Fate::Abandon);
     }
 
-    /// The first half of the exit gate: no vendor call is begun for this context again.
-    pub(crate) fn shut_gate(&self) {
-        self.abandon_as(Fate::Exit);
-    }
-
-    fn abandon_as(&self, fate: Fate) {
+    pub(super) fn abandon_as(&self, fate: Fate) {
         if let Ok(mut state) = self.lock() {
             let ended = self.mark_abandoned(&mut state, fate);
             self.end_and_unlock(state, ended);
         }
-    }
-
-    /// The second half: waits for the calls of other threads, and says whether they all ended.
-    /// It does not wait for the exiting thread's own, which will never return.
-    pub(crate) fn await_gate(&self, deadline: Deadline) -> bool {
-        let me = ThreadId::current();
-        wait_while(&self.changed, self.state.lock(), deadline, |state| state.is_busy_beside(me))
     }
 }

@@ -11,6 +11,7 @@ mod close;
 mod config;
 mod create;
 mod end;
+mod gate;
 mod growth;
 mod library;
 mod lock;
@@ -28,6 +29,7 @@ mod warm;
 pub use callbacks::CloseToken;
 pub use config::Config;
 pub(crate) use config::DefaultConfig;
+pub(crate) use gate::GateWait;
 pub(crate) use library::PoolId;
 pub(crate) use prepare::ready;
 pub(crate) use shared::{ForkFlag, Registration, Registry, SharedContext};
@@ -60,7 +62,7 @@ impl<N: Native> Context<N> {
     /// # Errors
     /// [`Error::InvalidPolicy`], [`Error::PolicyFixed`] after the first handle, [`Error::Closed`].
     pub fn configure<B: Backend<Native = N>>(&self, policy: Policy) -> Outcome<(), N> {
-        self.0.configure::<B>(policy)
+        self.answer(self.0.configure::<B>(policy))
     }
 
     /// Sets the whole configuration of library `B`, in place of the table's default.
@@ -68,7 +70,7 @@ impl<N: Native> Context<N> {
     /// # Errors
     /// Those of [`configure`](Self::configure). Nothing is changed then.
     pub fn configure_with<B: Backend<Native = N>>(&self, config: Config<B>) -> Outcome<(), N> {
-        self.0.configure_with(config)
+        self.answer(self.0.configure_with(config))
     }
 
     /// Keeps `parent` until this context has closed, and drops the one that it had. With a reference
@@ -77,7 +79,7 @@ impl<N: Native> Context<N> {
     /// # Errors
     /// [`Error::Closed`].
     pub fn set_parent(&self, parent: impl Send + 'static) -> Outcome<(), N> {
-        self.0.set_parent(Box::new(parent))
+        self.answer(self.0.set_parent(Box::new(parent)))
     }
 
     /// Gives `stream` handles until it has `count`, or the pool is at its cap. They are created, or
@@ -92,7 +94,7 @@ impl<N: Native> Context<N> {
         stream: &B::Stream,
         count: usize,
     ) -> Outcome<(), N> {
-        self.0.warm_up::<B>(key, stream, count)
+        self.answer(self.0.warm_up::<B>(key, stream, count))
     }
 
     /// Has the closing thread run `callback`, after the last destroy and before the release.
@@ -101,7 +103,7 @@ impl<N: Native> Context<N> {
     /// # Errors
     /// [`Error::Closed`].
     pub fn on_close(&self, callback: impl FnOnce() + Send + 'static) -> Outcome<CloseToken, N> {
-        self.0.on_close(callback)
+        self.answer(self.0.on_close(callback))
     }
 
     /// Like [`on_close`](Self::on_close), for a callback that can fail. The close goes on after a
@@ -113,7 +115,7 @@ impl<N: Native> Context<N> {
         &self,
         callback: impl FnOnce() -> Result<(), N::Error> + Send + 'static,
     ) -> Outcome<CloseToken, N> {
-        self.0.try_on_close(Box::new(callback))
+        self.answer(self.0.try_on_close(Box::new(callback)))
     }
 
     /// The counts of all libraries together. They stay readable after a close.
@@ -164,7 +166,12 @@ impl<N: Native> Context<N> {
         if deadline == Deadline::Never && thread::is_busy() {
             return Err(Error::WouldDeadlock);
         }
-        self.0.close(deadline)
+        self.0.close(deadline).map_err(|error| self.0.refuse_by(error, deadline))
+    }
+
+    /// Passes on the outcome of a call that has no time limit.
+    fn answer<T>(&self, outcome: Outcome<T, N>) -> Outcome<T, N> {
+        outcome.map_err(|error| self.0.refuse_by(error, Deadline::Never))
     }
 
     /// Gives up a dead context without waiting: its handles are abandoned, the leased ones as they

@@ -5,6 +5,7 @@ use super::PoolId;
 use super::lock::Locked;
 use super::state::State;
 use crate::contain::{is_alive, quietly};
+use crate::deadline::Deadline;
 use crate::error::Outcome;
 use crate::sync::{AtomicBool, Condvar, Mutex};
 use crate::{Error, Identity, Native, Ownership, Stats};
@@ -17,6 +18,9 @@ use std::sync::{Arc, Weak};
 pub(crate) trait Registry<N: Native>: Send + Sync + RefUnwindSafe {
     /// Forgets a context that has closed. The caller has its own reference to it.
     fn remove(&self, context: &SharedContext<N>);
+
+    /// Sleeps if the exit gate has shut by itself, but not past `deadline`.
+    fn sleep_at_gate(&self, deadline: Deadline);
 }
 
 /// Set in the child of a fork, where a thread that no longer exists may have any lock.
@@ -145,7 +149,8 @@ impl<N: Native> SharedContext<N> {
 
     #[inline]
     pub(crate) fn is_abandoned(&self) -> bool {
-        // Relaxed: it publishes nothing. A lease that reads a stale `false` is still waited for.
+        // Relaxed: it publishes nothing. A call that reads a stale `false` is waited for, as
+        // `slot/activity.rs` explains.
         self.abandoned.load(Relaxed)
     }
 

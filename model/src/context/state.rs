@@ -5,7 +5,6 @@ use super::library::Library;
 use super::pause::Creates;
 use super::pool::Pool;
 use crate::error::Outcome;
-use crate::slot::SlotState;
 use crate::thread::ThreadId;
 use crate::{Backend, Error, Native, Stats};
 use std::any::TypeId;
@@ -92,7 +91,7 @@ impl<N: Native> State<N> {
         self.libraries[id.library].pools.get_mut(&id).expect("a pool in use is not removed")
     }
 
-    fn pools(&self) -> impl Iterator<Item = &Pool<N>> {
+    pub(super) fn pools(&self) -> impl Iterator<Item = &Pool<N>> {
         self.libraries.iter().flat_map(|library| library.pools.values())
     }
 
@@ -126,13 +125,6 @@ impl<N: Native> State<N> {
     /// Whether the callbacks and the release may begin: no slot is left, and no destroy is running.
     pub(super) fn can_finish(&self) -> bool {
         self.phase == Phase::Closing && self.callers.is_empty() && !self.has_slots()
-    }
-
-    /// Whether a thread besides `me` may be in a vendor call. Exact once every slot is frozen.
-    pub(super) fn is_busy_beside(&self, me: ThreadId) -> bool {
-        matches!(self.phase, Phase::Finishing(thread) if thread != me)
-            || self.callers.iter().any(|&thread| thread != me)
-            || self.pools().flat_map(Pool::peek).any(|state| state != SlotState::Held(me))
     }
 
     /// Each library that has slots, with their number. In a close, all of those are leased.

@@ -1,5 +1,6 @@
 //! The values that show that the calling thread holds a slot. None can be sent to another thread.
 
+use super::activity::ActivityFlags;
 use super::state::StateWord;
 use super::{Access, AnySlot, Cells, Contents, EndedHandle, HAS_HANDLE, Readiness, Slot};
 use crate::context::{PoolId, SharedContext};
@@ -28,6 +29,7 @@ impl<B: Backend> Vacant<B> {
         let needs = Prepare { rebind: true, reset: false };
         let cells = CachePadded::new(Cells {
             word: StateWord::new(access),
+            activity: ActivityFlags::new(),
             readiness: UnsafeCell::new(Readiness { stream, needs, ranks_key: false }),
             contents: UnsafeCell::new(None),
         });
@@ -112,6 +114,11 @@ impl<B: Backend> Held<B> {
 
     pub(crate) fn pool(&self) -> PoolId {
         self.slot().pool
+    }
+
+    #[inline]
+    pub(crate) fn activity(&self) -> &ActivityFlags {
+        &self.slot().cells.activity
     }
 
     #[inline]

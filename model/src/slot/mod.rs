@@ -11,10 +11,12 @@
 //! Nothing outside this folder can reach a slot's cells, so a mistake there can lose a wake-up or a
 //! handle, but cannot give one handle to two threads.
 
+mod activity;
 mod ended;
 mod held;
 mod state;
 
+pub(crate) use activity::Activity;
 pub(crate) use ended::{Disposal, Ended, EndedHandle};
 pub(crate) use held::{Held, Vacant};
 pub(crate) use state::{Access, SlotState};
@@ -24,6 +26,7 @@ use crate::key::SharedKey;
 use crate::sync::UnsafeCell;
 use crate::thread::{Binding, KeptSlot};
 use crate::{Backend, Native, Prepare};
+use activity::ActivityFlags;
 use crossbeam_utils::CachePadded;
 use state::StateWord;
 use std::any::Any;
@@ -39,6 +42,7 @@ pub(crate) struct Slot<B: Backend> {
 /// The state word, and the cells that belong to the thread that it names.
 struct Cells<B: Backend> {
     word: StateWord,
+    activity: ActivityFlags,
     readiness: UnsafeCell<Readiness>,
     /// Empty until the create has succeeded, and again once the slot has ended.
     contents: UnsafeCell<Option<Contents<B>>>,
@@ -74,6 +78,9 @@ pub(crate) trait AnySlot<N: Native>: Any + Send + Sync {
     /// Reads the state without freezing it.
     fn peek(&self) -> SlotState;
 
+    /// What the holder is doing. Only the exit gate may ask, and only of a slot that is held.
+    fn activity(&self) -> Activity;
+
     /// Ends a slot that `freeze` has just found idle.
     fn end_idle(&self) -> Box<dyn EndedHandle<N>>;
 }
@@ -85,6 +92,10 @@ impl<B: Backend> AnySlot<B::Native> for Slot<B> {
 
     fn peek(&self) -> SlotState {
         self.cells.word.peek()
+    }
+
+    fn activity(&self) -> Activity {
+        self.cells.activity.read()
     }
 
     fn end_idle(&self) -> Box<dyn EndedHandle<B::Native>> {

@@ -21,6 +21,8 @@ impl<N: Native> Table<N> {
         let mut default = DefaultConfig::new(config)?;
         let mut rows = self.lock_for_defaults()?;
         if rows.shut {
+            drop(rows);
+            self.sleep_if_exiting();
             return Err(Error::ShutDown);
         }
         default.version = fresh_number();
@@ -28,7 +30,7 @@ impl<N: Native> Table<N> {
         let old: Vec<_> =
             rows.defaults.extract_if(.., |old| old.backend == default.backend).collect();
         rows.defaults.push(Arc::clone(&default));
-        let contexts: Vec<_> = rows.by_address.values().flatten().cloned().collect();
+        let contexts = rows.contexts();
         drop(rows);
         contexts.iter().for_each(|context| context.apply_default(&default));
         quietly(|| drop((old, default)));

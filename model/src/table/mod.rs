@@ -1,15 +1,19 @@
 //! The open contexts of a platform, and how they are looked up.
 
 mod defaults;
-mod exit;
+mod gate;
+mod shutdown;
+
+pub use gate::ExitLimits;
 
 use crate::contain::is_alive;
 use crate::context::{self, DefaultConfig, ForkFlag, Registration, Registry, SharedContext};
-use crate::deadline::Patience;
+use crate::deadline::{Deadline, Patience};
 use crate::error::Outcome;
 use crate::sync::{AtomicBool, Condvar, Guard, Mutex};
 use crate::thread::{Scope, ThreadId};
 use crate::{Backend, Context, Error, Identity, Lease, Native, Ownership};
+use gate::Gate;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::panic::RefUnwindSafe;
@@ -28,20 +32,33 @@ struct SharedTable<N: Native> {
     /// Whether the lock has ever been taken.
     touched: AtomicBool,
     rows: Mutex<Rows<N>>,
-    /// Wakes a shutdown or the exit gate when a thread leaves `admit`.
-    left: Condvar,
+    /// Wakes a shutdown or the exit gate when a thread leaves `admit`, and sleepers when that gate ends.
+    changed: Condvar,
 }
 
 struct Rows<N: Native> {
     /// Whether anything has been done but to set defaults. If not, a forked child can use the table.
     used: bool,
     shut: bool,
+    gate: Gate,
     /// At most one for each library.
     defaults: Vec<Arc<DefaultConfig<N>>>,
     /// The threads inside `admit`.
     admitted: Vec<ThreadId>,
     /// Newest last. The earlier contexts at an address are abandoned ones with leases still out.
     by_address: BTreeMap<usize, Vec<Arc<SharedContext<N>>>>,
+}
+
+impl<N: Native> Rows<N> {
+    fn contexts(&self) -> Vec<Arc<SharedContext<N>>> {
+        self.by_address.values().flatten().cloned().collect()
+    }
+
+    /// Opens no context again. Returns those that are open.
+    fn shut(&mut self) -> Vec<Arc<SharedContext<N>>> {
+        self.shut = true;
+        self.contexts()
+    }
 }
 
 // No panic leaves the rows half-changed.
@@ -57,6 +74,10 @@ impl<N: Native> Registry<N> for SharedTable<N> {
             }
         }
     }
+
+    fn sleep_at_gate(&self, deadline: Deadline) {
+        self.sleep(deadline);
+    }
 }
 
 impl<N: Native> Table<N> {
@@ -66,6 +87,7 @@ impl<N: Native> Table<N> {
         let rows = Rows {
             used: false,
             shut: false,
+            gate: Gate::default(),
             defaults: Vec::new(),
             admitted: Vec::new(),
             by_address: BTreeMap::new(),
@@ -73,7 +95,7 @@ impl<N: Native> Table<N> {
         let shared = SharedTable {
             touched: AtomicBool::new(false),
             rows: Mutex::new(rows),
-            left: Condvar::new(),
+            changed: Condvar::new(),
         };
         Self { shared: Arc::new(shared), forked: Arc::new(ForkFlag::new()) }
     }
@@ -189,7 +211,7 @@ impl<N: Native> Table<N> {
         let held = context::take_cached(scope, address, key, stream, patience);
         match held.map(|held| context::ready(held, stream, patience)) {
             Some(Ok(ready)) => Ok(Lease::new(ready)),
-            None | Some(Err(Error::Closed)) => Self::lease_cold(key, stream, patience, open),
+            None | Some(Err(Error::Closed)) => self.lease_cold(key, stream, patience, open),
             Some(Err(error)) => Err(error),
         }
     }
@@ -197,12 +219,14 @@ impl<N: Native> Table<N> {
     #[cold]
     #[inline(never)]
     fn lease_cold<B: Backend<Native = N>>(
+        &self,
         key: &B::Key,
         stream: &B::Stream,
         patience: Patience,
         open: impl FnOnce() -> Outcome<Context<N>, N>,
     ) -> Outcome<Lease<B>, N> {
-        open()?.0.acquire(key, stream, patience).map(Lease::new)
+        let context = open().inspect_err(|_| self.sleep_until(patience.deadline()))?;
+        context.0.acquire(key, stream, patience).map(Lease::new)
     }
 }
 

@@ -221,6 +221,14 @@ impl<B: Backend> CheckedLease<B> {
         self.lease.enter()
     }
 
+    /// Calls [`Lease::call`].
+    ///
+    /// # Errors
+    /// The same.
+    pub fn call<R>(&self, routine: impl FnOnce() -> R) -> Result<R, Error<Vendor<Checked<B>>>> {
+        self.lease.call(|_| routine())
+    }
+
     /// Plays a user who changes the handle's settings.
     pub fn mark_dirty(&self) {
         self.lease.mark_dirty();

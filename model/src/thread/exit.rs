@@ -9,6 +9,7 @@ impl Local {
     /// The thread-exit hook.
     pub(crate) fn exit(&self) {
         self.exited.set(true);
+        self.exiting.set(true);
         self.alive.take();
         // Borrowed only if the thread is exiting the process from inside a look-up.
         let cache =
@@ -26,15 +27,24 @@ impl Local {
     }
 }
 
+pub(crate) fn mark_exiting() {
+    with_local(|local| local.exiting.set(true));
+}
+
+pub(crate) fn is_exiting() -> bool {
+    with_local(|local| local.exiting.get())
+}
+
 pub(crate) fn mark_main() {
     with_local(|local| local.is_main.set(true));
 }
 
-/// Has this thread's exit hook end `slot`. Returns `false` if the hook has already run.
+/// Has this thread's exit hook end `slot`, where it may. Returns `false` if the hook has already run.
 #[must_use]
 pub(crate) fn end_at_exit(slot: Arc<dyn KeptSlot>) -> bool {
     with_local(|local| {
-        if local.is_main.get() {
+        // Windows runs the hook under the loader lock, where a destroy could deadlock.
+        if local.is_main.get() || cfg!(windows) {
             return true;
         }
         if !local.can_store() {

@@ -9,7 +9,7 @@ mod storage;
 
 pub(crate) use binding::Binding;
 pub(crate) use cache::{Label, Lookup, Origin, Scope, Visit, remember, visit_others, visit_recent};
-pub(crate) use exit::{end_at_exit, mark_main, watch_thread};
+pub(crate) use exit::{end_at_exit, is_exiting, mark_exiting, mark_main, watch_thread};
 pub(crate) use id::ThreadId;
 
 #[cfg(checker)]
@@ -43,6 +43,8 @@ pub(crate) struct Local {
     alive: RefCell<Option<Arc<()>>>,
     /// Set by the exit hook. Nothing is stored after that, because nobody would free it.
     exited: Cell<bool>,
+    /// The thread is ending, or is ending the process, so other libraries' thread-locals may be gone.
+    exiting: Cell<bool>,
     /// This thread ends only with the process, so its slots are left to the exit gate.
     is_main: Cell<bool>,
 }
@@ -57,6 +59,7 @@ impl Local {
             owned: RefCell::new(Vec::new()),
             alive: RefCell::new(None),
             exited: Cell::new(false),
+            exiting: Cell::new(false),
             is_main: Cell::new(false),
         }
     }

@@ -12,6 +12,8 @@ thread_local! {
     static ELAPSED: Cell<Duration> = const { Cell::new(Duration::ZERO) };
     /// A thread's name, once for each of its waits that is to time out.
     static TIMEOUTS: RefCell<Vec<&'static str>> = const { RefCell::new(Vec::new()) };
+    /// The thread whose short waits all end by themselves.
+    static POLLER: Cell<Option<&'static str>> = const { Cell::new(None) };
 }
 
 pub(crate) fn now() -> Instant {
@@ -22,6 +24,7 @@ pub(crate) fn now() -> Instant {
 pub fn reset_clock() {
     ELAPSED.take();
     TIMEOUTS.take();
+    POLLER.take();
 }
 
 /// The time since the execution began.
@@ -47,4 +50,14 @@ pub(super) fn take_timeout() -> bool {
         let place = timeouts.iter().position(|&thread| thread == thread_name());
         place.map(|place| timeouts.swap_remove(place)).is_some()
     })
+}
+
+/// Has each of `thread`'s waits of under a second end once another thread has had a turn, with the
+/// clock standing still. It is for a thread that looks again and again until something has changed.
+pub fn keep_looking(thread: &'static str) {
+    POLLER.set(Some(thread));
+}
+
+pub(super) fn looks_again(deadline: Instant) -> bool {
+    POLLER.get() == Some(thread_name()) && deadline < now() + Duration::from_secs(1)
 }

@@ -9,6 +9,7 @@ mod thread;
 
 pub(crate) use atomic::{AtomicBool, AtomicU64};
 pub(crate) use clock::now;
+pub(crate) use loom::sync::atomic::fence;
 
 /// Stands in for `thread/storage.rs`.
 pub(crate) mod storage {
@@ -18,7 +19,7 @@ pub(crate) mod storage {
 /// What a model needs besides the core's own API.
 pub mod control {
     pub use super::atomic::{AtomicBool, AtomicU64, guard_mixed_atomics};
-    pub use super::clock::{advance_clock, elapsed, fire_timeouts, reset_clock};
+    pub use super::clock::{advance_clock, elapsed, fire_timeouts, keep_looking, reset_clock};
     pub use super::journal::{Action, Event, has_waited, holds_lock, note, take_journal};
     pub use super::thread::{JoinHandle, Thread, at_exit, await_wait, thread_name};
 }
@@ -114,7 +115,7 @@ impl Condvar {
         record(Action::Notify);
     }
 
-    /// A deadline comes only if the model has called `fire_timeouts` for this thread.
+    /// A deadline comes only if the model has called `fire_timeouts` or `keep_looking` for this thread.
     #[track_caller]
     pub(crate) fn wait<'a, T>(&self, guard: Guard<'a, T>, until: Option<Instant>) -> Guard<'a, T> {
         let Guard(mut guard, unlock, mutex) = guard;
@@ -127,6 +128,10 @@ impl Condvar {
             guard = step(|| mutex.0.lock()).expect("loom never poisons");
             clock::advance_clock(instant.saturating_duration_since(now()));
             record(Action::Note("times out"));
+        } else if until.is_some_and(clock::looks_again) {
+            drop(guard);
+            step(loom::thread::yield_now);
+            guard = step(|| mutex.0.lock()).expect("loom never poisons");
         } else {
             guard = step(|| self.0.wait(guard)).expect("loom never poisons");
         }

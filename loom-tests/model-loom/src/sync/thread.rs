@@ -83,7 +83,8 @@ pub(super) fn announce_wait() {
     });
 }
 
-/// A thread that has not started yet.
+/// A thread that has not started yet. A clone is the same thread, for use with `earlier`.
+#[derive(Clone)]
 pub struct Thread(Rc<Storage>);
 
 impl Thread {

@@ -1,4 +1,4 @@
-//! What ends all the contexts of a table: shutdown, process exit and fork.
+//! What ends all the contexts of a table, besides the exit gate: a shutdown, and a fork.
 
 use super::{Rows, Table};
 use crate::contain::contain;
@@ -9,7 +9,6 @@ use crate::thread::{self, Busy, ThreadId};
 use crate::{Error, Native};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 impl<N: Native> Table<N> {
     /// Runs the vendor calls that lead up to [`open`](Self::open), where those are still legal.
@@ -33,17 +32,16 @@ impl<N: Native> Table<N> {
         let mut rows = self.lock_rows()?;
         me.remove_one(&mut rows.admitted);
         if rows.shut {
-            self.shared.left.notify_all();
+            self.shared.changed.notify_all();
         }
         drop(rows);
         outcome
     }
 
-    /// Waits until no other thread is inside `admit`, and says whether that came about.
-    fn await_admitted(&self, deadline: Deadline) -> bool {
-        let me = ThreadId::current();
-        let busy = |rows: &Rows<N>| rows.admitted.iter().any(|&thread| thread != me);
-        self.lock_rows().map_or(true, |rows| wait_while(&self.shared.left, rows, deadline, busy))
+    /// Waits until no other thread is inside `admit`.
+    fn await_admitted(&self) {
+        let busy = |rows: &Rows<N>| !rows.admitted.is_empty();
+        wait_while(&self.shared.changed, self.shared.rows.lock(), Deadline::Never, busy);
     }
 
     /// Closes every context, and opens none again.
@@ -58,7 +56,7 @@ impl<N: Native> Table<N> {
         let contexts = self.shut()?;
         // Every context refuses leases before the first is waited for.
         contexts.iter().for_each(|context| context.begin_close());
-        self.await_admitted(Deadline::Never);
+        self.await_admitted();
         let mut outcome = Ok(());
         for context in contexts {
             match context.close(Deadline::Never) {
@@ -70,27 +68,11 @@ impl<N: Native> Table<N> {
         outcome
     }
 
-    /// The exit gate, to be shut before the vendor's exit handlers run. It abandons every handle,
-    /// and waits up to `timeout` for the leases and vendor calls of other threads.
-    /// Returns whether those all ended.
-    pub fn exit(&self, timeout: Duration) -> bool {
-        let deadline = Deadline::after(timeout);
-        let contexts = self.shut().unwrap_or_default();
-        contexts.iter().for_each(|context| context.shut_gate());
-        contexts.iter().all(|context| context.await_gate(deadline)) && self.await_admitted(deadline)
-    }
-
-    /// Declares that the calling thread ends only with the process, and will call
-    /// [`exit`](Self::exit). The `per_thread` handles that it creates from now on, in any table,
-    /// are left to that gate: destroying them first could wait for the device without limit.
-    pub fn mark_main_thread(&self) {
-        thread::mark_main();
-    }
-
-    fn shut(&self) -> Outcome<Vec<Arc<SharedContext<N>>>, N> {
+    /// Opens no context again, because the user has asked for that. Returns those that are open.
+    pub(super) fn shut(&self) -> Outcome<Vec<Arc<SharedContext<N>>>, N> {
         let mut rows = self.lock_rows()?;
-        rows.shut = true;
-        Ok(rows.by_address.values().flatten().cloned().collect())
+        rows.gate.asked_for = true;
+        Ok(rows.shut())
     }
 
     /// Call this in the child of a fork, before it starts a thread. If the table has been used for
