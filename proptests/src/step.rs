@@ -186,7 +186,8 @@ impl Dice {
 }
 
 fn action(roll: usize, mut dice: Dice) -> Action {
-    let choices: [(usize, fn(&mut Dice) -> Action); 19] = [
+    type Draw = fn(&mut Dice) -> Action;
+    let choices: [(usize, Draw); 19] = [
         (104, |it| Action::Lease { target: it.target(), way: it.way(), hold: it.below(5) > 2 }),
         (30, |it| Action::Release { which: it.below(3) }),
         (5, |it| Action::Call { which: it.below(3) }),

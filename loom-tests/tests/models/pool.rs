@@ -11,18 +11,18 @@ use std::rc::Rc;
 #[test]
 fn search_against_a_moving_thread() {
     Model::exhaustive().check(|| {
-        let gpu = Gpu::open(Policy::pooled().keep(2));
+        let gpu = Gpu::open(Policy::pooled());
         let (mover, captured) = (Thread::new("mover"), gpu.clone());
         let first = mover.earlier(|| {
             let first = gpu.lease(0).unwrap();
-            drop(gpu.lease(1).unwrap());
+            drop(gpu.lease(0).unwrap());
             first
         });
         let mover = mover.spawn(move || {
             drop(first);
-            drop(captured.lease(1).unwrap());
+            drop(captured.lease(0).unwrap());
         });
-        drop(gpu.lease(2).unwrap());
+        drop(gpu.lease(0).unwrap());
         mover.join();
         gpu.checker.bounded(2);
         gpu.close();
