@@ -107,4 +107,4 @@ pub use policy::Policy;
 pub use request::Request;
 pub use stats::Stats;
 pub use stream::{Stream, StreamId};
-pub use table::{ExitLimits, Table};
+pub use table::{ExitLimits, Pending, Table};

@@ -65,6 +65,24 @@ pub(super) struct Gate {
     /// The threads that are exiting the process, or sleep or have slept at the gate. They make no
     /// vendor call while it waits, so it does not wait for them. None of them sleeps again.
     excused: Vec<ThreadId>,
+    /// How many [`Pending`] values there are.
+    pending: usize,
+}
+
+/// Work that the vendor goes on with on its own threads, from [`Table::pending`]. The exit gate waits
+/// for it as for a call, until this is dropped on any thread.
+#[derive(Debug)]
+#[must_use = "dropping it says that the work has ended"]
+pub struct Pending<N: Native>(Table<N>);
+
+impl<N: Native> Drop for Pending<N> {
+    fn drop(&mut self) {
+        let Ok(mut rows) = self.0.lock_rows() else { return };
+        rows.gate.pending -= 1;
+        if rows.shut {
+            self.0.shared.changed.notify_all();
+        }
+    }
 }
 
 /// How far the gate is with shutting by itself.
@@ -150,15 +168,26 @@ impl<N: Native> Table<N> {
         ended & settle(&|excused| self.await_admitted_once(wait, excused))
     }
 
-    /// Like a context's `await_gate`, for the threads that are inside `admit`.
+    /// Like a context's `await_gate`, for the threads that are inside `admit` and the work that they left.
     fn await_admitted_once(&self, wait: GateWait, excused: &[ThreadId]) -> Option<bool> {
         let rows = self.shared.rows.lock();
-        let ended = rows.admitted.iter().all(|thread| excused.contains(thread));
+        let ended =
+            rows.gate.pending == 0 && rows.admitted.iter().all(|thread| excused.contains(thread));
         if ended || wait.for_calls().has_passed(now()) {
             return Some(ended);
         }
         drop(wait.next_look(wait.for_calls()).wait(&self.shared.changed, rows));
         None
+    }
+
+    /// Has the exit gate wait for work that outlasts the call which starts it. Call it inside the
+    /// [`admit`](Self::admit) of that call, or else the gate may already have passed.
+    ///
+    /// # Errors
+    /// [`Error::Forked`](crate::Error::Forked).
+    pub fn pending(&self) -> Outcome<Pending<N>, N> {
+        self.lock_rows()?.gate.pending += 1;
+        Ok(Pending(self.clone()))
     }
 
     /// Sets the limits of [`exit_by_itself`](Self::exit_by_itself).

@@ -4,7 +4,7 @@ mod defaults;
 mod gate;
 mod shutdown;
 
-pub use gate::ExitLimits;
+pub use gate::{ExitLimits, Pending};
 
 use crate::contain::is_alive;
 use crate::context::{self, DefaultConfig, ForkFlag, Registration, Registry, SharedContext};

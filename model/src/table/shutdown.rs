@@ -11,8 +11,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 impl<N: Native> Table<N> {
-    /// Runs the vendor calls that lead up to [`open`](Self::open), where those are still legal.
-    /// A shutdown and the exit gate wait for them, and they count as a backend call.
+    /// Runs vendor calls that need no lease, such as those that lead up to [`open`](Self::open), where
+    /// they are still legal. A shutdown and the exit gate wait for them, and they count as a backend call.
     ///
     /// # Errors
     /// Those of `calls`; or, without running it, [`Error::Forked`] or [`Error::ShutDown`].
