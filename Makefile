@@ -5,7 +5,7 @@ DRIVER := impl/test-driver/build.sh
 MUTANTS := cargo run --quiet -p leasehold-mutants --
 
 .PHONY: help demo test deep tools loom shuttle proptest prove mutants explain sanitize \
-	test-cuda test-opencl test-install test-driver lint bench plot gpu-bundle
+	test-cuda test-opencl test-install test-cross test-driver lint bench plot gpu-bundle
 
 help: ## This list
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -62,6 +62,9 @@ test-opencl: tools ## The OpenCL suite and example, built with no CUDA feature
 
 test-install: ## Use Leasehold from new crates outside the checkout
 	impl/tests/install/run.sh
+
+test-cross: ## The core on aarch64 under qemu, and the build for Windows
+	scripts/cross.sh
 
 test-driver: ## Build the test driver, and print its folder for LD_LIBRARY_PATH
 	@$(DRIVER)

@@ -18,6 +18,8 @@ cargo build --release -p leasehold -p leasehold-bench --all-features \
         *) strip -o "$bundle/$name" "$file" ;;
         esac
     done
+cargo build --release -p leasehold-fixtures --lib
+strip -o "$bundle/plugin.so" "$target/release/libleasehold_plugin.so"
 cp scripts/gpu-run.sh "$bundle/run"
 tar -C "$target" -czf "$bundle.tar.gz" gpu-bundle
 echo "Copy $bundle.tar.gz to the GPU host, unpack it, and start gpu-bundle/run."

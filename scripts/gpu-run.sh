@@ -5,7 +5,7 @@
 # The benchmark writes gpu.json to LEASEHOLD_BENCH_OUT, or to the current folder.
 set -u
 here=$(cd "$(dirname "$0")" && pwd)
-export LEASEHOLD_GPU=1
+export LEASEHOLD_GPU=1 LEASEHOLD_PLUGIN=$here/plugin.so
 passed=0 failed=0 skipped=0
 
 step() {

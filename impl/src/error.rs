@@ -16,7 +16,7 @@ pub enum Error {
     Closed,
     /// `shutdown` was called, or the process is exiting.
     ShutDown,
-    /// This process was forked from one that had used Leasehold with CUDA.
+    /// This process was forked from one that had used Leasehold with the same platform.
     Forked,
     /// The call could wait, and this thread holds a lease or is inside a library call or callback.
     WouldDeadlock,
@@ -68,7 +68,7 @@ pub enum Error {
         /// How many devices there are.
         count: usize,
     },
-    /// A shared library could not be loaded.
+    /// A shared library could not be loaded, or is of a version that cannot be used.
     MissingLibrary {
         /// Its name.
         library: &'static str,
@@ -81,6 +81,12 @@ pub enum Error {
         library: &'static str,
         /// The function.
         symbol: &'static str,
+    },
+    /// `guard_exit` cannot work in this process.
+    #[non_exhaustive]
+    CannotGuardExit {
+        /// Why not.
+        reason: String,
     },
     /// The OpenCL loader found no platform: no driver is installed.
     NoPlatform,
@@ -211,6 +217,10 @@ impl fmt::Display for Error {
             Self::MissingSymbol { library, symbol } => {
                 write!(f, "{library} lacks {symbol}, and may be too old")
             }
+            Self::CannotGuardExit { reason } => write!(
+                f,
+                "cannot guard the exit: {reason}; call prepare_exit before the process exits instead"
+            ),
             Self::NoPlatform => f.write_str("OpenCL has no platform: install a driver for it"),
             Self::Build { log } => write!(f, "the OpenCL program did not build:\n{log}"),
             Self::ArgumentNotSet { index } => {

@@ -25,7 +25,7 @@
 //! module sets pool policies, destroys idle handles, closes contexts and serves other libraries.
 //!
 //! All synchronisation between threads is in [`leasehold_model`], the model-checked *core*.
-//! Comments such as "(guarantee Ordered)" name a guarantee from the table in `docs/design.md`.
+//! Comments such as "(guarantee Ordered)" name a guarantee from its front page.
 //!
 //! # Features
 //!
@@ -42,9 +42,13 @@
 #![warn(missing_docs, missing_debug_implementations, unreachable_pub)]
 
 mod error;
+#[cfg(any(feature = "cuda", feature = "opencl"))]
+mod process;
 
 pub use error::{Error, Result};
-pub use leasehold_model::{CloseToken, Ownership, Policy};
+pub use leasehold_model::{CloseToken, ExitLimits, Ownership, Policy};
+#[cfg(any(feature = "cuda", feature = "opencl"))]
+pub use process::{exit_gave_up, prepare_exit, set_exit_limits};
 
 /// A snapshot of a context's handle counts, with its last error.
 pub type Stats = leasehold_model::Stats<Error>;
@@ -67,10 +71,7 @@ pub use cuda::cusolver::cusolver;
 #[cfg(feature = "cusparse")]
 pub use cuda::cusparse::cusparse;
 #[cfg(feature = "cuda")]
-pub use {
-    cuda::process::{prepare_exit, shutdown},
-    cudarc,
-};
+pub use {cuda::process::shutdown, cudarc, process::guard::guard_exit};
 
 #[cfg(all(doctest, feature = "cublas"))]
 #[doc = include_str!("../../README.md")]

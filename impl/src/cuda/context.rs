@@ -97,7 +97,8 @@ impl Context {
     ///
     /// # Errors
     /// [`Error::NullHandle`], [`Error::AlreadyOpen`] if `ownership` is `Owned` and the context is
-    /// already open or is abandoned with a lease still out, and those of [`of`](Self::of). A call that fails takes no ownership.
+    /// already open or is abandoned with a lease still out, [`Error::InvalidInput`] for an owned green
+    /// context, and those of [`of`](Self::of). A call that fails takes no ownership.
     ///
     /// # Safety
     /// `raw` is null or a live context.

@@ -1,27 +1,51 @@
 //! cuDNN handles.
 
-use super::dylib::Dylib;
+use super::dylib::{Dylib, dylib};
 use super::status::{Status, status};
 use super::{Lease, Library, Prepare};
-use crate::Result;
+use crate::process::guard::cover_new_libraries;
+use crate::{Error, Result};
 use cudarc::cudnn::result::CudnnError;
 use cudarc::cudnn::sys::{self, cudnnHandle_t};
 use cudarc::driver::CudaStream;
 use cudarc::driver::sys::CUstream;
+use std::ffi::CStr;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-status!("cuDNN", sys::cudnnStatus_t, CudnnError);
+status!("cuDNN", sys::cudnnStatus_t, CudnnError, name_of);
 
-static DYLIB: Dylib =
-    Dylib::new(Cudnn::NAME, &["cudnn"], &["cudnnCreate", "cudnnDestroy", "cudnnSetStream"]);
+fn name_of(status: sys::cudnnStatus_t) -> Option<String> {
+    DYLIB.load().ok()?;
+    // SAFETY: the library is loaded, and gives a static string for any number.
+    Some(unsafe { CStr::from_ptr(sys::cudnnGetErrorString(status)) }.to_string_lossy().into_owned())
+}
+
+pub(super) static DYLIB: Dylib = dylib!(
+    Cudnn::NAME,
+    ["cudnn"],
+    [cudnnCreate, cudnnDestroy, cudnnSetStream, cudnnGetVersion, cudnnGetErrorString]
+);
+
+/// cuDNN 8 has the same functions as 9, but other statuses and enums than cudarc's bindings.
+fn load() -> Result<()> {
+    DYLIB.load()?;
+    // SAFETY: the library is loaded.
+    let version = unsafe { sys::cudnnGetVersion() };
+    if version >= 9_00_00 {
+        return Ok(());
+    }
+    let (major, minor) = (version / 1000, version / 100 % 10);
+    let detail = format!("the library that was found is version {major}.{minor}, and 9 is needed");
+    Err(Error::MissingLibrary { library: Cudnn::NAME, detail })
+}
 
 /// Leases a cuDNN handle that is bound to `stream`, from any thread and with no set-up.
 ///
 /// [`Lease::handle`] and [`Lease::call`] lend it to cudarc's `cudnn::sys` functions.
 ///
 /// # Errors
-/// [`Error::MissingLibrary`](crate::Error::MissingLibrary) without cuDNN, and those of
+/// [`Error::MissingLibrary`](crate::Error::MissingLibrary) without cuDNN 9, and those of
 /// [`Context::of`](super::Context::of) and [`Context::lease`](super::Context::lease).
 #[inline]
 pub fn cudnn(stream: &Arc<CudaStream>) -> Result<Lease<Cudnn>> {
@@ -41,7 +65,7 @@ unsafe impl Library for Cudnn {
     type Handle = cudnnHandle_t;
 
     unsafe fn create((): &()) -> Result<cudnnHandle_t> {
-        DYLIB.load()?;
+        load()?;
         let mut handle = null_mut();
         // SAFETY: a context is current, and `handle` is writable.
         unsafe { sys::cudnnCreate(&raw mut handle) }.check("cudnnCreate")?;
@@ -49,6 +73,8 @@ unsafe impl Library for Cudnn {
     }
 
     unsafe fn prepare(handle: &mut cudnnHandle_t, stream: CUstream, _: Prepare) -> Result<()> {
+        // cuDNN loads its parts during the first routines that need them.
+        cover_new_libraries();
         // SAFETY: the handle and the stream are alive, and the handle is ours alone.
         unsafe { sys::cudnnSetStream(*handle, stream.cast()) }.check("cudnnSetStream")
     }

@@ -1,6 +1,6 @@
 //! cuSPARSE handles.
 
-use super::dylib::Dylib;
+use super::dylib::{Dylib, dylib};
 use super::status::{Status, status};
 use super::{Lease, Library, Prepare};
 use crate::Result;
@@ -11,12 +11,12 @@ use cudarc::driver::sys::CUstream;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-status!("cuSPARSE", sys::cusparseStatus_t, CusparseError);
+status!("cuSPARSE", sys::cusparseStatus_t, CusparseError, known: 0..=11);
 
-static DYLIB: Dylib = Dylib::new(
+pub(super) static DYLIB: Dylib = dylib!(
     Cusparse::NAME,
-    &["cusparse"],
-    &["cusparseCreate", "cusparseDestroy", "cusparseSetStream", "cusparseSetPointerMode"],
+    ["cusparse"],
+    [cusparseCreate, cusparseDestroy, cusparseSetStream, cusparseSetPointerMode]
 );
 
 /// Leases a cuSPARSE handle that is bound to `stream`, from any thread and with no set-up.

@@ -1,40 +1,55 @@
 //! The driver calls that Leasehold makes. None may run before `DRIVER.load()` has succeeded.
 
-use super::dylib::Dylib;
+use super::dylib::{Dylib, dylib};
 use super::status::{Status, status};
+use super::stream::PER_THREAD;
 use crate::Result;
 use cudarc::driver::DriverError;
-use cudarc::driver::sys::{self, CUcontext, CUdevice, CUresult, CUstreamCaptureMode};
+use cudarc::driver::sys::{self, CUcontext, CUdevice, CUresult, CUstream, CUstreamCaptureMode};
+use std::ffi::{CStr, c_int, c_void};
 use std::marker::PhantomData;
 use std::ptr::null_mut;
 
-status!(super::DRIVER_NAME, CUresult, DriverError);
+status!(super::DRIVER_NAME, CUresult, DriverError, name_of);
+
+fn name_of(status: CUresult) -> Option<String> {
+    DRIVER.load().ok()?;
+    let mut name = std::ptr::null();
+    // SAFETY: the driver is loaded, and on success gives a static string.
+    unsafe {
+        let is_known = sys::cuGetErrorName(status, &raw mut name).code() == 0 && !name.is_null();
+        is_known.then(|| CStr::from_ptr(name).to_string_lossy().into_owned())
+    }
+}
 
 /// The driver library. The required functions include those that cudarc calls on our behalf, to
 /// manage contexts and to track events.
-pub(crate) static DRIVER: Dylib = Dylib::new(
+pub(super) static DRIVER: Dylib = dylib!(
     super::DRIVER_NAME,
-    &["cuda", "nvcuda"],
-    &[
-        "cuInit",
-        "cuCtxDestroy_v2",
-        "cuCtxGetCurrent",
-        "cuCtxGetDevice",
-        "cuCtxGetId",
-        "cuCtxPopCurrent_v2",
-        "cuCtxPushCurrent_v2",
-        "cuCtxSetCurrent",
-        "cuDeviceGet",
-        "cuDeviceGetAttribute",
-        "cuDeviceGetCount",
-        "cuDevicePrimaryCtxGetState",
-        "cuDevicePrimaryCtxRelease_v2",
-        "cuDevicePrimaryCtxRetain",
-        "cuEventRecord",
-        "cuMemGetInfo_v2",
-        "cuStreamWaitEvent",
-        "cuThreadExchangeStreamCaptureMode",
-    ],
+    ["cuda", "nvcuda"],
+    [
+        cuInit,
+        cuCtxDestroy_v2,
+        cuCtxGetCurrent,
+        cuCtxGetDevice,
+        cuCtxGetId,
+        cuCtxPopCurrent_v2,
+        cuCtxPushCurrent_v2,
+        cuCtxSetCurrent,
+        cuDeviceGet,
+        cuDeviceGetAttribute,
+        cuDeviceGetCount,
+        cuDevicePrimaryCtxGetState,
+        cuDevicePrimaryCtxRelease_v2,
+        cuDevicePrimaryCtxRetain,
+        cuEventRecord,
+        cuMemGetInfo_v2,
+        cuStreamCreate,
+        cuStreamDestroy_v2,
+        cuStreamWaitEvent,
+        cuThreadExchangeStreamCaptureMode,
+        cuGetErrorName
+    ]
 );
 
 /// The id of `context`, or of the current context if `context` is null.
@@ -81,6 +96,24 @@ pub(crate) unsafe fn primary_device(context: CUcontext) -> Result<Option<CUdevic
         }
     }
     Ok((primary == context).then_some(device))
+}
+
+/// Whether `context` stands for a green context, which `cuCtxDestroy` refuses.
+///
+/// # Safety
+/// `context` is alive.
+pub(crate) unsafe fn is_green(context: CUcontext) -> Result<bool> {
+    type Query = unsafe extern "C" fn(CUstream, *mut *mut c_void) -> c_int;
+    let (per_thread, mut green) = (std::ptr::without_provenance_mut(PER_THREAD), null_mut());
+    // SAFETY: the type is CUDA's, the context is alive, and `green` is writable.
+    unsafe {
+        // A driver that lacks this function has no green contexts.
+        let Some(query) = DRIVER.optional_function::<Query>("cuStreamGetGreenCtx") else {
+            return Ok(false);
+        };
+        let _guards = (PushedContext::new(context)?, RelaxedCapture::new()?);
+        Ok(query(per_thread, &raw mut green) == 0 && !green.is_null())
+    }
 }
 
 /// Makes a context current, and restores the previous one when dropped.

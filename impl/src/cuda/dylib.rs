@@ -1,29 +1,72 @@
-//! Detects a missing library or function, on which cudarc would panic.
+//! Finds the shared library that cudarc calls, and detects a missing library or function, on which
+//! cudarc would panic.
 
+use crate::process::guard::cover_new_libraries;
 use crate::{Error, Result};
 use libloading::Library;
 use std::mem::ManuallyDrop;
 use std::sync::OnceLock;
+
+/// The driver, and each library whose feature is on.
+pub(crate) static ALL: &[&Dylib] = &[
+    &super::driver::DRIVER,
+    #[cfg(feature = "cublas")]
+    &super::cublas::DYLIB,
+    #[cfg(feature = "cublaslt")]
+    &super::cublaslt::DYLIB,
+    #[cfg(feature = "cudnn")]
+    &super::cudnn::DYLIB,
+    #[cfg(feature = "cusolver")]
+    &super::cusolver::DYLIB,
+    #[cfg(feature = "cusparse")]
+    &super::cusparse::DYLIB,
+];
 
 /// A shared library that cudarc loads, or has linked.
 pub(crate) struct Dylib {
     name: &'static str,
     stems: &'static [&'static str],
     required: &'static [&'static str],
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+    caller: fn() -> *const (),
     /// Set only on success, so that a later call can find a library that was missing. It holds
-    /// `None` if the library is linked and this system gives no way to look up its functions.
+    /// `None` if the library is linked, and either statically or on a system other than Linux.
     loaded: OnceLock<Option<ManuallyDrop<Library>>>,
 }
 
+/// Builds a [`Dylib`] from its name in errors, its file names as cudarc spells them, and every function
+/// that we call. The first of those must be in `sys`, the module of cudarc's bindings.
+macro_rules! dylib {
+    ($name:expr, $stems:expr, [$first:ident $(, $other:ident)* $(,)?]) => {
+        $crate::cuda::dylib::Dylib::new(
+            $name,
+            &$stems,
+            &[stringify!($first), $(stringify!($other)),*],
+            || sys::$first as *const (),
+        )
+    };
+}
+
+pub(crate) use dylib;
+
 impl Dylib {
-    /// `stems` are the library's names as cudarc spells them, with no prefix, version or extension.
-    /// `required` lists every function that we call.
+    /// `caller` gives the address of cudarc's wrapper of the first required function.
     pub(crate) const fn new(
         name: &'static str,
         stems: &'static [&'static str],
         required: &'static [&'static str],
+        caller: fn() -> *const (),
     ) -> Self {
-        Self { name, stems, required, loaded: OnceLock::new() }
+        Self { name, stems, required, caller, loaded: OnceLock::new() }
+    }
+
+    pub(crate) fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// On Linux, whether `load` has found the library to be part of the program.
+    pub(crate) fn is_static(&self) -> bool {
+        matches!(self.loaded.get(), Some(None))
     }
 
     /// Succeeds if cudarc can call each required function.
@@ -31,8 +74,8 @@ impl Dylib {
         if self.loaded.get().is_none() {
             let files: Vec<String> =
                 self.stems.iter().flat_map(|stem| candidate_files(stem)).collect();
-            let library =
-                if files.is_empty() { linked_libraries() } else { Some(self.open(&files)?) };
+            let library = if files.is_empty() { self.linked() } else { Some(self.open(&files)?) };
+            cover_new_libraries();
             // If another thread has set this first, it loaded the same library.
             let _ = self.loaded.set(library.map(ManuallyDrop::new));
         }
@@ -41,14 +84,17 @@ impl Dylib {
 
     /// Opens the first file that loads, as cudarc will.
     fn open(&self, files: &[String]) -> Result<Library> {
-        // SAFETY: cudarc is about to run the same library's initialisers.
-        let library = files.iter().find_map(|file| unsafe { Library::new(file) }.ok());
+        let mut complaint = None;
+        let library = files.iter().find_map(|file| {
+            // SAFETY: cudarc is about to run the same library's initialisers.
+            let opened = unsafe { Library::new(file) };
+            opened.map_err(|error| complaint = complaint.take().or(fault_of(file, &error))).ok()
+        });
         let library = library.ok_or_else(|| Error::MissingLibrary {
             library: self.name,
-            detail: format!(
-                "neither {} nor a versioned name of it loads from the library path",
-                files[0]
-            ),
+            detail: complaint.unwrap_or_else(|| {
+                format!("neither {} nor a versioned name of it is on the library path", files[0])
+            }),
         })?;
         // SAFETY: the address is never called.
         let lacks =
@@ -59,16 +105,41 @@ impl Dylib {
         }
     }
 
+    /// The file to which the loader has bound cudarc's calls. A search by name could find another
+    /// version of the library, if the process has two.
+    #[cfg(target_os = "linux")]
+    fn linked(&self) -> Option<Library> {
+        use crate::process::loaded::{Loaded, ask_owner, pin_owner};
+        let (caller, function) = ((self.caller)().addr(), self.required[0]);
+        // SAFETY: the word is part of a loaded file.
+        let bound =
+            |file: &Loaded| file.imports_of(function).first().map(|it| unsafe { it.read() });
+        let handle = pin_owner(ask_owner(caller, bound)??)?;
+        // SAFETY: the handle came from `dlopen`, and is never closed.
+        Some(unsafe { libloading::os::unix::Library::from_raw(handle.as_ptr()) }.into())
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn linked(&self) -> Option<Library> {
+        None
+    }
+
     /// Looks up a function that only some versions of the library have. Returns `None` if it is
     /// missing, or if `load` has not succeeded.
     ///
     /// # Safety
     /// `F` is that function's pointer type.
-    #[cfg_attr(not(feature = "cublas"), allow(dead_code))]
     pub(crate) unsafe fn optional_function<F: Copy>(&'static self, symbol: &str) -> Option<F> {
         // SAFETY: the caller vouches for the type, and a static's library is never unloaded.
         unsafe { self.loaded.get()?.as_ref()?.get::<F>(symbol) }.ok().map(|function| *function)
     }
+}
+
+/// The loader's message, if `file` exists but does not load. Only when it finds no such file does the
+/// loader begin with the bare name.
+fn fault_of(file: &str, error: &libloading::Error) -> Option<String> {
+    let message = std::error::Error::source(error)?.to_string();
+    (!message.starts_with(&format!("{file}:"))).then(|| format!("{file}: {message}"))
 }
 
 /// The files that cudarc tries for `stem`, or none if it links its libraries.
@@ -84,14 +155,4 @@ fn candidate_files(stem: &str) -> Vec<String> {
         use cudarc::*;
         get_lib_name_candidates(stem)
     }
-}
-
-/// A handle for looking up the functions of libraries that are already linked. Only Linux has one.
-fn linked_libraries() -> Option<Library> {
-    // Unlike a handle to the executable, `RTLD_DEFAULT` also finds what a plugin has linked.
-    // SAFETY: `dlsym` accepts this pseudo-handle, and it is never closed.
-    #[cfg(target_os = "linux")]
-    return Some(unsafe { libloading::os::unix::Library::from_raw(libc::RTLD_DEFAULT) }.into());
-    #[cfg(not(target_os = "linux"))]
-    None
 }

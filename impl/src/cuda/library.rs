@@ -4,6 +4,7 @@ use super::Prepare;
 use super::driver::{PushedContext, RelaxedCapture, free_memory};
 use super::native::NativeContext;
 use super::stream::LeaseStream;
+use crate::process::guard::cover_new_libraries;
 use crate::{Error, Result};
 use cudarc::driver::sys::CUstream;
 use leasehold_model::Backend;
@@ -106,7 +107,9 @@ impl<L: Library> Backend for LibraryBackend<L> {
         // push makes it current.
         unsafe {
             let _guards = (PushedContext::new(context.raw())?, RelaxedCapture::new()?);
-            L::create(key).map(|handle| PooledHandle(ManuallyDrop::new(handle)))
+            let handle = L::create(key);
+            cover_new_libraries();
+            handle.map(|handle| PooledHandle(ManuallyDrop::new(handle)))
         }
     }
 

@@ -25,7 +25,7 @@
 mod config;
 mod context;
 mod driver;
-mod dylib;
+pub(crate) mod dylib;
 mod lease;
 mod library;
 mod native;

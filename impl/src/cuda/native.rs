@@ -41,6 +41,12 @@ impl NativeContext {
         let id = id.map_err(|status| status_error(status, Some("cuCtxGetId")))?;
         let retained_device = match ownership {
             // SAFETY: `cuCtxGetId` has just accepted the context, and the caller keeps it alive.
+            Ownership::Owned if unsafe { driver::is_green(raw) }? => {
+                let reason =
+                    "a green context cannot be owned: borrow it, and destroy it after the close";
+                return Err(Error::InvalidInput { reason });
+            }
+            // SAFETY: as above.
             Ownership::Owned => unsafe { driver::primary_device(raw) }?,
             Ownership::Borrowed => None,
         };

@@ -1,13 +1,23 @@
 //! Converts the status codes of CUDA libraries to errors.
+//!
+//! cudarc's statuses are enums, but a library that is newer than the bindings can return a number
+//! that they lack. Formatting such a value or matching on it crashes, so it is only read as a number.
 
 use crate::{Error, Result};
-use std::fmt::Debug;
 
 /// The status type of one vendor library, in which zero is success.
-pub(crate) trait Status: Copy + Debug {
+pub(crate) trait Status: Copy {
     const LIBRARY: &'static str;
 
-    fn code(self) -> i32;
+    /// The vendor's name for this status, if it is known.
+    fn name(self) -> Option<String>;
+
+    #[inline]
+    fn code(self) -> i32 {
+        const { assert!(size_of::<Self>() == size_of::<i32>()) };
+        // SAFETY: the sizes are equal. A volatile read keeps the compiler from assuming a known value.
+        unsafe { (&raw const self).cast::<i32>().read_volatile() }
+    }
 
     /// Turns the status of `call` into a result.
     #[inline]
@@ -18,20 +28,25 @@ pub(crate) trait Status: Copy + Debug {
 
 #[cold]
 pub(crate) fn status_error<S: Status>(status: S, call: Option<&str>) -> Error {
-    let detail =
-        call.map_or_else(|| format!("{status:?}"), |call| format!("{status:?} from {call}"));
+    let mut detail = status.name().unwrap_or_else(|| "an unknown status".to_owned());
+    detail.extend(call.map(|call| format!(" from {call}")));
     Error::Vendor { library: S::LIBRARY, status: status.code(), detail }
 }
 
-/// Implements [`Status`] for a cudarc status, and `From` for the cudarc error that wraps it.
+/// Implements [`Status`] for a cudarc status, and `From` for the cudarc error that wraps it. The last
+/// argument is either the ranges of numbers that all bindings have a name for, or a function.
 macro_rules! status {
-    ($library:expr, $status:ty, $error:ty) => {
+    ($library:expr, $status:ty, $error:ty, known: $known:pat) => {
+        status!($library, $status, $error, |status: $status| {
+            matches!(status.code(), $known).then(|| format!("{status:?}"))
+        });
+    };
+    ($library:expr, $status:ty, $error:ty, $name:expr) => {
         impl $crate::cuda::status::Status for $status {
             const LIBRARY: &'static str = $library;
 
-            #[inline]
-            fn code(self) -> i32 {
-                self as i32
+            fn name(self) -> Option<String> {
+                $name(self)
             }
         }
 

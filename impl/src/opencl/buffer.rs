@@ -1,8 +1,9 @@
 //! Device memory with an element type.
 
 use super::context::ContextChild;
+use super::gate::call;
 use super::native::ObjectKind;
-use super::status::{Check, require};
+use super::status::require;
 use super::{Context, Pod};
 use crate::{Error, Ownership, Result};
 use cl3::memory::{self, CL_MEM_CONTEXT, CL_MEM_OBJECT_BUFFER, CL_MEM_SIZE, CL_MEM_TYPE};
@@ -55,8 +56,8 @@ impl<T: Pod> Buffer<T> {
         // reference is ours to give up.
         let object = unsafe {
             let host = data.as_ptr().cast_mut().cast();
-            let raw = memory::create_buffer(context.as_native(), flags, size, host);
-            context.adopt(&KIND, raw.check("clCreateBuffer")?)
+            let create = || memory::create_buffer(context.as_native(), flags, size, host);
+            context.adopt(&KIND, call("clCreateBuffer", create)?)
         }?;
         Ok(Self { object, len: data.len(), element: PhantomData })
     }

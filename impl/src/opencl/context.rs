@@ -1,7 +1,8 @@
 //! Contexts, and the check that an object belongs to one.
 
+use super::gate::{call, check_open};
 use super::native::{NativeObject, ObjectKind, Pointer};
-use super::status::{Check, require};
+use super::status::require;
 use super::{Device, drain};
 use crate::{CloseToken, Error, Ownership, Result};
 use cl3::context::{self, CL_CONTEXT_DEVICES, CL_CONTEXT_PLATFORM};
@@ -38,11 +39,13 @@ impl Context {
         }
         let ids: Vec<_> = devices.iter().map(|device| device.as_native()).collect();
         let properties = [CL_CONTEXT_PLATFORM, platform as cl_context_properties, 0];
-        let raw = context::create_context(&ids, properties.as_ptr(), None, ptr::null_mut());
+        let raw = call("clCreateContext", || {
+            context::create_context(&ids, properties.as_ptr(), None, ptr::null_mut())
+        })?;
         // SAFETY: the context was just created over `devices`, so its reference is ours to give up.
         // Only the wrapper releases it.
         unsafe {
-            let raw = NativeObject::new(&KIND, raw.check("clCreateContext")?)?;
+            let raw = NativeObject::new(&KIND, raw)?;
             Ok(Self::wrap(devices, raw, Ownership::Owned))
         }
     }
@@ -81,12 +84,9 @@ impl Context {
     /// it is borrowed, it outlives the result, its clones and its children.
     unsafe fn wrap(devices: &[&Device], raw: NativeObject, ownership: Ownership) -> Self {
         let object = Object::new(raw, ownership, Vec::from_iter(devices.iter().copied().cloned()));
-        drain::wait_before_release(
-            &object,
-            ownership,
-            object.parents(),
-            drain::wait_for_references,
-        );
+        drain::wait_before_release(&object, ownership, object.parents(), |context, _| {
+            drain::wait_for_references(context)
+        });
         Self(object)
     }
 
@@ -108,8 +108,9 @@ impl Context {
     /// child of it, keeps the context open until the callback is removed.
     ///
     /// # Errors
-    /// None at present: the context is open for as long as this value exists.
+    /// [`Error::ShutDown`], [`Error::Forked`].
     pub fn on_close(&self, callback: impl FnOnce() + Send + 'static) -> Result<CloseToken> {
+        check_open()?;
         self.0.on_close(callback).map_err(Error::from_core)
     }
 

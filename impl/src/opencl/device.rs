@@ -1,7 +1,8 @@
 //! Root devices and sub-devices.
 
+use super::gate::{call, check_open};
 use super::native::{NativeObject, ObjectKind, Pointer, decode_string};
-use super::status::{Check, require};
+use super::status::require;
 use crate::{Error, Ownership, Result};
 use cl3::device::{self, CL_DEVICE_NAME, CL_DEVICE_PARENT_DEVICE, CL_DEVICE_PLATFORM};
 use cl3::error_codes::CL_PLATFORM_NOT_FOUND_KHR;
@@ -31,14 +32,15 @@ impl Device {
         // While one thread makes PoCL load its devices, PoCL tells other threads that it has none.
         // So all threads wait for one discovery to finish before they run their own.
         static LOADED: OnceLock<()> = OnceLock::new();
+        check_open()?;
         LOADED.get_or_init(|| drop(Self::discover()));
         Self::discover()
     }
 
     fn discover() -> Result<Vec<Self>> {
-        let platforms = match cl3::platform::get_platform_ids() {
-            Err(CL_PLATFORM_NOT_FOUND_KHR) => Vec::new(),
-            other => other.check("clGetPlatformIDs")?,
+        let platforms = match call("clGetPlatformIDs", cl3::platform::get_platform_ids) {
+            Err(Error::Vendor { status: CL_PLATFORM_NOT_FOUND_KHR, .. }) => Vec::new(),
+            other => other?,
         };
         if platforms.is_empty() {
             return Err(Error::NoPlatform);
@@ -46,14 +48,15 @@ impl Device {
         let (mut devices, mut failure) = (Vec::new(), None);
         for platform in platforms {
             // One broken driver must not hide the devices of the others.
-            match device::get_device_ids(platform, device::CL_DEVICE_TYPE_ALL) {
+            match call("clGetDeviceIDs", || {
+                device::get_device_ids(platform, device::CL_DEVICE_TYPE_ALL)
+            }) {
                 Ok(ids) => devices.extend(ids),
-                Err(status) => failure = failure.or(Some(status)),
+                Err(error) => failure = failure.or(Some(error)),
             }
         }
         if devices.is_empty() {
-            failure.map_or(Ok(()), Err).check("clGetDeviceIDs")?;
-            return Err(Error::NoSuchDevice { ordinal: 0, count: 0 });
+            return Err(failure.unwrap_or(Error::NoSuchDevice { ordinal: 0, count: 0 }));
         }
         // SAFETY: these are root devices, which live as long as the process and are never released.
         let wrap = |id| unsafe { Ok(Self::wrap(NativeObject::new(&KIND, id)?, None)) };
@@ -71,8 +74,8 @@ impl Device {
         require(fits, "a sub-device needs from one to all of its parent's compute units")?;
         let units = compute_units as cl_device_partition_property;
         let properties = [device::CL_DEVICE_PARTITION_EQUALLY, units, 0];
-        let ids = device::create_sub_devices(self.as_native(), &properties);
-        let ids = ids.check("clCreateSubDevices")?.into_iter();
+        let split = || device::create_sub_devices(self.as_native(), &properties);
+        let ids = call("clCreateSubDevices", split)?.into_iter();
         // SAFETY: each sub-device was just split from this device, so its reference is ours to give
         // up. Only its wrapper releases it.
         ids.map(|id| unsafe { Ok(Self::wrap(NativeObject::new(&KIND, id)?, Some(self))) }).collect()

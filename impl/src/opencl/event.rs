@@ -1,5 +1,6 @@
 //! The completion of a command.
 
+use super::gate::{call, check_open};
 use super::native::{NativeObject, ObjectKind};
 use super::status::Check;
 use super::{Context, Queue};
@@ -8,7 +9,7 @@ use cl3::event::{self, CL_EVENT_CONTEXT};
 use cl3::types::cl_event;
 use leasehold_model::Object;
 
-const KIND: ObjectKind = ObjectKind {
+pub(super) const KIND: ObjectKind = ObjectKind {
     name: "OpenCL event",
     release: (event::release_event, "clReleaseEvent"),
     query: (event::get_event_data, "clGetEventInfo"),
@@ -65,6 +66,11 @@ impl Event {
     /// # Errors
     /// The driver's errors, among them that the command failed.
     pub fn wait(&self) -> Result<()> {
-        event::wait_for_events(&[self.as_native()]).check("clWaitForEvents")
+        let wait = || event::wait_for_events(&[self.as_native()]);
+        match self.0.parents() {
+            EventParent::Queue(_) => call("clWaitForEvents", wait),
+            // A user event may never end, so an exit does not wait for this call.
+            EventParent::Context(_) => check_open().and_then(|()| wait().check("clWaitForEvents")),
+        }
     }
 }

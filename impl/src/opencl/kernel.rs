@@ -2,13 +2,17 @@
 
 use super::argument::ArgumentData;
 use super::context::ContextChild;
+use super::gate::{await_at_exit, call};
 use super::kernel_backend::{KIND, KernelBackend};
 use super::native::NativeObject;
-use super::status::{Check, require};
+use super::status::require;
 use super::{Argument, Context, Event, Program, Queue};
 use crate::{Error, Ownership, Result};
 use cl3::command_queue::enqueue_nd_range_kernel;
-use cl3::kernel::{self, CL_KERNEL_CONTEXT, CL_KERNEL_NUM_ARGS, CL_KERNEL_PROGRAM};
+use cl3::device::{CL_DEVICE_LOCAL_MEM_SIZE, get_device_data};
+use cl3::kernel::{
+    self, CL_KERNEL_CONTEXT, CL_KERNEL_LOCAL_MEM_SIZE, CL_KERNEL_NUM_ARGS, CL_KERNEL_PROGRAM,
+};
 use cl3::types::{cl_kernel, cl_uint};
 use leasehold_model::{Object, ObjectLease};
 use std::ffi::CString;
@@ -28,6 +32,8 @@ enum ArgumentState {
     Set {
         _held: Option<ContextChild>,
     },
+    /// Local memory of this many bytes.
+    Local(usize),
 }
 
 /// A kernel whose arguments no other thread can change (guarantee Exclusive), from
@@ -135,31 +141,56 @@ impl Kernel {
         require(index < self.arguments.len(), "the kernel has no parameter with this index")?;
         let _replaced = std::mem::replace(&mut self.arguments[index], ArgumentState::Unset);
         let handle;
-        let (size, value, held) = match argument.encode().0 {
-            ArgumentData::Value(bytes) => (bytes.len(), bytes.as_ptr().cast(), None),
-            ArgumentData::Local(size) => (size, ptr::null(), None),
+        let (size, value, state) = match argument.encode().0 {
+            ArgumentData::Value(bytes) => {
+                (bytes.len(), bytes.as_ptr().cast(), ArgumentState::Set { _held: None })
+            }
+            ArgumentData::Local(size) => (size, ptr::null(), ArgumentState::Local(size)),
             ArgumentData::Object(object) => {
                 self.context().check_same(object.parents().as_native())?;
                 handle = object.native().pointer();
-                (size_of_val(&handle), (&raw const handle).cast(), Some(object.clone()))
+                let state = ArgumentState::Set { _held: Some(object.clone()) };
+                (size_of_val(&handle), (&raw const handle).cast(), state)
             }
         };
         require(size > 0, "an argument cannot be empty")?;
         // SAFETY: only this thread uses the kernel (guarantee Exclusive), `value` is null or has
         // `size` bytes, and the caller vouches for its kind.
-        unsafe { kernel::set_kernel_arg(self.as_native(), index as cl_uint, size, value) }
-            .check("clSetKernelArg")?;
-        self.arguments[index] = ArgumentState::Set { _held: held };
+        let set =
+            || unsafe { kernel::set_kernel_arg(self.as_native(), index as cl_uint, size, value) };
+        call("clSetKernelArg", set)?;
+        self.arguments[index] = state;
         Ok(())
+    }
+
+    /// PoCL aborts if a launch has more local memory than the device.
+    fn check_local_memory(&self, queue: &Queue) -> Result<()> {
+        let asked = self.arguments.iter().fold(0_u64, |sum, argument| match argument {
+            ArgumentState::Local(bytes) => sum.saturating_add(*bytes as u64),
+            _ => sum,
+        });
+        if asked == 0 {
+            return Ok(());
+        }
+        let (device, raw) = (queue.device()?, self.as_native());
+        let number = |bytes: Vec<u8>| bytemuck::try_pod_read_unaligned::<u64>(&bytes).ok();
+        let room = call("clGetDeviceInfo", || get_device_data(device, CL_DEVICE_LOCAL_MEM_SIZE))?;
+        // The driver's figure adds the kernel's own local variables to the arguments.
+        let used = || kernel::get_kernel_work_group_data(raw, device, CL_KERNEL_LOCAL_MEM_SIZE);
+        let used = number(call("clGetKernelWorkGroupInfo", used)?).unwrap_or(0).max(asked);
+        require(
+            number(room).is_none_or(|room| used <= room),
+            "the device has less local memory than the launch needs",
+        )
     }
 
     /// Enqueues the kernel over `global` work-items in one to three dimensions, in groups of
     /// `local` or of the driver's choice, and returns at once. The driver keeps the kernel and its
-    /// arguments until the command ends.
+    /// arguments until the command ends, and an exit of the process waits for it.
     ///
     /// # Errors
     /// [`Error::ArgumentNotSet`], [`Error::WrongContext`], [`Error::InvalidInput`] for a size of
-    /// zero or a wrong number of dimensions, or the driver's errors.
+    /// zero, a wrong number of dimensions or too much local memory, or the driver's errors.
     ///
     /// # Safety
     /// With these arguments and sizes the kernel has no undefined behaviour: it stays inside its
@@ -179,20 +210,24 @@ impl Kernel {
         require((1..=3).contains(&DIMENSIONS), "a launch has one to three dimensions")?;
         let mut sizes = global.iter().chain(local.iter().flatten());
         require(sizes.all(|&size| size > 0), "a work size cannot be zero")?;
+        self.check_local_memory(queue)?;
         // SAFETY: every argument is set and alive, both arrays have `DIMENSIONS` sizes, and the
         // caller vouches for the kernel's code. The event is new.
         unsafe {
-            let event = enqueue_nd_range_kernel(
-                queue.as_native(),
-                self.as_native(),
-                DIMENSIONS as cl_uint,
-                ptr::null(),
-                global.as_ptr(),
-                local.as_ref().map_or(ptr::null(), |local| local.as_ptr()),
-                0,
-                ptr::null(),
-            );
-            Event::adopt(queue, event.check("clEnqueueNDRangeKernel")?)
+            let enqueue = || {
+                enqueue_nd_range_kernel(
+                    queue.as_native(),
+                    self.as_native(),
+                    DIMENSIONS as cl_uint,
+                    ptr::null(),
+                    global.as_ptr(),
+                    local.as_ref().map_or(ptr::null(), |local| local.as_ptr()),
+                    0,
+                    ptr::null(),
+                )
+                .inspect(|&event| await_at_exit(queue.as_native(), event))
+            };
+            Event::adopt(queue, call("clEnqueueNDRangeKernel", enqueue)?)
         }
     }
 }

@@ -1,8 +1,8 @@
 //! Creates and destroys the kernels in a program's pools.
 
+use super::gate::call;
 use super::native::{NativeObject, ObjectKind, Pointer};
 use super::program;
-use super::status::Check;
 use crate::Result;
 use cl3::kernel::{self, CL_KERNEL_NUM_ARGS};
 use cl3::types::cl_uint;
@@ -58,7 +58,7 @@ impl Backend for KernelBackend {
 
     fn create(program: &NativeObject, name: &CString) -> Result<PooledKernel> {
         let program = program.pointer_of_kind(&program::KIND);
-        let raw = kernel::create_kernel(program, name).check("clCreateKernel")?;
+        let raw = call("clCreateKernel", || kernel::create_kernel(program, name))?;
         // SAFETY: the kernel was just created, so its reference is ours to give up.
         unsafe { PooledKernel::adopt(raw) }
     }

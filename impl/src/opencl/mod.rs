@@ -44,7 +44,9 @@
 //!
 //! Any function that calls the driver can give [`Vendor`](crate::Error::Vendor),
 //! [`MissingLibrary`](crate::Error::MissingLibrary) or
-//! [`MissingSymbol`](crate::Error::MissingSymbol). These are "the driver's errors" below.
+//! [`MissingSymbol`](crate::Error::MissingSymbol). It gives [`ShutDown`](crate::Error::ShutDown) once the
+//! process is exiting, and [`Forked`](crate::Error::Forked) in a forked child; a drop then releases
+//! nothing. These are "the driver's errors" below.
 //!
 //! # Kinds do not mix
 //!
@@ -63,6 +65,7 @@ mod context;
 mod device;
 mod drain;
 mod event;
+pub(crate) mod gate;
 mod kernel;
 mod kernel_backend;
 mod native;

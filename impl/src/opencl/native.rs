@@ -1,5 +1,6 @@
 //! A raw OpenCL object of any kind, which implements the core's `Native` trait.
 
+use super::gate::{call, call_in_drop};
 use super::status::{Check, require};
 use crate::{Error, Result};
 use bytemuck::Pod;
@@ -26,7 +27,7 @@ pub(super) struct ObjectKind {
 /// A non-null pointer to a live object. Dropping it releases nothing: the core's `Object`, which
 /// wraps it, does that.
 #[derive(Clone)]
-pub(super) struct NativeObject {
+pub(crate) struct NativeObject {
     address: usize,
     kind: &'static ObjectKind,
 }
@@ -67,7 +68,7 @@ impl NativeObject {
         // For this property, the driver writes through pointers that it reads from the buffer.
         require(property != CL_PROGRAM_BINARIES, "a program's binaries cannot be read as bytes")?;
         let (query, function) = self.kind.query;
-        query(self.pointer(), property).check(function)
+        call(function, || query(self.pointer(), property))
     }
 
     /// Reads a property of fixed size. An answer of the wrong size is an error, where cl3's own
@@ -97,7 +98,7 @@ impl Native for NativeObject {
         let (release, function) = self.kind.release;
         // SAFETY: every value comes from `new`, whose caller promises that this call has a
         // reference to give up, and is the last use of the object.
-        unsafe { release(self.pointer()) }.check(function)
+        call_in_drop(function, || unsafe { release(self.pointer()) })
     }
 }
 

@@ -1,8 +1,9 @@
 //! Programs, which keep the pools of their kernels.
 
 use super::context::ContextChild;
+use super::gate::{call, check_open, is_forked};
 use super::native::{ObjectKind, decode_string};
-use super::status::{Check, c_string, require};
+use super::status::{c_string, require};
 use super::{Context, Kernel};
 use crate::{Error, Ownership, Result, Stats};
 use cl3::device::{CL_DEVICE_NAME, get_device_data};
@@ -37,23 +38,28 @@ impl Program {
         let unfinished = matches!(options.split_whitespace().next_back(), Some("-D" | "-I"));
         require(!unfinished, "the last build option lacks its value")?;
         let options = c_string(options, "the build options contain a NUL")?;
-        let raw = program::create_program_with_source(context.as_native(), &[source]);
+        let create = || program::create_program_with_source(context.as_native(), &[source]);
         // SAFETY: the program was just created, so its reference is ours to give up.
-        let this = Self(unsafe { context.adopt(&KIND, raw.check("clCreateProgramWithSource")?) }?);
-        match program::build_program(this.as_native(), &[], &options, None, ptr::null_mut()) {
-            Err(CL_BUILD_PROGRAM_FAILURE) => Err(Error::Build { log: this.log()? }),
-            built => built.check("clBuildProgram").map(|()| this),
+        let this =
+            Self(unsafe { context.adopt(&KIND, call("clCreateProgramWithSource", create)?) }?);
+        let build =
+            || program::build_program(this.as_native(), &[], &options, None, ptr::null_mut());
+        match call("clBuildProgram", build) {
+            Err(Error::Vendor { status: CL_BUILD_PROGRAM_FAILURE, .. }) => {
+                Err(Error::Build { log: this.log()? })
+            }
+            built => built.map(|()| this),
         }
     }
 
     fn log(&self) -> Result<String> {
         let mut sections = Vec::new();
         for device in self.0.native().query_objects(CL_PROGRAM_DEVICES)? {
-            let name = get_device_data(device, CL_DEVICE_NAME).check("clGetDeviceInfo")?;
+            let name = call("clGetDeviceInfo", || get_device_data(device, CL_DEVICE_NAME))?;
             let log =
-                program::get_program_build_data(self.as_native(), device, CL_PROGRAM_BUILD_LOG);
+                || program::get_program_build_data(self.as_native(), device, CL_PROGRAM_BUILD_LOG);
             // A driver may stop at the first device that fails, and have no log for the others.
-            let log = log.check("clGetProgramBuildInfo");
+            let log = call("clGetProgramBuildInfo", log);
             let log = log.map_or_else(|error| error.to_string(), |log| decode_string(&log));
             sections.push(format!("{}:\n{log}", decode_string(&name)));
         }
@@ -89,18 +95,24 @@ impl Program {
     /// # Errors
     /// [`Error::InvalidInput`] for a NUL in `name`. The driver's errors, as for an unknown name.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
+        check_open()?;
         Kernel::lease(self, &c_string(name, "the kernel's name contains a NUL")?)
     }
 
     /// The counts of this program's pooled kernels, of all names together.
     pub fn stats(&self) -> Stats {
+        if is_forked() {
+            let mut stats = Stats::default();
+            stats.last_error = Some(Error::Forked);
+            return stats;
+        }
         self.0.stats().map_error(Error::from_core)
     }
 
     /// Releases every idle kernel, and returns their number. OpenCL refuses to rebuild a program
     /// while any of its kernels exist.
     pub fn trim(&self) -> usize {
-        self.0.trim()
+        if is_forked() { 0 } else { self.0.trim() }
     }
 
     pub(super) fn object(&self) -> &ContextChild {

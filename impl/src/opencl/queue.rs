@@ -1,12 +1,12 @@
 //! Command queues, and transfers through them.
 
 use super::context::ContextChild;
+use super::gate::call;
 use super::native::ObjectKind;
-use super::status::Check;
 use super::{Buffer, Context, Device, Event, Pod, drain};
 use crate::{Error, Ownership, Result};
-use cl3::command_queue::{self, CL_BLOCKING, CL_QUEUE_CONTEXT};
-use cl3::types::cl_command_queue;
+use cl3::command_queue::{self, CL_BLOCKING, CL_QUEUE_CONTEXT, CL_QUEUE_DEVICE};
+use cl3::types::{cl_command_queue, cl_device_id};
 use leasehold_model::Object;
 use std::ptr;
 
@@ -18,7 +18,8 @@ pub(super) const KIND: ObjectKind = ObjectKind {
 
 /// A command queue, which holds its context. Dropping the last clone does not wait for its
 /// commands, unless the queue is owned and the context has a sub-device. The PoCL driver could
-/// otherwise free the sub-device while the commands run.
+/// otherwise free the sub-device while the commands run. That wait ends after a second, and the
+/// sub-device is then never freed.
 ///
 /// Transfers block, so the driver never uses a slice after its borrow has ended.
 #[derive(Clone, Debug)]
@@ -37,8 +38,8 @@ impl Queue {
         // SAFETY: the device belongs to the context, which keeps it alive. The queue is new, so its
         // reference is ours to give up.
         let object = unsafe {
-            let raw = command_queue::create_command_queue(context.as_native(), device, 0);
-            context.adopt(&KIND, raw.check("clCreateCommandQueue")?)
+            let create = || command_queue::create_command_queue(context.as_native(), device, 0);
+            context.adopt(&KIND, call("clCreateCommandQueue", create)?)
         }?;
         // SAFETY: `adopt` has just made an owned object of the new queue.
         Ok(unsafe { Self::wrap(object, Ownership::Owned) })
@@ -92,17 +93,19 @@ impl Queue {
             // SAFETY: the range is in the buffer, and the driver is done with `data` on return.
             // The event is a new one of this queue.
             unsafe {
-                let event = command_queue::enqueue_write_buffer(
-                    self.as_native(),
-                    buffer.as_native(),
-                    CL_BLOCKING,
-                    start,
-                    size_of_val(data),
-                    data.as_ptr().cast(),
-                    0,
-                    ptr::null(),
-                );
-                Event::adopt(self, event.check("clEnqueueWriteBuffer")?)
+                let enqueue = || {
+                    command_queue::enqueue_write_buffer(
+                        self.as_native(),
+                        buffer.as_native(),
+                        CL_BLOCKING,
+                        start,
+                        size_of_val(data),
+                        data.as_ptr().cast(),
+                        0,
+                        ptr::null(),
+                    )
+                };
+                Event::adopt(self, call("clEnqueueWriteBuffer", enqueue)?)
             }
         })
     }
@@ -115,17 +118,19 @@ impl Queue {
         self.transfer(buffer, offset, data.len(), |start| {
             // SAFETY: as in `write`, and any bit pattern is a valid `T`.
             unsafe {
-                let event = command_queue::enqueue_read_buffer(
-                    self.as_native(),
-                    buffer.as_native(),
-                    CL_BLOCKING,
-                    start,
-                    size_of_val(data),
-                    data.as_mut_ptr().cast(),
-                    0,
-                    ptr::null(),
-                );
-                Event::adopt(self, event.check("clEnqueueReadBuffer")?)
+                let enqueue = || {
+                    command_queue::enqueue_read_buffer(
+                        self.as_native(),
+                        buffer.as_native(),
+                        CL_BLOCKING,
+                        start,
+                        size_of_val(data),
+                        data.as_mut_ptr().cast(),
+                        0,
+                        ptr::null(),
+                    )
+                };
+                Event::adopt(self, call("clEnqueueReadBuffer", enqueue)?)
             }
         })
     }
@@ -155,7 +160,11 @@ impl Queue {
     /// # Errors
     /// The driver's errors.
     pub fn finish(&self) -> Result<()> {
-        command_queue::finish(self.as_native()).check("clFinish")
+        call("clFinish", || command_queue::finish(self.as_native()))
+    }
+
+    pub(super) fn device(&self) -> Result<cl_device_id> {
+        self.0.native().query_object(CL_QUEUE_DEVICE)
     }
 
     pub(super) fn context(&self) -> &Context {

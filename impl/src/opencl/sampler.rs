@@ -2,8 +2,8 @@
 
 use super::Context;
 use super::context::ContextChild;
+use super::gate::call;
 use super::native::ObjectKind;
-use super::status::Check;
 use crate::{Ownership, Result};
 use cl3::sampler::{self, CL_SAMPLER_CONTEXT};
 use cl3::types::{cl_addressing_mode, cl_filter_mode, cl_sampler};
@@ -31,9 +31,10 @@ impl Sampler {
         filter: cl_filter_mode,
     ) -> Result<Self> {
         let normalized = normalized_coordinates.into();
-        let raw = sampler::create_sampler(context.as_native(), normalized, addressing, filter);
+        let create =
+            || sampler::create_sampler(context.as_native(), normalized, addressing, filter);
         // SAFETY: the sampler was just created, so its reference is ours to give up.
-        unsafe { context.adopt(&KIND, raw.check("clCreateSampler")?) }.map(Self)
+        unsafe { context.adopt(&KIND, call("clCreateSampler", create)?) }.map(Self)
     }
 
     /// Wraps a sampler of `context`.

@@ -226,6 +226,11 @@ extern "C" fn test_driver_starve_creates(pause_micros: u64) {
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn test_driver_watch_thread_ends() {
+    crate::process::WATCHES_THREAD_ENDS.store(true, SeqCst);
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn test_driver_workspace(handle: usize) -> usize {
     thread::FUNCTION.set("controls");
     state::lock().handle(handle).workspace.map_or(0, |(address, _)| address)

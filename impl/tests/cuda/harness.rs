@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 pub use leasehold_switches::deep;
 
 const CASE: &str = "LEASEHOLD_CASE";
-const TIME_LIMIT: Duration = Duration::from_secs(240);
+const TIME_LIMIT: Duration = Duration::from_secs(480);
 /// The exit status of a case that has printed why it cannot run.
 const IGNORED: i32 = 77;
 

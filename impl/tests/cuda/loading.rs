@@ -1,17 +1,17 @@
 //! Libraries that are missing or too old, met by a program in which any panic would abort.
 
 use crate::harness::{cases, child, finish, ignore, test_driver};
-use crate::support::fixtures;
+use crate::support::{Folder, fixtures};
+use std::fs;
 use std::io::{BufRead, BufReader, Write};
-use std::path::PathBuf;
-use std::process::{self, Child, ChildStdout, Command, Stdio};
-use std::{env, fs};
+use std::process::{Child, ChildStdout, Command, Stdio};
 
 cases! {
     TestDriver:
         each_missing_library_is_named_until_it_appears,
         versioned_file_names_are_enough,
         a_missing_symbol_is_named_until_the_library_is_replaced,
+        a_missing_dependency_is_named,
         a_stub_driver_gives_its_status;
     Parent: find_no_installed_library;
 }
@@ -25,7 +25,7 @@ fn find_no_installed_library() {
 
 /// The fixture, running with one folder on its library path. The folder starts empty.
 struct Program {
-    folder: PathBuf,
+    folder: Folder,
     process: Child,
     output: BufReader<ChildStdout>,
 }
@@ -39,10 +39,9 @@ impl Program {
         if !finish(probe).0.success() {
             ignore("CUDA is installed here, and cannot be hidden");
         }
-        let folder = env::temp_dir().join(format!("leasehold-loading-{}", process::id()));
-        fs::create_dir(&folder).unwrap();
+        let folder = Folder::new();
         let mut command = Command::new(fixture);
-        command.env("LD_LIBRARY_PATH", &folder).stdin(Stdio::piped()).stdout(Stdio::piped());
+        command.env("LD_LIBRARY_PATH", &folder.0).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut process = command.spawn().unwrap();
         let output = BufReader::new(process.stdout.take().unwrap());
         let mut program = Self { folder, process, output };
@@ -58,18 +57,19 @@ impl Program {
 
     /// Has it try once more. The outcome must start with `expected`.
     #[track_caller]
-    fn expect(&mut self, expected: &str) {
+    fn expect(&mut self, expected: &str) -> String {
         writeln!(self.process.stdin.as_ref().unwrap()).unwrap();
         let outcome = self.line();
         print!("{outcome}");
         assert!(outcome.starts_with(expected), "expected {expected}");
+        outcome
     }
 
     /// Makes `file` the test driver.
     fn install(&self, file: &str) {
-        let new = self.folder.join("new");
+        let new = self.folder.0.join("new");
         std::os::unix::fs::symlink(test_driver().join(file), &new).unwrap();
-        fs::rename(new, self.folder.join(file)).unwrap();
+        fs::rename(new, self.folder.0.join(file)).unwrap();
     }
 
     /// Makes `file` a library with the test driver's functions, but for `lacking`. Each returns
@@ -81,16 +81,11 @@ impl Program {
         let names = symbols.lines().filter_map(|line| line.rsplit(' ').next());
         let kept = names.filter(|&name| name.starts_with("cu") && Some(name) != lacking);
         let code: Vec<_> = kept.map(|name| format!("int {name}(void) {{ return 34; }}")).collect();
-        let source = self.folder.join("stub.c");
-        fs::write(&source, code.join("\n")).unwrap();
-        let mut compile = Command::new("cc");
-        compile.args(["-shared", "-fPIC", "-o"]).arg(self.folder.join(file)).arg(source);
-        assert!(compile.status().unwrap().success());
+        self.folder.compile(file, &code.join("\n"));
     }
 
     fn end(mut self) {
         let status = self.process.wait().unwrap();
-        fs::remove_dir_all(self.folder).unwrap();
         assert!(status.success(), "{status}");
     }
 }
@@ -137,5 +132,16 @@ fn a_stub_driver_gives_its_status() {
     let mut program = Program::start();
     program.install_stub("libcuda.so", None);
     program.expect(r#"Vendor { library: "the CUDA driver", status: 34"#);
+    program.end();
+}
+
+/// Fault: a library that is there, but lacks a dependency, is reported as not found.
+fn a_missing_dependency_is_named() {
+    let mut program = Program::start();
+    program.install("libcuda.so.1");
+    let needed = program.folder.compile("libneeded.so", "");
+    program.folder.link("libcublas.so.12", "", std::slice::from_ref(&needed));
+    fs::remove_file(needed).unwrap();
+    assert!(program.expect(r#"MissingLibrary { library: "cuBLAS""#).contains("libneeded.so"));
     program.end();
 }

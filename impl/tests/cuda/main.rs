@@ -35,6 +35,7 @@ mod stale;
 mod stalls;
 mod stranded;
 mod teardown;
+mod vendors;
 
 fn main() -> std::process::ExitCode {
     harness::run(&[
@@ -43,6 +44,9 @@ fn main() -> std::process::ExitCode {
         contexts::CASES,
         defaults::CASES,
         exit::CASES,
+        exit::gate::CASES,
+        exit::guard::CASES,
+        exit::matrix::CASES,
         fork::CASES,
         full::CASES,
         host_memory::CASES,
@@ -74,5 +78,6 @@ fn main() -> std::process::ExitCode {
         stalls::CASES,
         stranded::CASES,
         teardown::CASES,
+        vendors::CASES,
     ])
 }

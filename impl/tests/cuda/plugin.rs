@@ -9,7 +9,7 @@ use crate::support::controls::Controls;
 use crate::support::work::Product;
 use crate::support::{device, fixtures, on_thread};
 use libloading::os::unix::{Library, RTLD_LAZY};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 cases! {
     TestDriver:
@@ -21,10 +21,6 @@ cases! {
 struct Plugin(Library);
 
 impl Plugin {
-    fn build() -> PathBuf {
-        fixtures::build(&["--lib"], "libleasehold_plugin.so")
-    }
-
     fn load(path: &Path) -> Self {
         // SAFETY: its only initialiser is the one under test.
         Self(unsafe { Library::new(path) }.unwrap())
@@ -58,7 +54,7 @@ fn assert_nothing_left(path: &Path, handles: u64) {
 /// Fault: the loading thread's exit is taken for the process's, handles outlast the plugin, or a
 /// later thread exit, fork or process exit runs code that is gone.
 fn is_loaded_used_shut_down_and_unloaded() {
-    let path = Plugin::build();
+    let path = fixtures::plugin();
     for round in 1..=100 {
         let plugin = on_thread(|| Plugin::load(&path));
         assert!(on_thread(|| plugin.compute()), "the loading thread's exit shut the gate");
@@ -70,7 +66,7 @@ fn is_loaded_used_shut_down_and_unloaded() {
 
 /// Fault: the thread's exit runs a destructor in a library that was unloaded.
 fn is_closed_before_its_thread_exits() {
-    let path = Plugin::build();
+    let path = fixtures::plugin();
     for round in 1..=100 {
         on_thread(|| {
             let plugin = Plugin::load(&path);
@@ -86,7 +82,7 @@ fn is_closed_before_its_thread_exits() {
 
 /// Fault: the two copies share state, so the plugin's `shutdown` ends the host's handles too.
 fn leaves_the_hosts_own_copy_alone() {
-    let (path, mut product) = (Plugin::build(), Product::new(&device().1, 0));
+    let (path, mut product) = (fixtures::plugin(), Product::new(&device().1, 0));
     product.compute();
     // On the main thread, the plugin arms an exit gate of its own.
     let plugin = Plugin::load(&path);

@@ -98,6 +98,10 @@ rm -rf "$repository"
 new_crate 'path = "../leasehold"' $'[patch.crates-io]\nleasehold-model.path = "../leasehold-model"'
 check "from cargo package" loaded ""
 check "beside cudarc with dynamic-linking" linked libraries,cudarc/dynamic-linking
+# Another cuBLAS comes first in the search for the functions that the program has not linked.
+echo 'void abort(void); int cublasGetEmulationStrategy(void) { abort(); }' |
+    cc -shared -fPIC -x c -o "$work/libcublas.so.11" -
+LD_PRELOAD=$work/libcublas.so.11 check "linked, beside another cuBLAS" linked libraries,cudarc/dynamic-linking
 check "beside cudarc with cuda-12000" loaded libraries,cudarc/cuda-12000 12000
 check "beside cudarc with dynamic-loading and cuda-13000" loaded \
     libraries,cudarc/dynamic-loading,cudarc/cuda-13000 13000

@@ -9,6 +9,7 @@ use cudarc::cublas::{Gemm, GemmConfig};
 use cudarc::driver::CudaContext;
 
 fn main() -> leasehold::Result<()> {
+    leasehold::guard_exit()?;
     let stream = CudaContext::new(0)?.default_stream();
     let a = stream.clone_htod(&[1.0_f32, 2.0, 3.0, 4.0])?;
     let b = stream.clone_htod(&[5.0_f32, 6.0, 7.0, 8.0])?;

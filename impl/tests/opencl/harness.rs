@@ -45,6 +45,10 @@ macro_rules! cases {
 
 pub(crate) use cases;
 
+pub fn is_child() -> bool {
+    env::var_os(CHILD).is_some()
+}
+
 /// Runs `body` in a new process that `set_up` has prepared, and which must print nothing.
 /// `name` is the calling case, which that process enters again.
 pub fn in_child(
@@ -52,7 +56,7 @@ pub fn in_child(
     set_up: impl FnOnce(&mut Command) -> Outcome,
     body: impl FnOnce() -> Outcome,
 ) -> Outcome {
-    if env::var_os(CHILD).is_some() {
+    if is_child() {
         return body();
     }
     let mut command = Command::new(env::current_exe()?);

@@ -15,6 +15,8 @@ cases![
     each_child_keeps_the_context_open,
     a_queue_and_its_events_all_go,
     a_sub_device_outlives_its_commands,
+    a_callback_drops_the_last_queue_of_a_sub_device,
+    a_cache_of_programs_is_emptied_by_its_owner,
     a_sub_device_outlives_the_drivers_hold_on_its_context,
     a_kernel_outlives_its_program_and_context,
     sleeping_threads_keep_no_context_open,
@@ -99,6 +101,48 @@ fn a_sub_device_outlives_its_commands() -> Outcome {
     dropper.join().unwrap();
     assert!(waited, "the queue let go of a sub-device that still had commands");
     Ok(())
+}
+
+/// The callback runs on the one thread that could run the second launch.
+fn a_callback_drops_the_last_queue_of_a_sub_device() -> Outcome {
+    type Parcel = (Queue, mpsc::Sender<()>);
+    extern "C" fn drop_queue(_: Pointer, _: i32, parcel: Pointer) {
+        // SAFETY: the driver calls this once, with the box from below.
+        let (queue, done) = *unsafe { Box::from_raw(parcel.cast::<Parcel>()) };
+        drop(queue);
+        done.send(()).unwrap();
+    }
+    let rig = Rig::on(&sub_devices(&first_device()?)?.remove(0))?;
+    let (program, gate) = (rig.program()?, event::create_user_event(rig.context.as_native())?);
+    // SAFETY: the events are alive, and each reference is given to a wrapper. The queue's wrapper is
+    // only borrowed by the launches' events, so that the callback has the last clone of its owner.
+    let (gate, launcher) = unsafe {
+        event::release_event(enqueue_barrier_with_wait_list(rig.queue.as_native(), 1, &gate)?)?;
+        let queue = Queue::from_native(&rig.context, rig.queue.as_native(), Ownership::Borrowed)?;
+        (Event::from_native(&rig.context, gate, Ownership::Owned)?, Rig { queue, ..rig.clone() })
+    };
+    let ((done, is_done), first) = (mpsc::channel(), launch(&launcher, &program)?);
+    let second = launch(&launcher, &program)?;
+    let parcel: Box<Parcel> = Box::new((rig.queue, done));
+    event::set_event_callback(
+        first.as_native(),
+        event::CL_COMPLETE,
+        drop_queue,
+        Box::into_raw(parcel).cast(),
+    )?;
+    event::set_user_event_status(gate.as_native(), event::CL_COMPLETE)?;
+    is_done.recv_timeout(Duration::from_secs(60))?;
+    Ok(second.wait()?)
+}
+
+/// The recipe in `docs/opencl.md`: a cached program keeps its context open until it is evicted.
+fn a_cache_of_programs_is_emptied_by_its_owner() -> Outcome {
+    let rig = Rig::new()?;
+    let (closed, cache) = (closings(&rig.context)?, vec![rig.program()?]);
+    drop(rig);
+    assert!(closed.try_recv().is_err());
+    drop(cache);
+    Ok(closed.try_recv()?)
 }
 
 fn a_sub_device_outlives_the_drivers_hold_on_its_context() -> Outcome {

@@ -7,6 +7,7 @@ mod leak;
 mod support;
 
 mod client;
+mod exit;
 mod imports;
 mod kernels;
 mod lifetimes;
@@ -25,6 +26,7 @@ fn main() -> std::process::ExitCode {
         imports::CASES,
         lifetimes::CASES,
         client::CASES,
+        exit::CASES,
         loading::CASES,
         recorded::CASES,
     ])

@@ -11,6 +11,7 @@ cases![
     empty_things,
     bad_names_and_texts,
     bad_arguments_and_sizes,
+    too_much_local_memory,
     objects_of_another_context,
     a_device_of_another_context,
 ];
@@ -107,5 +108,19 @@ fn a_device_of_another_context() -> Outcome {
     let parts = sub_devices(&first_device()?)?;
     let context = Context::new(&[&parts[0]])?;
     assert_eq!(Queue::new(&context, &parts[1]).unwrap_err(), Error::WrongContext);
+    Ok(())
+}
+
+fn too_much_local_memory() -> Outcome {
+    let rig = Rig::new()?;
+    let mut kernel = rig.program()?.kernel("mirror")?;
+    // SAFETY: these are the parameters of `mirror`, and the last launch has a word for each work-item.
+    unsafe {
+        kernel.set_arg(0, &rig.buffer()?)?;
+        kernel.set_arg(1, Local { bytes: 100 << 20 })?;
+        assert_invalid(kernel.launch(&rig.queue, [LEN], Some([LEN])));
+        kernel.set_arg(1, Local { bytes: 4 * LEN })?;
+        kernel.launch(&rig.queue, [LEN], Some([LEN]))?.wait()?;
+    }
     Ok(())
 }

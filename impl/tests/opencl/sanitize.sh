@@ -7,7 +7,7 @@ cd "$here"
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-export RUSTC_BOOTSTRAP=1 RUSTFLAGS=-Zsanitizer=address
+export LEASEHOLD_SANITIZE=1 RUSTC_BOOTSTRAP=1 RUSTFLAGS=-Zsanitizer=address
 # PoCL's LLVM replaces a thread's signal stack, which the sanitizer then fails to unmap.
 export ASAN_OPTIONS=detect_leaks=1:use_sigaltstack=0
 export LSAN_OPTIONS="suppressions='$here/lsan.supp':print_suppressions=0"

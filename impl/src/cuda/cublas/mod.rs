@@ -2,7 +2,7 @@
 
 mod routines;
 
-use super::dylib::Dylib;
+use super::dylib::{Dylib, dylib};
 use super::settings::Settings;
 use super::status::{Status, status};
 use super::{Lease, Library, Prepare};
@@ -15,31 +15,31 @@ use std::ffi::c_int;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-status!("cuBLAS", sys::cublasStatus_t, CublasError);
+status!("cuBLAS", sys::cublasStatus_t, CublasError, known: 0 | 1 | 3 | 7 | 8 | 11 | 13..=16);
 
-static DYLIB: Dylib = Dylib::new(
+pub(super) static DYLIB: Dylib = dylib!(
     Cublas::NAME,
-    &["cublas"],
-    &[
-        "cublasCreate_v2",
-        "cublasDestroy_v2",
-        "cublasSetStream_v2",
-        "cublasGetPointerMode_v2",
-        "cublasSetPointerMode_v2",
-        "cublasSetMathMode",
-        "cublasSetAtomicsMode",
-        "cublasSetSmCountTarget",
-        "cublasSgemm_v2",
-        "cublasDgemm_v2",
-        "cublasGemmEx",
-        "cublasSgemmStridedBatched",
-        "cublasDgemmStridedBatched",
-        "cublasGemmStridedBatchedEx",
-        "cublasSgemv_v2",
-        "cublasDgemv_v2",
-        "cublasSasum_v2",
-        "cublasDasum_v2",
-    ],
+    ["cublas"],
+    [
+        cublasCreate_v2,
+        cublasDestroy_v2,
+        cublasSetStream_v2,
+        cublasGetPointerMode_v2,
+        cublasSetPointerMode_v2,
+        cublasSetMathMode,
+        cublasSetAtomicsMode,
+        cublasSetSmCountTarget,
+        cublasSgemm_v2,
+        cublasDgemm_v2,
+        cublasGemmEx,
+        cublasSgemmStridedBatched,
+        cublasDgemmStridedBatched,
+        cublasGemmStridedBatchedEx,
+        cublasSgemv_v2,
+        cublasDgemv_v2,
+        cublasSasum_v2,
+        cublasDasum_v2
+    ]
 );
 
 /// `MantissaControl` is restored before `MaxMantissaBitCount`, whose default depends on it.

@@ -5,7 +5,7 @@ mod workspace;
 pub use workspace::Workspace;
 pub(super) use workspace::trim_workspaces_of;
 
-use super::dylib::Dylib;
+use super::dylib::{Dylib, dylib};
 use super::status::{Status, status};
 use super::{Lease, Library, Prepare};
 use crate::Result;
@@ -16,10 +16,10 @@ use cudarc::driver::sys::CUstream;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-status!("cuBLASLt", sys::cublasStatus_t, CublasError);
+status!("cuBLASLt", sys::cublasStatus_t, CublasError, known: 0 | 1 | 3 | 7 | 8 | 11 | 13..=16);
 
-static DYLIB: Dylib =
-    Dylib::new(Cublaslt::NAME, &["cublasLt"], &["cublasLtCreate", "cublasLtDestroy"]);
+pub(super) static DYLIB: Dylib =
+    dylib!(Cublaslt::NAME, ["cublasLt"], [cublasLtCreate, cublasLtDestroy]);
 
 /// Leases a cuBLASLt handle for work on `stream`, from any thread and with no set-up.
 ///

@@ -5,7 +5,7 @@
 //! freed it. So each workspace is a new allocation, and only the CUDA memory pool is kept.
 
 use super::Cublaslt;
-use crate::cuda::dylib::Dylib;
+use crate::cuda::dylib::{Dylib, dylib};
 use crate::cuda::lease::{CoreLease, call_clean};
 use crate::cuda::library::MIB;
 use crate::cuda::status::Status;
@@ -22,17 +22,17 @@ use std::sync::Arc;
 /// The major compute capability from which NVIDIA recommends the larger workspace.
 const HOPPER: i32 = 9;
 
-static DYLIB: Dylib = Dylib::new(
+static DYLIB: Dylib = dylib!(
     <sys::CUresult as Status>::LIBRARY,
-    &["cuda", "nvcuda"],
-    &[
-        "cuMemAllocAsync",
-        "cuMemAllocFromPoolAsync",
-        "cuMemFreeAsync",
-        "cuMemPoolCreate",
-        "cuMemPoolDestroy",
-        "cuMemPoolSetAttribute",
-    ],
+    ["cuda", "nvcuda"],
+    [
+        cuMemAllocAsync,
+        cuMemAllocFromPoolAsync,
+        cuMemFreeAsync,
+        cuMemPoolCreate,
+        cuMemPoolDestroy,
+        cuMemPoolSetAttribute
+    ]
 );
 
 /// Device memory for the matmuls of a cuBLASLt lease, from [`Lease::workspace`].

@@ -2,6 +2,7 @@
 //!
 //! The atomics change only under the state lock, and are `SeqCst` for readers that do not take it.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Instant;
 
@@ -31,6 +32,9 @@ pub struct Context {
     /// Device memory that comes back with the context: its own, its handles' and `cuMemAlloc`'s.
     pub charged: usize,
     pub sticky: Status,
+    /// The libraries that have had a handle in it.
+    pub libraries: BTreeSet<&'static str>,
+    green: bool,
     /// When the pretend kernel of `test_driver_occupy` ends.
     pub occupied_until: Option<Instant>,
 }
@@ -120,7 +124,15 @@ impl State {
             self.require_free(device, CONTEXT_BYTES)?;
             let id = self.serial() as ContextId;
             let charged = CONTEXT_BYTES;
-            let context = Context { slot, device, charged, sticky: 0, occupied_until: None };
+            let context = Context {
+                slot,
+                device,
+                charged,
+                sticky: 0,
+                libraries: BTreeSet::new(),
+                green: false,
+                occupied_until: None,
+            };
             self.contexts.insert(id, context);
             SLOTS[slot].store(id, SeqCst);
             STARTED[device].fetch_add(1, SeqCst);
@@ -207,9 +219,26 @@ exports! {
     fn cuCtxDestroy_v2(address: usize) {
         let mut state = state::lock();
         let slot = named(address)?;
-        require(slot >= DEVICES, INVALID_CONTEXT)?;
+        require(slot >= DEVICES && !state.context(living_in(slot)?)?.green, INVALID_CONTEXT)?;
         state.end(slot);
         if thread::current() == Some(address) { set_current(0) } else { Ok(()) }
+    }
+
+    // A green context has the address of the context that stands for it, and takes no resources.
+    fn cuDeviceGetDevResource(device: i32, _resource: usize, _kind: u32) { device::index(device).map(drop) }
+    fn cuDevResourceGenerateDesc(out: Out<usize>, _resources: usize, _count: u32) { out.set(1) }
+    fn cuGreenCtxCreate(out: Out<usize>, _description: usize, device: i32, _flags: u32) {
+        create(&out, device)?;
+        state::lock().context(current()?)?.green = true;
+        set_current(0)
+    }
+    fn cuCtxFromGreenCtx(out: Out<usize>, green: usize) { out.set(green) }
+    fn cuGreenCtxDestroy(green: usize) { named(green).map(|slot| state::lock().end(slot)) }
+    fn cuStreamGetGreenCtx(stream: usize, out: Out<usize>) {
+        let mut state = state::lock();
+        let queue = state.queue(stream)?;
+        let context = state.context(queue.context)?;
+        out.set(if context.green { context.address() } else { 0 })
     }
 
     fn cuCtxGetCurrent(out: Out<usize>) { out.set(thread::current().unwrap_or(0)) }

@@ -42,7 +42,10 @@ impl Queue {
     pub fn default_at(address: usize, context: ContextId) -> Option<Self> {
         match address {
             0 | LEGACY => Some(Self { context, kind: Kind::Legacy }),
-            PER_THREAD => Some(Self { context, kind: Kind::PerThread(thread::id()) }),
+            PER_THREAD => {
+                crate::process::note_per_thread_stream();
+                Some(Self { context, kind: Kind::PerThread(thread::id()) })
+            }
             _ => None,
         }
     }

@@ -26,6 +26,8 @@ pub struct Handle {
     pub stream: usize,
     /// The stream that had that address when it was set; `None` for a default stream.
     pub bound: Option<Queue>,
+    /// The address of the first created stream that it was bound to, which gets cuSOLVER's own workspace.
+    pub first_stream: Option<usize>,
     /// The stream of its last launch.
     pub last: Queue,
     /// Streams with launches that the program has not waited for, and the time of the newest.
@@ -76,6 +78,9 @@ pub fn create(library: &'static Library, plan: Option<Plan>) -> Result<usize> {
     state.spoil(Capture::bars_caller).or(Err(NOT_INITIALIZED))?;
     state.healthy(context).or(Err(NOT_INITIALIZED))?;
     state.charge(context, bytes)?;
+    // What the first handle loads stays with the context.
+    let is_first = state.context(context)?.libraries.insert(library.name);
+    let bytes = if is_first && library.first_stays { 0 } else { bytes };
     let handle = Handle {
         library,
         context,
@@ -83,6 +88,7 @@ pub fn create(library: &'static Library, plan: Option<Plan>) -> Result<usize> {
         entered: false,
         stream: 0,
         bound: None,
+        first_stream: None,
         last: Queue { context, kind: Kind::Legacy },
         busy: Vec::new(),
         workspace: None,
@@ -112,7 +118,7 @@ pub fn destroy(address: usize) -> Result {
         die(format_args!("another context is current, not the handle's"));
     }
     let _ = state.spoil(|capture| capture.origin.context == context || capture.bars_caller());
-    state.healthy(context)?.charged -= if library.refunds { bytes } else { 0 };
+    state.healthy(context)?.charged -= bytes;
     state.handles.remove(&address);
     library.live.fetch_sub(1, SeqCst);
     Ok(())

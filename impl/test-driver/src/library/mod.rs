@@ -26,8 +26,8 @@ pub struct Library {
     pub live: AtomicU64,
     /// The device memory that a handle takes.
     bytes: fn() -> usize,
-    /// Whether destroy gives that memory back.
-    refunds: bool,
+    /// Whether that of a context's first handle outlasts its destroy.
+    first_stays: bool,
     not_initialized: Status,
     pub alloc_failed: Status,
     /// What it gives when device memory is full.
@@ -45,7 +45,7 @@ impl Library {
             name,
             live: AtomicU64::new(0),
             bytes,
-            refunds: true,
+            first_stays: false,
             not_initialized,
             alloc_failed,
             memory_full: alloc_failed,
@@ -72,8 +72,10 @@ static LT: Library = Library::new("cublasLt", || 0, [1, 3, 7, 13, 15]);
 static SOLVER: Library =
     Library { memory_full: 7, ..Library::new("cusolver", || 96 * MIB, [1, 2, 3, 6, 9]) };
 static SPARSE: Library = Library::new("cusparse", || 0, [1, 2, 3, 6, 10]);
-static DNN: Library =
-    Library { refunds: false, ..Library::new("cudnn", || 9 * MIB, [1001, 4004, 2000, 5000, 3000]) };
+static DNN: Library = Library {
+    first_stays: true,
+    ..Library::new("cudnn", || 9 * MIB, [1001, 4004, 2000, 5000, 3000])
+};
 static FFT: Library = Library::new("cufft", || 0, [1, 2, 4, 6, 16]);
 
 pub static LIBRARIES: [&Library; 6] = [&BLAS, &LT, &SOLVER, &SPARSE, &DNN, &FFT];

@@ -3,7 +3,9 @@
 use super::handle::{create_at, destroy, get_stream, set_stream};
 use super::setting::{Setting::*, get, set};
 use super::{DNN, LT, SOLVER, SPARSE, blas};
+use crate::driver::device::MIB;
 use crate::ffi::Out;
+use crate::state;
 
 #[unsafe(no_mangle)]
 extern "C" fn cublasLtGetVersion() -> usize {
@@ -15,6 +17,18 @@ extern "C" fn cudnnGetVersion() -> usize {
     9_21_00
 }
 
+#[unsafe(no_mangle)]
+extern "C" fn cudnnGetErrorString(status: i32) -> *const std::ffi::c_char {
+    let name = match status {
+        1001 => c"CUDNN_STATUS_NOT_INITIALIZED",
+        2000 => c"CUDNN_STATUS_BAD_PARAM",
+        4004 => c"CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED",
+        5000 => c"CUDNN_STATUS_EXECUTION_FAILED",
+        _ => c"CUDNN_UNKNOWN_STATUS",
+    };
+    name.as_ptr()
+}
+
 exports! {
     fn cublasLtCreate(out: Out<usize>) as Entry::Library(&LT) { create_at(&LT, &out) }
     fn cublasLtDestroy(h: usize) as Entry::Handle(&LT, h) { destroy(h) }
@@ -22,7 +36,13 @@ exports! {
     fn cusolverDnCreate(out: Out<usize>) as Entry::Library(&SOLVER) { create_at(&SOLVER, &out) }
     fn cusolverDnDestroy(h: usize) as Entry::Handle(&SOLVER, h) { destroy(h) }
     fn cusolverDnSetStream(h: usize, stream: usize) as Entry::Handle(&SOLVER, h) {
-        set_stream(h, stream)
+        set_stream(h, stream)?;
+        let mut state = state::lock();
+        let handle = state.handle(h);
+        if handle.bound.is_some() && *handle.first_stream.get_or_insert(stream) == stream {
+            handle.workspace = Some((h, 32 * MIB));
+        }
+        Ok(())
     }
     fn cusolverDnGetStream(h: usize, out: Out<usize>) as Entry::Handle(&SOLVER, h) {
         get_stream(h, &out)

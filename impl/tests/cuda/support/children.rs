@@ -15,7 +15,12 @@ pub struct Run {
 
 /// Runs the `Parent` case `name` with the seeds `0..count`, and gives the results in that order.
 pub fn runs(name: &str, count: u64) -> Vec<Run> {
-    let (seeds, runs) = (Mutex::new(0..count), Mutex::new(Vec::new()));
+    runs_of(name, (0..count).collect(), if on_gpu() { 14 } else { 4 })
+}
+
+/// The same for any seeds, with `at_once` processes at a time.
+pub fn runs_of(name: &str, seeds: Vec<u64>, at_once: usize) -> Vec<Run> {
+    let (seeds, runs) = (Mutex::new(seeds.into_iter()), Mutex::new(Vec::new()));
     let next = || seeds.lock().unwrap().next();
     let work = |_| {
         while let Some(seed) = next() {
@@ -25,7 +30,7 @@ pub fn runs(name: &str, count: u64) -> Vec<Run> {
             runs.lock().unwrap().push(Run { seed, status, output });
         }
     };
-    on_threads(if on_gpu() { 14 } else { 4 }, work, || ());
+    on_threads(at_once, work, || ());
     let mut runs = runs.into_inner().unwrap();
     runs.sort_by_key(|run| run.seed);
     runs
@@ -36,4 +41,15 @@ pub fn seed() -> u64 {
     // SAFETY: it has no precondition.
     unsafe { libc::alarm(60) };
     std::env::var(SEED).unwrap().parse().unwrap()
+}
+
+/// Prints how many runs ended with status 0, and fails unless all did.
+#[track_caller]
+pub fn assert_all_clean(runs: &[Run]) {
+    let failed: Vec<_> = runs.iter().filter(|run| !run.status.success()).collect();
+    println!("status 0 in {} runs of {}", runs.len() - failed.len(), runs.len());
+    for run in failed.iter().take(20) {
+        println!("seed {}: {}: {}", run.seed, run.status, run.output.trim());
+    }
+    assert!(!runs.is_empty() && failed.is_empty());
 }

@@ -77,6 +77,10 @@ impl Controls {
         control!(self, "starve_creates", (pause.as_micros() as u64 => u64) -> ());
     }
 
+    pub fn watch_thread_ends(self) {
+        control!(self, "watch_thread_ends", () -> ());
+    }
+
     pub fn workspace(self, handle: cublasHandle_t) -> usize {
         control!(self, "workspace", (handle => cublasHandle_t) -> usize)
     }

@@ -4,10 +4,13 @@ pub mod children;
 pub mod controls;
 pub mod driver;
 pub mod fixtures;
+mod folder;
 pub mod keyed;
 pub mod meter;
 pub mod twin;
 pub mod work;
+
+pub use folder::Folder;
 
 use leasehold::cuda::Context;
 use leasehold::cudarc::driver::{CudaContext, CudaStream};

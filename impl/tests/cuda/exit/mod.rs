@@ -2,16 +2,20 @@
 //!
 //! The test driver aborts if a library call overlaps or follows its exit handlers.
 
+pub mod gate;
+pub mod guard;
+pub mod matrix;
+
 use crate::harness::{cases, deep, on_gpu, sanitized};
-use crate::support::children::{runs, seed};
+use crate::support::children::{assert_all_clean, runs, seed};
 use crate::support::controls::Controls;
 use crate::support::work::Product;
-use crate::support::{POLICIES, configured, device, jitter, wait_until};
+use crate::support::{POLICIES, configured, device, jitter, on_thread, wait_until};
 use leasehold::cuda::{Context, Lease};
 use leasehold::cudarc::driver::CudaContext;
 use leasehold::{Error, Policy};
-use std::sync::{Arc, Barrier, OnceLock, mpsc};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Barrier};
+use std::time::Duration;
 use std::{process, thread};
 
 cases! {
@@ -20,28 +24,23 @@ cases! {
         main_never_touched_the_library,
         main_returns_as_workers_finish,
         process_exit_as_workers_finish,
-        the_exiting_threads_own_lease_is_not_waited_for,
-        the_wait_for_a_stuck_lease_is_bounded;
+        a_child_that_was_forked_off_the_main_thread_has_a_gate;
     AnyDriver: another_thread_exits_after_prepare_exit;
     TestDriver:
         another_thread_exits_after_shutdown,
         the_main_threads_own_handle_is_left_to_the_gate,
         the_gate_waits_for_a_context_that_is_being_opened,
-        shutdown_refuses_everywhere_before_it_waits;
-    Parent: busy, untouched, finishing, finishing_then_exit, holding, stuck, shutting_down, preparing;
+        shutdown_refuses_everywhere_before_it_waits,
+        #[cfg(feature = "tracing")]
+        a_subscriber_hears_nothing_from_an_ending_thread;
+    Parent: busy, untouched, finishing, finishing_then_exit, shutting_down, preparing, forking;
 }
 
 const WORKERS: usize = 4;
 
 fn assert_clean(program: &str, count: u64) {
     let count = if sanitized() { count.min(24) } else { count };
-    let runs = runs(program, count);
-    let failed: Vec<_> = runs.iter().filter(|run| !run.status.success()).collect();
-    println!("status 0 in {} runs of {count}", runs.len() - failed.len());
-    for run in failed.iter().take(20) {
-        println!("seed {}: {}: {}", run.seed, run.status, run.output.trim());
-    }
-    assert!(failed.is_empty());
+    assert_all_clean(&runs(program, count));
 }
 
 /// Fault: cuBLAS's exit handlers free what detached workers are using.
@@ -125,33 +124,25 @@ fn shutdown_refuses_everywhere_before_it_waits() {
     assert_eq!(closer.join().unwrap(), Ok(()));
 }
 
-/// Fault: the gate waits for a lease that the exiting thread will never drop.
-fn the_exiting_threads_own_lease_is_not_waited_for() {
-    assert!(time_at_the_gate("exit::holding") < Duration::from_secs(2));
+/// Fault: the thread that forked is the child's main thread, but has no gate.
+fn a_child_that_was_forked_off_the_main_thread_has_a_gate() {
+    assert_clean("exit::forking", 14);
 }
 
-/// Fault: a worker that never drops its lease hangs the exit, or goes on calling cuBLAS.
-fn the_wait_for_a_stuck_lease_is_bounded() {
-    assert!((2..10).contains(&time_at_the_gate("exit::stuck").as_secs()));
+fn forking() {
+    on_thread(|| crate::fork::in_fork(untouched));
 }
 
-fn time_at_the_gate(program: &str) -> Duration {
-    let run = runs(program, 1).remove(0);
-    assert!(run.status.success(), "{}: {}", run.status, run.output);
-    let time = Duration::from_micros(run.output.trim().parse().expect(&run.output));
-    println!("the gate took {time:?}");
-    time
-}
-
-/// Prints the microseconds from now to the first exit handler, which follows the gate.
-fn time_the_gate() {
-    static START: OnceLock<Instant> = OnceLock::new();
-    extern "C" fn report() {
-        eprintln!("{}", START.get().unwrap().elapsed().as_micros());
-    }
-    START.set(Instant::now()).unwrap();
-    // SAFETY: the handler is part of the program.
-    unsafe { libc::atexit(report) };
+/// Fault: the subscriber panics, because its thread-locals are gone. Any panic fails a case.
+#[cfg(feature = "tracing")]
+fn a_subscriber_hears_nothing_from_an_ending_thread() {
+    use tracing_subscriber::filter::LevelFilter;
+    tracing_subscriber::fmt().with_max_level(LevelFilter::DEBUG).init();
+    let (cuda, stream) = device();
+    let gpu = configured(&cuda, Policy::per_thread());
+    on_thread(|| drop(leasehold::cublas(&stream).unwrap()));
+    assert_eq!(gpu.stats().destroyed, 1);
+    drop(leasehold::cublas(&stream).unwrap());
 }
 
 fn lease_unless_exiting(product: &Product) -> Option<Lease<leasehold::cuda::Cublas>> {
@@ -235,29 +226,4 @@ fn shutting_down() {
         process::exit(0);
     });
     exiting.join().unwrap();
-}
-
-fn holding() {
-    let mut product = Product::new(&device().1, seed() as usize);
-    let blas = leasehold::cublas(&product.stream).unwrap();
-    product.launch(&blas).unwrap();
-    time_the_gate();
-    process::exit(0);
-}
-
-fn stuck() {
-    let mut product = Product::new(&device().1, seed() as usize);
-    let (holding, held) = mpsc::channel();
-    thread::spawn(move || {
-        let blas = leasehold::cublas(&product.stream).unwrap();
-        product.launch(&blas).unwrap();
-        holding.send(()).unwrap();
-        loop {
-            thread::sleep(Duration::from_millis(2));
-            // This worker takes no notice of being refused.
-            let _ = product.launch(&blas);
-        }
-    });
-    held.recv().unwrap();
-    time_the_gate();
 }

@@ -1,0 +1,66 @@
+//! OpenCL's part in the exit gate and the fork check. Every call to the driver passes through here.
+
+use super::native::{NativeObject, Pointer};
+use super::status::Check;
+use crate::{Error, Result, process};
+use cl3::event::{CL_COMPLETE, set_event_callback};
+use cl3::types::{cl_command_queue, cl_event, cl_int};
+use leasehold_model::{Pending, Table};
+use std::sync::LazyLock;
+
+/// It opens no context, since OpenCL's objects count their own users. It only admits calls.
+pub(crate) static TABLE: LazyLock<Table<NativeObject>> = LazyLock::new(Table::new);
+
+/// Makes a call to the driver's `function`. At exit it is refused, after the gate's sleep.
+pub(super) fn call<T>(
+    function: &'static str,
+    call: impl FnOnce() -> Result<T, cl_int>,
+) -> Result<T> {
+    call_in_drop(function, call).inspect_err(|_| TABLE.sleep_if_exiting())
+}
+
+/// Like [`call`], without the sleep.
+pub(super) fn call_in_drop<T>(
+    function: &'static str,
+    call: impl FnOnce() -> Result<T, cl_int>,
+) -> Result<T> {
+    process::admit(&TABLE, || call().check(function))
+}
+
+/// Fails as [`call`] would.
+pub(super) fn check_open() -> Result<()> {
+    call("", || Ok(()))
+}
+
+/// If so, an object's lock may be held by a thread that this process lacks.
+pub(super) fn is_forked() -> bool {
+    call_in_drop("", || Ok(())) == Err(Error::Forked)
+}
+
+/// Has the exit gate wait until a launch has ended. The driver's own threads compile and run it, with
+/// libraries that the exit handlers tear down.
+///
+/// # Safety
+/// It runs inside the [`call`] that has just put `event` on `queue`.
+pub(super) unsafe fn await_at_exit(queue: cl_command_queue, event: cl_event) {
+    type Launch = Pending<NativeObject>;
+
+    extern "C" fn on_end(_: cl_event, _: cl_int, launch: Pointer) {
+        // SAFETY: the driver calls this once, with the box from below.
+        drop(unsafe { Box::from_raw(launch.cast::<Launch>()) });
+    }
+
+    // The driver may call `on_end` after a plugin's last object is gone.
+    #[cfg(target_os = "linux")]
+    {
+        static PINNED: std::sync::Once = std::sync::Once::new();
+        PINNED.call_once(|| _ = process::loaded::pin_leasehold());
+    }
+    let Ok(launch) = TABLE.pending() else { return };
+    let launch = Box::into_raw(Box::new(launch)).cast();
+    // A command that is never flushed need never start. If either call fails, the launch itself stands.
+    let flushed = cl3::command_queue::flush(queue);
+    if flushed.and_then(|()| set_event_callback(event, CL_COMPLETE, on_end, launch)).is_err() {
+        on_end(event, CL_COMPLETE, launch);
+    }
+}
