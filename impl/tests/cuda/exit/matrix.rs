@@ -3,7 +3,7 @@
 #[path = "../../fixtures/workers.rs"]
 mod workers;
 
-use crate::harness::{cases, on_gpu};
+use crate::harness::{cases, deep};
 use crate::support::children::{assert_all_clean, runs_of, seed};
 use crate::support::controls::Controls;
 use crate::support::{fixtures, jitter, on_thread, sized};
@@ -119,7 +119,7 @@ fn unguarded() {
 /// Fault: an exit crashes or hangs. A hang ends in `SIGALRM`.
 fn every_cell_exits_cleanly() {
     fixtures::share_plugin();
-    let seeds = (0..CELLS * sized(13, 1)).collect();
+    let seeds = (0..CELLS * if deep() { 13 } else { 1 }).collect();
     let runs = runs_of("exit::matrix::guarded_where_needed", seeds, sized(32, 14));
     for first in (0..CELLS).step_by(9) {
         let Cell { exiter, host, .. } = Cell::of(first);
@@ -167,7 +167,7 @@ fn per_thread_workers() {
 
 /// Fault: refused workers all end during the driver's teardown, which hangs it.
 fn workers_on_per_thread_streams_need_no_special_code() {
-    let (count, at_once) = if on_gpu() { (300, 24) } else { (12, 6) };
+    let (count, at_once) = (if deep() { 300 } else { 12 }, sized(24, 6));
     assert_all_clean(&runs_of("exit::matrix::per_thread_workers", (0..count).collect(), at_once));
 }
 
