@@ -161,6 +161,9 @@
 //! be busy, which is the one exception to rule 4. No cycle forms, because it first puts itself on the
 //! gate's list of *excused* threads, which the gate does not wait for.
 //!
+//! Some vendors go on working on threads of their own, as an OpenCL driver does with a queued launch.
+//! A [`Pending`](crate::Pending) value stands for such work, and the gate waits until each is dropped.
+//!
 //! # Three races
 //!
 //! **A thread's exit against a close,** under `per_thread`. Both take the lock and freeze the slot.

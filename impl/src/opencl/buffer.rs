@@ -19,8 +19,8 @@ const KIND: ObjectKind = ObjectKind {
 
 /// An array of `T` in a context, which it holds. Clones refer to the same memory.
 ///
-/// A device can write any bits, so `T` is [`Pod`]. If two queues use an element at once and one
-/// writes it, the values are unspecified; Rust never holds a reference into the memory.
+/// A device can write any bits, so `T` is [`Pod`]. If two queues use a buffer at once and one
+/// writes to it, all its values are unspecified; Rust never holds a reference into the memory.
 ///
 /// ```
 /// # use leasehold::opencl::*;
