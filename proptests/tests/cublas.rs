@@ -100,7 +100,10 @@ trait AnyLease {
 }
 
 /// A lease, and its stream, which is dropped after it.
-#[expect(clippy::redundant_allocation, reason = "a lease may borrow the inner `Arc`, which must not move")]
+#[expect(
+    clippy::redundant_allocation,
+    reason = "a lease may borrow the inner `Arc`, which must not move"
+)]
 struct Held<L: cuda::Library, S>(Lease<L, S>, Arc<Arc<CudaStream>>);
 
 impl<L: cuda::Library<Handle = cublasHandle_t>, S> AnyLease for Held<L, S> {
