@@ -2,9 +2,9 @@
 
 use super::dylib::{Dylib, dylib};
 use super::status::{Status, status};
-use super::stream::PER_THREAD;
 use crate::Result;
 use cudarc::driver::DriverError;
+use cudarc::driver::result::stream::{self, StreamKind};
 use cudarc::driver::sys::{self, CUcontext, CUdevice, CUresult, CUstream, CUstreamCaptureMode};
 use std::ffi::{CStr, c_int, c_void};
 use std::marker::PhantomData;
@@ -104,7 +104,7 @@ pub(crate) unsafe fn primary_device(context: CUcontext) -> Result<Option<CUdevic
 /// `context` is alive.
 pub(crate) unsafe fn is_green(context: CUcontext) -> Result<bool> {
     type Query = unsafe extern "C" fn(CUstream, *mut *mut c_void) -> c_int;
-    let (per_thread, mut green) = (std::ptr::without_provenance_mut(PER_THREAD), null_mut());
+    let mut green = null_mut();
     // SAFETY: the type is CUDA's, the context is alive, and `green` is writable.
     unsafe {
         // A driver that lacks this function has no green contexts.
@@ -112,7 +112,12 @@ pub(crate) unsafe fn is_green(context: CUcontext) -> Result<bool> {
             return Ok(false);
         };
         let _guards = (PushedContext::new(context)?, RelaxedCapture::new()?);
-        Ok(query(per_thread, &raw mut green) == 0 && !green.is_null())
+        // Only a stream can be asked. The per-thread one does not know, and the legacy one could
+        // spoil a capture.
+        let probe = stream::create(StreamKind::NonBlocking)?;
+        let status = query(probe, &raw mut green);
+        stream::destroy(probe)?;
+        Ok(status == 0 && !green.is_null())
     }
 }
 

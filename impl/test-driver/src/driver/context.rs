@@ -238,7 +238,8 @@ exports! {
         let mut state = state::lock();
         let queue = state.queue(stream)?;
         let context = state.context(queue.context)?;
-        out.set(if context.green { context.address() } else { 0 })
+        // On a GPU the per-thread stream, whose address is 2, names no green context.
+        out.set(if context.green && stream != 2 { context.address() } else { 0 })
     }
 
     fn cuCtxGetCurrent(out: Out<usize>) { out.set(thread::current().unwrap_or(0)) }

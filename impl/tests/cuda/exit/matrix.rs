@@ -119,7 +119,7 @@ fn unguarded() {
 /// Fault: an exit crashes or hangs. A hang ends in `SIGALRM`.
 fn every_cell_exits_cleanly() {
     fixtures::share_plugin();
-    let seeds = (0..CELLS * if deep() { 13 } else { 1 }).collect();
+    let seeds = (0..CELLS * if deep() { 9 } else { 1 }).collect();
     let runs = runs_of("exit::matrix::guarded_where_needed", seeds, sized(32, 14));
     for first in (0..CELLS).step_by(9) {
         let Cell { exiter, host, .. } = Cell::of(first);

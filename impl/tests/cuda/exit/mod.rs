@@ -126,6 +126,7 @@ fn shutdown_refuses_everywhere_before_it_waits() {
 
 /// Fault: the thread that forked is the child's main thread, but has no gate.
 fn a_child_that_was_forked_off_the_main_thread_has_a_gate() {
+    crate::harness::ignore_if_sanitized("the child leaks what the parent's other threads owned");
     assert_clean("exit::forking", 14);
 }
 
