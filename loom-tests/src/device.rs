@@ -164,7 +164,7 @@ impl Native for Device {
         true
     }
 
-    fn watch(&self) -> Option<Weak<dyn Any + Send + Sync>> {
+    fn owner(&self) -> Option<Weak<dyn Any + Send + Sync>> {
         self.watched.as_ref().map(|watched| Weak::clone(&watched.owner) as _)
     }
 }

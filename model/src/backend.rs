@@ -52,7 +52,7 @@ pub trait Native: Send + Sync + 'static {
     /// The core upgrades the reference around each destroy, callback and `is_alive`, and abandons
     /// the context once it cannot. Whoever takes a lease must keep the object alive until the lease
     /// is dropped.
-    fn watch(&self) -> Option<Weak<dyn Any + Send + Sync>> {
+    fn owner(&self) -> Option<Weak<dyn Any + Send + Sync>> {
         None
     }
 }

@@ -142,7 +142,7 @@
 //! | Fate | Set by | Handles | Callbacks and release | Who finishes |
 //! |---|---|---|---|---|
 //! | `Destroy` | (at first) | are destroyed | run | A thread in `close` |
-//! | `Abandon` | `abandon`, `is_alive` answering `false`, or the end of a [watched](crate::Native::watch) object | are abandoned | are skipped | Whoever ends the last slot |
+//! | `Abandon` | `abandon`, `is_alive` answering `false`, or the end of a [watched](crate::Native::owner) object | are abandoned | are skipped | Whoever ends the last slot |
 //! | `Exit` | The exit gate | are abandoned | are skipped | Nobody |
 //!
 //! # The exit gate

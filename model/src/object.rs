@@ -33,7 +33,7 @@ impl<N: Native, P> Drop for Inner<N, P> {
 impl<N: Native, P> Object<N, P> {
     /// Wraps `native` without retaining it.
     pub fn new(native: N, ownership: Ownership, parents: P) -> Self {
-        let watch = native.watch();
+        let watch = native.owner();
         let context = SharedContext::new((native, watch), ownership, None, None, &[]);
         Self(Counted::new(Inner { context, parents }))
     }

@@ -81,7 +81,7 @@ impl Native for Device {
         if dropped { Err(Status::Dropped) } else { Ok(()) }
     }
 
-    fn watch(&self) -> Option<Weak<dyn Any + Send + Sync>> {
+    fn owner(&self) -> Option<Weak<dyn Any + Send + Sync>> {
         self.watch.clone().map(|it| it as _)
     }
 

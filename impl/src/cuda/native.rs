@@ -134,7 +134,7 @@ impl Native for NativeContext {
         self.make_current()
     }
 
-    fn watch(&self) -> Option<Weak<dyn Any + Send + Sync>> {
+    fn owner(&self) -> Option<Weak<dyn Any + Send + Sync>> {
         self.watched.clone().map(|cuda| cuda as _)
     }
 

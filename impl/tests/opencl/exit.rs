@@ -1,6 +1,6 @@
 //! The exit gate and the fork check.
 
-use crate::harness::{Outcome, Stop, cases, in_child};
+use crate::harness::{Outcome, cases, in_child, leaks_on_purpose};
 use crate::support::*;
 use leasehold::Error;
 use leasehold::cl3::command_queue::enqueue_barrier_with_wait_list;
@@ -19,9 +19,7 @@ cases![
 
 /// Runs `body` in many processes, each with an empty kernel cache.
 fn exits(name: &str, quick: usize, deep: usize, body: fn() -> Outcome) -> Outcome {
-    if env::var_os("LEASEHOLD_SANITIZE").is_some() {
-        return Err(Stop::Unsupported("not under a sanitizer: the exit leaks on purpose"));
-    }
+    leaks_on_purpose()?;
     if crate::harness::is_child() {
         return body();
     }

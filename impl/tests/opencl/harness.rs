@@ -103,3 +103,11 @@ pub fn run(modules: &[&'static [Case]]) -> ExitCode {
     }
     libtest_mimic::run(&arguments, cases.map(trial).collect()).exit_code()
 }
+
+/// Under a sanitizer, has the case reported as ignored.
+pub fn leaks_on_purpose() -> Outcome {
+    match std::env::var_os("LEASEHOLD_SANITIZE") {
+        Some(_) => Err(Stop::Unsupported("not under a sanitizer: it leaks on purpose")),
+        None => Ok(()),
+    }
+}

@@ -1,6 +1,6 @@
 //! When a context goes, by the driver's destructor callback and by `on_close`.
 
-use crate::harness::{Outcome, cases};
+use crate::harness::{Outcome, cases, leaks_on_purpose};
 use crate::support::*;
 use leasehold::Ownership;
 use leasehold::cl3::command_queue::enqueue_barrier_with_wait_list;
@@ -112,6 +112,8 @@ fn a_callback_drops_the_last_queue_of_a_sub_device() -> Outcome {
         drop(queue);
         done.send(()).unwrap();
     }
+    // The wait for the launch runs out, so the sub-device is kept for good.
+    leaks_on_purpose()?;
     let rig = Rig::on(&sub_devices(&first_device()?)?.remove(0))?;
     let (program, gate) = (rig.program()?, event::create_user_event(rig.context.as_native())?);
     // SAFETY: the events are alive, and each reference is given to a wrapper. The queue's wrapper is

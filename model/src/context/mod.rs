@@ -74,7 +74,7 @@ impl<N: Native> Context<N> {
     }
 
     /// Keeps `parent` until this context has closed, and drops the one that it had. With a reference
-    /// to a [watched](Native::watch) object, this keeps that object alive.
+    /// to a [watched](Native::owner) object, this keeps that object alive.
     ///
     /// # Errors
     /// [`Error::Closed`].

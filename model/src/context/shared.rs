@@ -71,7 +71,7 @@ pub(crate) struct SharedContext<N: Native> {
     pub(super) abandoned: AtomicBool,
     /// Set under the lock while leases may have to make way for a create, for them to read without it.
     pub(super) creating: AtomicBool,
-    /// From `Native::watch`.
+    /// From `Native::owner`.
     watch: AssertUnwindSafe<Option<Watch>>,
     pub(super) state: Mutex<State<N>>,
     /// Wakes closers and the exit gate.

@@ -132,7 +132,7 @@ impl<N: Native> Table<N> {
         ownership: Ownership,
         parent: impl Send + 'static,
     ) -> Outcome<Context<N>, N> {
-        let watch = native.watch();
+        let watch = native.owner();
         // The other life at this address, once it is known to be dead.
         let mut displaced: Option<Arc<SharedContext<N>>> = None;
         loop {

@@ -234,8 +234,8 @@ impl<N: Native> Native for Checker<N> {
         self.enter_by(N::enter_cold)
     }
 
-    fn watch(&self) -> Option<Weak<dyn Any + Send + Sync>> {
-        self.inner().watch()
+    fn owner(&self) -> Option<Weak<dyn Any + Send + Sync>> {
+        self.inner().owner()
     }
 
     fn is_alive(&self) -> bool {

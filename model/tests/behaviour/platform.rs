@@ -96,7 +96,7 @@ impl Native for Device {
         if self.enter_fails.load(SeqCst) { Err("cannot enter") } else { Ok(()) }
     }
 
-    fn watch(&self) -> Option<Weak<dyn Any + Send + Sync>> {
+    fn owner(&self) -> Option<Weak<dyn Any + Send + Sync>> {
         self.owner.clone().map(|owner| owner as _)
     }
 

@@ -72,7 +72,7 @@ impl Native for Device {
         vendor_call(self.number, |_| record::note(self.number, Fact::EndCallbackOrRelease))
     }
 
-    fn watch(&self) -> Option<Weak<dyn Any + Send + Sync>> {
+    fn owner(&self) -> Option<Weak<dyn Any + Send + Sync>> {
         self.owner.clone().map(|owner| owner as _)
     }
 }
