@@ -7,8 +7,8 @@ use leasehold::cl3::command_queue::enqueue_barrier_with_wait_list;
 use leasehold::cl3::event;
 use leasehold::opencl::Device;
 use std::process::Command;
+use std::thread;
 use std::time::Duration;
-use std::{env, thread};
 
 cases![
     main_returns_while_a_launch_is_compiled,
