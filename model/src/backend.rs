@@ -1,7 +1,7 @@
 //! What a platform implements.
 
 use crate::Stream;
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::hash::Hash;
 use std::sync::Weak;
 
@@ -77,12 +77,33 @@ pub trait Backend: 'static {
     /// What a handle is bound to while it is leased; `()` if nothing.
     type Stream: Stream + ?Sized;
 
+    /// The backend whose configuration and counts this one shares, if it serves the same library's
+    /// handles in another form. It still has pools of its own. If its `Handle` is another type, it
+    /// needs a [setup of its own](crate::Config::setup_of).
+    #[must_use]
+    fn counts_as() -> TypeId {
+        TypeId::of::<Self>()
+    }
+
     /// Creates a handle with default settings.
     ///
     /// # Errors
     /// The lease takes another handle of the pool instead, and may wait a second for one. Failing
     /// that, it reports the error.
     fn create(native: &Self::Native, key: &Self::Key) -> Result<Self::Handle, Vendor<Self>>;
+
+    /// Takes the place of `create` for a backend that needs the stream of the handle's first lease.
+    ///
+    /// # Errors
+    /// As for `create`.
+    fn create_on(
+        native: &Self::Native,
+        key: &Self::Key,
+        stream: &Self::Stream,
+    ) -> Result<Self::Handle, Vendor<Self>> {
+        let _ = stream;
+        Self::create(native, key)
+    }
 
     /// Whether `reserve` bytes of the device's memory would still be free after `creates` more
     /// creates. Asked before a create that the lease could do without; on `false`, it shares a
@@ -145,8 +166,8 @@ pub(crate) type Vendor<B> = <<B as Backend>::Native as Native>::Error;
 pub struct Prepare {
     /// Bind the handle to the stream.
     pub rebind: bool,
-    /// Restore the default settings, because an earlier lease was marked dirty. That lease may have
-    /// changed the handle's stream as well, so `rebind` is always set too.
+    /// Restore the default settings, because an earlier lease was marked dirty or a setup is about to
+    /// run. That lease may have changed the handle's stream as well, so `rebind` is always set too.
     pub reset: bool,
 }
 

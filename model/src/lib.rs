@@ -58,8 +58,8 @@
 //!   are served in order of arrival. A pool with no cap grants every lease, even if its leases can
 //!   only end together. A thread's exit waits for no lease and no close. Backend calls, callbacks and
 //!   destructors run under no lock, and may call the core, fail or panic.
-//! - **Clean.** A lease begins bound to its stream, with default settings. Its context is entered
-//!   then, and again at each [`Lease::enter`].
+//! - **Clean.** A lease begins bound to its stream, with the pool's settings: the defaults, and then
+//!   whatever its [setup](Config::setup) sets. Its context is entered then, and again at each [`Lease::enter`].
 //! - **Owned.** An owned native object is released once, after its children, and a borrowed one
 //!   never.
 //!

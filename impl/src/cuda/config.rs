@@ -1,10 +1,12 @@
 //! The configuration of a library, for one context or for the process.
 
-use super::library::LibraryBackend;
+use super::backend::LibraryBackend;
+use super::driver::RelaxedCapture;
 use super::process::TABLE;
 use super::{Context, Library};
 use crate::{Error, Policy, Result};
 use std::fmt;
+use std::sync::Arc;
 
 /// All that can be set for library `L`. Give it to [`set_default`] or [`Context::configure_with`].
 ///
@@ -27,7 +29,7 @@ use std::fmt;
 pub struct Config<L: Library>(pub(super) leasehold_model::Config<LibraryBackend<L>>);
 
 impl<L: Library> Config<L> {
-    /// The default policy, a reserve of 512 MiB, no limit on keys and no hook.
+    /// The default policy, a reserve of 512 MiB, no limit on keys, no setup and no hook.
     pub fn new() -> Self {
         Self(leasehold_model::Config::new())
     }
@@ -35,6 +37,36 @@ impl<L: Library> Config<L> {
     /// Sets who a handle belongs to, and how many there may be.
     pub fn policy(self, policy: Policy) -> Self {
         Self(self.0.policy(policy))
+    }
+
+    /// Adds settings that every lease begins with. `setup` runs on each new handle, and again whenever
+    /// a handle's defaults have been restored, with its context current. Several run in the order given.
+    ///
+    /// If one fails, or panics and so gives [`Error::Panicked`], the lease fails and the handle's next
+    /// lease tries again. A setup must not lease from its own library, nor give all handles one workspace.
+    ///
+    /// ```no_run
+    /// # #[cfg(feature = "cublas")]
+    /// # fn main() -> leasehold::Result<()> {
+    /// use leasehold::cuda::{self, Config, Cublas};
+    /// use leasehold::cudarc::cublas::sys::cublasSetSmCountTarget;
+    ///
+    /// cuda::set_default(Config::<Cublas>::new().setup(|&handle| {
+    ///     Ok(unsafe { cublasSetSmCountTarget(handle, 64) }.result()?)
+    /// }))
+    /// # }
+    /// # #[cfg(not(feature = "cublas"))]
+    /// # fn main() {}
+    /// ```
+    pub fn setup(self, setup: impl Fn(&L::Handle) -> Result<()> + Send + Sync + 'static) -> Self {
+        let setup = Arc::new(move |handle: &L::Handle| {
+            let _relaxed = RelaxedCapture::new()?;
+            setup(handle)
+        });
+        let config = self.0;
+        #[cfg(feature = "cublas")]
+        let config = super::cublas::wrapper::add_setup(config, Arc::clone(&setup));
+        Self(config.setup(move |handle| setup(&handle.vendor)))
     }
 
     /// Lets at most `keys` keys have handles in a context, or under `per_thread` that many for each

@@ -1,7 +1,7 @@
 //! Opening, configuring and closing a CUDA context.
 
+use super::backend::LibraryBackend;
 use super::driver::{self, PushedContext};
-use super::library::LibraryBackend;
 use super::native::{CudarcKeepAlive, NativeContext};
 use super::process::{TABLE, or_sleep, with_driver};
 use super::{Config, Library};

@@ -3,7 +3,7 @@
 use super::dylib::{Dylib, dylib};
 use super::settings::Settings;
 use super::status::{Status, status};
-use super::{Lease, Library, Prepare};
+use super::{Config, Lease, Library, Prepare};
 use crate::Result;
 use cudarc::cusolver::result::CusolverError;
 use cudarc::cusolver::sys::{self, cusolverDnHandle_t};
@@ -76,6 +76,22 @@ pub fn cusolver(stream: &Arc<CudaStream>) -> Result<Lease<Cusolver>> {
 /// modes.
 #[derive(Debug)]
 pub enum Cusolver {}
+
+impl Config<Cusolver> {
+    /// Sets whether every lease begins in the mode that gives the same bits in each run. With a cuSOLVER
+    /// that has no such mode, leases then fail with
+    /// [`Error::MissingSymbol`](crate::Error::MissingSymbol).
+    pub fn deterministic(self, deterministic: bool) -> Self {
+        // `CUSOLVER_DETERMINISTIC_RESULTS` and `CUSOLVER_ALLOW_NON_DETERMINISTIC_RESULTS`.
+        let mode = if deterministic { 1 } else { 2 };
+        self.setup(move |&handle| {
+            // SAFETY: a setup is given a live handle that nobody else uses.
+            unsafe {
+                MODES.set(Cusolver::NAME, "cusolverDnSetDeterministicMode", handle.cast(), mode)
+            }
+        })
+    }
+}
 
 // SAFETY: cuSOLVER lets a handle change threads, and rebinds or destroys it without its old stream.
 unsafe impl Library for Cusolver {

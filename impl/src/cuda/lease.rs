@@ -1,19 +1,19 @@
 //! The exclusive use of one library handle on one stream.
 
 use super::Library;
+use super::backend::{LibraryBackend, PooledHandle};
 use super::driver::RelaxedCapture;
-use super::library::{LibraryBackend, PooledHandle};
+use super::scratch::ScratchOrder;
+use super::stream::LeaseStream;
 use crate::{Error, Result};
 use cudarc::driver::CudaStream;
 use cudarc::driver::sys::CUstream;
 use std::fmt;
 use std::sync::Arc;
 
-pub(super) type CoreLease<L> = leasehold_model::Lease<LibraryBackend<L>>;
-
 /// The exclusive use of a handle of library `L`, until it is dropped.
 ///
-/// A lease begins with the handle bound to its stream, with default settings and with its context
+/// A lease begins with the handle bound to its stream, with the pool's settings and with its context
 /// current. It keeps the handle, the stream and the context alive, and is neither `Send` nor
 /// `Sync`.
 ///
@@ -43,11 +43,11 @@ impl<L: Library, S> Lease<L, S> {
     /// waits only two seconds for the lease to end.
     #[inline]
     pub fn handle(&self) -> &L::Handle {
-        self.lease.mark_dirty();
+        self.lease.0.mark_dirty();
         // This method cannot return an error. If the context cannot be made current, that is left
         // for the vendor's routine to report.
-        drop(self.lease.enter());
-        &self.lease.handle().0
+        drop(self.lease.0.enter());
+        &self.lease.0.handle().vendor
     }
 
     /// Runs `routine` on the raw handle, with the precautions that cudarc's traits get on a lease:
@@ -60,15 +60,19 @@ impl<L: Library, S> Lease<L, S> {
     /// [`Error::Forked`]; or the driver's error. `routine` is then not called.
     #[inline]
     pub fn call<R>(&self, routine: impl FnOnce(&L::Handle) -> R) -> Result<R> {
-        self.lease.mark_dirty();
-        self.call_clean(routine)
+        self.lease.0.mark_dirty();
+        self.call_keeping_settings(routine)
     }
 
-    /// Like [`call`](Self::call), for a routine that changes no setting. The next lease then has
-    /// nothing to restore.
+    /// Like [`call`](Self::call), for a routine that leaves the handle's stream and settings as they
+    /// are, as a GEMM does. That spares the next lease their restore. A setting that the routine does
+    /// change stays for later leases, on any thread.
+    ///
+    /// # Errors
+    /// Those of `call`.
     #[inline]
-    pub(super) fn call_clean<R>(&self, routine: impl FnOnce(&L::Handle) -> R) -> Result<R> {
-        call_clean(&self.lease, routine)
+    pub fn call_keeping_settings<R>(&self, routine: impl FnOnce(&L::Handle) -> R) -> Result<R> {
+        self.lease.call(routine)
     }
 
     /// The stream that the handle is bound to.
@@ -85,19 +89,56 @@ impl<L: Library> Lease<L, &Arc<CudaStream>> {
     }
 }
 
-/// Runs `routine` with the lease's context checked and current, in relaxed capture mode.
-#[inline]
-pub(super) fn call_clean<L: Library, R>(
-    lease: &CoreLease<L>,
-    routine: impl FnOnce(&L::Handle) -> R,
-) -> Result<R> {
-    let relaxed =
-        |handle: &PooledHandle<L>| RelaxedCapture::new().map(|_relaxed| routine(&handle.0));
-    lease.call(relaxed).map_err(Error::from_core)?
+/// The core's lease of a handle of `L`, which is configured and counted as one of `As`. If the handle
+/// owns scratch memory, this puts the lease's work after that of the lease before.
+pub(super) struct CoreLease<L: Library, As: 'static = L>(
+    pub(super) leasehold_model::Lease<LibraryBackend<L, As>>,
+);
+
+impl<L: Library, As> CoreLease<L, As> {
+    /// # Safety
+    /// `lease` was made for `stream`. If that is a raw stream, it outlives the result.
+    #[inline(always)]
+    pub(super) unsafe fn begin(
+        lease: leasehold_model::Lease<LibraryBackend<L, As>>,
+        stream: &dyn LeaseStream,
+    ) -> Result<Self> {
+        let this = Self(lease);
+        if let Some(order) = this.scratch_order() {
+            // SAFETY: this is inside a call, and the caller vouches for the stream.
+            this.call(|_| unsafe { order.begin(stream) })??;
+        }
+        Ok(this)
+    }
+
+    #[inline(always)]
+    fn scratch_order(&self) -> Option<&ScratchOrder> {
+        // The constant lets this compile to nothing for other libraries.
+        if L::OWNS_SCRATCH { self.0.handle().scratch_order.as_ref() } else { None }
+    }
+
+    /// Runs `routine` with the lease's context checked and current, in relaxed capture mode.
+    #[inline]
+    pub(super) fn call<R>(&self, routine: impl FnOnce(&L::Handle) -> R) -> Result<R> {
+        let relaxed = |handle: &PooledHandle<L>| {
+            RelaxedCapture::new().map(|_relaxed| routine(&handle.vendor))
+        };
+        self.0.call(relaxed).map_err(Error::from_core)?
+    }
+}
+
+impl<L: Library, As> Drop for CoreLease<L, As> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(turn) = self.scratch_order().and_then(ScratchOrder::take_turn) {
+            // SAFETY: this is inside a call. If that is refused, the handle is never leased again.
+            drop(self.call(|_| unsafe { turn.end() }));
+        }
+    }
 }
 
 impl<L: Library, S> fmt::Debug for Lease<L, S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.lease.fmt(f)
+        self.lease.0.fmt(f)
     }
 }

@@ -1,20 +1,13 @@
-//! The `Library` trait, and its adapter to the core's `Backend` trait.
+//! The `Library` trait.
 
 use super::Prepare;
-use super::driver::{PushedContext, RelaxedCapture, free_memory};
-use super::native::NativeContext;
-use super::stream::LeaseStream;
-use crate::process::guard::cover_new_libraries;
-use crate::{Error, Result};
+use crate::Result;
+use cudarc::driver::CudaStream;
 use cudarc::driver::sys::CUstream;
-use leasehold_model::Backend;
 use std::hash::Hash;
-use std::marker::PhantomData;
-use std::mem::ManuallyDrop;
+use std::sync::Arc;
 
 pub(super) const MIB: usize = 1 << 20;
-/// What a library's first create may need besides its handle, to load its code.
-const LOADING_ROOM: usize = 128 * MIB;
 
 /// A CUDA library whose handles can be leased. The implementing type only identifies the library,
 /// and no value of it is needed.
@@ -29,14 +22,19 @@ const LOADING_ROOM: usize = 128 * MIB;
 /// stream, after its last stream has been destroyed.
 ///
 /// It may be rebound or destroyed while work from earlier leases is still running on another
-/// stream. So if it owns scratch memory that its library does not order between streams, as a cuFFT
-/// plan does, each user must wait for the stream before dropping the lease.
+/// stream. If that could do harm, set [`OWNS_SCRATCH`](Self::OWNS_SCRATCH), or else each user must
+/// wait for the stream before dropping the lease.
 pub unsafe trait Library: 'static {
     /// The library's name in errors and traces.
     const NAME: &'static str;
     /// About how many bytes of device memory a handle takes. It is used to keep the
     /// [reserve](super::Config::reserve) free, which with zero is never checked.
     const DEVICE_MEMORY: usize = 64 * MIB;
+    /// Whether a handle owns device memory that two streams must not use at once, as a cuFFT plan does.
+    /// The work of each lease then starts only after that of the handle's earlier leases, and a destroy
+    /// waits for all of it. This costs each lease one wait for an event and one record, on its stream.
+    /// It does not cover work that `create`, `prepare` or a setup leaves queued.
+    const OWNS_SCRATCH: bool = false;
     /// Tells apart handles that cannot stand in for each other, such as FFT plans of different
     /// sizes; `()` if all can. Each key has a pool of its own, whose handles stay until a `trim`,
     /// or until [`max_keys`](super::Config::max_keys) evicts them.
@@ -48,11 +46,26 @@ pub unsafe trait Library: 'static {
     ///
     /// # Errors
     /// The lease takes another handle instead, and may wait a second for one. Failing that, it reports
-    /// the error, which [`Error::vendor`] can build.
+    /// the error, which [`Error::vendor`](crate::Error::vendor) can build.
     ///
     /// # Safety
     /// A live context is current.
     unsafe fn create(key: &Self::Key) -> Result<Self::Handle>;
+
+    /// Takes the place of `create` when the lease is on a cudarc stream, for a handle that must be made
+    /// from one. A handle that keeps the `Arc` keeps that stream and its context alive, until it lets go
+    /// in [`prepare_on`](Self::prepare_on) or is destroyed.
+    ///
+    /// # Errors
+    /// As for `create`.
+    ///
+    /// # Safety
+    /// The stream's context is alive and current.
+    unsafe fn create_on(key: &Self::Key, stream: &Arc<CudaStream>) -> Result<Self::Handle> {
+        let _ = stream;
+        // SAFETY: passed on from the caller.
+        unsafe { Self::create(key) }
+    }
 
     /// Binds the handle to `stream`, and restores its default settings if `needs.reset`. It is
     /// called for a new handle, for a change of stream, and after a lease that exposed the raw
@@ -66,6 +79,22 @@ pub unsafe trait Library: 'static {
     /// # Safety
     /// The handle's context is current, and `stream` is a live stream of it.
     unsafe fn prepare(handle: &mut Self::Handle, stream: CUstream, needs: Prepare) -> Result<()>;
+
+    /// Takes the place of `prepare` when the lease is on a cudarc stream.
+    ///
+    /// # Errors
+    /// As for `prepare`.
+    ///
+    /// # Safety
+    /// The handle's context is alive and current, and is that of `stream`.
+    unsafe fn prepare_on(
+        handle: &mut Self::Handle,
+        stream: &Arc<CudaStream>,
+        needs: Prepare,
+    ) -> Result<()> {
+        // SAFETY: passed on from the caller.
+        unsafe { Self::prepare(handle, stream.cu_stream(), needs) }
+    }
 
     /// Destroys the handle.
     ///
@@ -84,77 +113,5 @@ pub unsafe trait Library: 'static {
     /// The handle came from `create`. Unlike in the other functions, any context or none is current.
     unsafe fn salvage(handle: Self::Handle) {
         std::mem::forget(handle);
-    }
-}
-
-pub(crate) struct LibraryBackend<L>(PhantomData<L>);
-
-/// A library's handle as the pool stores it. Only the library ever drops the handle inside.
-pub(crate) struct PooledHandle<L: Library>(pub(crate) ManuallyDrop<L::Handle>);
-
-// SAFETY: `Library` promises that its handle can change threads.
-unsafe impl<L: Library> Send for PooledHandle<L> {}
-
-impl<L: Library> Backend for LibraryBackend<L> {
-    const NAME: &'static str = L::NAME;
-    type Native = NativeContext;
-    type Key = L::Key;
-    type Handle = PooledHandle<L>;
-    type Stream = dyn LeaseStream;
-
-    fn create(context: &NativeContext, key: &L::Key) -> Result<PooledHandle<L>> {
-        // SAFETY: the core keeps the context alive during a create (guarantee Ordered), and the
-        // push makes it current.
-        unsafe {
-            let _guards = (PushedContext::new(context.raw())?, RelaxedCapture::new()?);
-            let handle = L::create(key);
-            cover_new_libraries();
-            handle.map(|handle| PooledHandle(ManuallyDrop::new(handle)))
-        }
-    }
-
-    fn has_room(_: &NativeContext, creates: usize, reserve: usize) -> bool {
-        let needed = reserve.saturating_add(creates.saturating_mul(L::DEVICE_MEMORY));
-        reserve == 0 || L::DEVICE_MEMORY == 0 || free_memory().is_none_or(|free| free >= needed)
-    }
-
-    /// Not every library says so in its status: cuSOLVER reports an internal error.
-    fn explain_out_of_memory(
-        _: &NativeContext,
-        error: &mut Error,
-        idle: &dyn Fn() -> usize,
-    ) -> bool {
-        let free = free_memory();
-        let is_full = free.is_some_and(|free| free < L::DEVICE_MEMORY.saturating_add(LOADING_ROOM));
-        if is_full || error.is_out_of_memory() {
-            error.blame_memory(free.map(|free| free / MIB), idle());
-        }
-        error.is_out_of_memory()
-    }
-
-    fn salvage(handle: PooledHandle<L>) {
-        // SAFETY: the handle came from `create`.
-        unsafe { L::salvage(ManuallyDrop::into_inner(handle.0)) }
-    }
-
-    fn prepare(
-        _: &NativeContext,
-        handle: &mut PooledHandle<L>,
-        stream: &dyn LeaseStream,
-        needs: Prepare,
-    ) -> Result<()> {
-        let _relaxed = RelaxedCapture::new()?;
-        // SAFETY: the core has just made the context current, and the lease's caller has checked or
-        // promised that the stream belongs to it.
-        unsafe { L::prepare(&mut handle.0, stream.raw(), needs) }
-    }
-
-    fn destroy(context: &NativeContext, handle: PooledHandle<L>) -> Result<()> {
-        // SAFETY: the core has just checked that the context is alive, and keeps it alive during
-        // the destroy (guarantee Ordered). The push makes it current.
-        unsafe {
-            let _guards = (PushedContext::new(context.raw())?, RelaxedCapture::new()?);
-            L::destroy(ManuallyDrop::into_inner(handle.0))
-        }
     }
 }

@@ -22,6 +22,7 @@
 //! # fn main() {}
 //! ```
 
+mod backend;
 mod config;
 mod context;
 mod driver;
@@ -31,6 +32,7 @@ mod library;
 mod native;
 pub(crate) mod process;
 mod request;
+mod scratch;
 mod status;
 mod stream;
 
@@ -46,6 +48,8 @@ pub const DRIVER_NAME: &str = "the CUDA driver";
 
 #[cfg(feature = "cublas")]
 pub(crate) mod cublas;
+#[cfg(any(feature = "cublas", feature = "cudnn"))]
+mod parking;
 #[cfg(any(feature = "cublas", feature = "cusolver"))]
 mod settings;
 #[cfg(feature = "cublas")]
@@ -54,7 +58,7 @@ pub use cublas::Cublas;
 #[cfg(feature = "cublaslt")]
 pub(crate) mod cublaslt;
 #[cfg(feature = "cublaslt")]
-pub use cublaslt::{Cublaslt, Workspace};
+pub use cublaslt::{Cublaslt, LeasedBlasLt, Workspace};
 
 #[cfg(feature = "cudnn")]
 pub(crate) mod cudnn;

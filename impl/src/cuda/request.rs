@@ -1,7 +1,7 @@
 //! Every way of asking for a lease.
 
+use super::backend::LibraryBackend;
 use super::lease::CoreLease;
-use super::library::LibraryBackend;
 use super::process::{TABLE, or_sleep};
 use super::stream::{LeaseStream, RawStream};
 use super::{Context, Lease, Library, RawLease};
@@ -101,9 +101,17 @@ impl<'s, L: Library<Key = K>, K> Request<'_, L, &'s Arc<CudaStream>, K> {
     /// of [`Context::of`].
     #[inline(always)]
     pub fn lease(self) -> Result<Lease<L, &'s Arc<CudaStream>>> {
+        self.lease_of().map(|(lease, stream)| Lease { lease, stream })
+    }
+
+    /// Leases from `Form`, which is `L` or another form of its handles. Also gives back the stream.
+    #[inline(always)]
+    pub(super) fn lease_of<Form: Library<Key = K>>(
+        self,
+    ) -> Result<(CoreLease<Form, L>, &'s Arc<CudaStream>)> {
         self.check_context()?;
-        // SAFETY: the stream has just been found to be of this context, and the lease borrows it.
-        unsafe { self.lease_on(self.stream) }.map(|lease| Lease { lease, stream: self.stream })
+        // SAFETY: the stream has just been found to be of this context.
+        unsafe { self.lease_on(self.stream) }.map(|lease| (lease, self.stream))
     }
 
     /// Does what [`Context::warm_up`] does, for this request's key. It never waits for a lease.
@@ -151,19 +159,23 @@ impl<L: Library<Key = K>, K> Request<'_, L, CUstream, K> {
 
 impl<L: Library<Key = K>, S, K> Request<'_, L, S, K> {
     /// # Safety
-    /// `stream` belongs to the request's context.
+    /// `stream` belongs to the request's context. If it is a raw stream, it outlives the lease.
     #[inline(always)]
-    unsafe fn lease_on(&self, stream: &dyn LeaseStream) -> Result<CoreLease<L>> {
+    unsafe fn lease_on<Form: Library<Key = K>>(
+        &self,
+        stream: &dyn LeaseStream,
+    ) -> Result<CoreLease<Form, L>> {
         let request = leasehold_model::Request::new(self.key, stream).timeout(self.timeout);
-        match self.source {
+        let lease = match self.source {
             Source::Named(context) => request.lease(&context.0),
             Source::Cudarc(cuda) => request.lease_at(&TABLE, cuda.cu_ctx().addr(), || {
                 Context::unnamed(cuda)
                     .map(|context| context.0)
                     .map_err(leasehold_model::Error::Vendor)
             }),
-        }
-        .map_err(Error::from_core)
+        };
+        // SAFETY: passed on from the caller.
+        unsafe { CoreLease::begin(lease.map_err(Error::from_core)?, stream) }
     }
 
     /// # Safety

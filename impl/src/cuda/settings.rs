@@ -56,6 +56,28 @@ impl<T: Copy + Default + PartialEq> Settings<T> {
         let _ = self.supported.set(supported.collect());
     }
 
+    /// Calls the setting's function named `setter`. `library` is the name to use in errors.
+    ///
+    /// # Safety
+    /// `handle` is a live handle of this library, and nobody else uses it.
+    #[cfg(feature = "cusolver")]
+    pub(crate) unsafe fn set(
+        &self,
+        library: &'static str,
+        setter: &'static str,
+        handle: *mut c_void,
+        value: T,
+    ) -> Result<()> {
+        let name = setter.strip_prefix(self.prefix).and_then(|rest| rest.strip_prefix("Set"));
+        let setting = self.supported.get().into_iter().flatten().find(|it| Some(it.name) == name);
+        let set = setting.ok_or(Error::MissingSymbol { library, symbol: setter })?.set;
+        // SAFETY: as in `restore`.
+        match unsafe { set(handle, value) } {
+            0 => Ok(()),
+            status => Err(Error::vendor(library, status, format!("from {setter}"))),
+        }
+    }
+
     /// Restores each setting that differs from its default, in the order of `names`. `library` is
     /// the name to use in errors.
     ///

@@ -18,12 +18,12 @@ cases! {
         captures_loop_while_threads_lease_change_stream_and_exit;
 }
 
-struct Graph(CudaGraph);
+pub struct Graph(pub CudaGraph);
 
 // SAFETY: CUDA lets any thread use a graph, one at a time.
 unsafe impl Send for Graph {}
 
-fn capture(stream: &Arc<CudaStream>, record: impl FnOnce()) -> Result<Graph, DriverError> {
+pub fn capture(stream: &Arc<CudaStream>, record: impl FnOnce()) -> Result<Graph, DriverError> {
     stream.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL).unwrap();
     record();
     stream.end_capture(CUgraphInstantiate_flags(0)).map(|graph| Graph(graph.unwrap()))

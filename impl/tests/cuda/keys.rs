@@ -2,14 +2,14 @@
 
 use crate::harness::cases;
 use crate::support::driver::{MIB, free_memory};
+use crate::support::fft::Cufft;
 use crate::support::keyed::Keyed;
 use crate::support::work::RawSum;
 use crate::support::{device, fates, sized};
-use leasehold::cuda::{self, Config, Context, Library, Prepare};
-use leasehold::cudarc::cufft::result::{self as fft, CufftError};
-use leasehold::cudarc::cufft::sys::{cufftHandle, cufftType};
-use leasehold::cudarc::driver::{DevicePtr, sys::CUstream};
-use leasehold::{Error, Result};
+use leasehold::Error;
+use leasehold::cuda::{self, Config, Context};
+use leasehold::cudarc::cufft::result as fft;
+use leasehold::cudarc::driver::DevicePtr;
 
 cases! {
     AnyDriver:
@@ -17,34 +17,6 @@ cases! {
         the_least_recently_used_key_is_evicted,
         a_leased_handle_is_not_evicted,
         no_keys_at_all_is_refused;
-}
-
-enum Cufft {}
-
-// SAFETY: a plan can change threads, and is rebound or destroyed without its old stream. It owns
-// a work area, so its one user keeps each lease until the transform has finished.
-unsafe impl Library for Cufft {
-    const NAME: &'static str = "cuFFT";
-    type Key = usize;
-    type Handle = cufftHandle;
-
-    unsafe fn create(&size: &usize) -> Result<cufftHandle> {
-        fft::plan_1d(size as i32, cufftType::CUFFT_C2C, 1).map_err(vendor)
-    }
-
-    unsafe fn prepare(plan: &mut cufftHandle, stream: CUstream, _: Prepare) -> Result<()> {
-        // SAFETY: Leasehold passes a live plan and a live stream.
-        unsafe { fft::set_stream(*plan, stream.cast()) }.map_err(vendor)
-    }
-
-    unsafe fn destroy(plan: cufftHandle) -> Result<()> {
-        // SAFETY: Leasehold destroys a plan once, with its context current.
-        unsafe { fft::destroy(plan) }.map_err(vendor)
-    }
-}
-
-fn vendor(CufftError(status): CufftError) -> Error {
-    Error::vendor(Cufft::NAME, status as i32, format!("{status:?}"))
 }
 
 /// Whether a size has no prime factor above 5. cuFFT plans such sizes quickly.

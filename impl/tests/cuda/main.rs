@@ -29,13 +29,16 @@ mod ownership;
 mod plugin;
 mod products;
 mod requests;
+mod scratch;
 mod settings;
+mod setup;
 mod sharing;
 mod stale;
 mod stalls;
 mod stranded;
 mod teardown;
 mod vendors;
+mod wrappers;
 
 fn main() -> std::process::ExitCode {
     harness::run(&[
@@ -72,12 +75,15 @@ fn main() -> std::process::ExitCode {
         plugin::CASES,
         products::CASES,
         requests::CASES,
+        scratch::CASES,
         settings::CASES,
+        setup::CASES,
         sharing::CASES,
         stale::CASES,
         stalls::CASES,
         stranded::CASES,
         teardown::CASES,
         vendors::CASES,
+        wrappers::CASES,
     ])
 }

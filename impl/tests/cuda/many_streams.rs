@@ -17,7 +17,7 @@ cases! {
     TestDriver: leases_stay_warm_over_33_streams, leases_stay_warm_over_640_streams;
 }
 
-fn bits(output: &CudaSlice<f32>) -> Vec<u32> {
+pub fn bits(output: &CudaSlice<f32>) -> Vec<u32> {
     output.stream().clone_dtoh(output).unwrap().into_iter().map(f32::to_bits).collect()
 }
 

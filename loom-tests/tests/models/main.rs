@@ -13,6 +13,7 @@ mod pairs;
 mod pause;
 mod pool;
 mod queue;
+mod setup;
 mod teardown;
 mod thread_exit;
 mod unlocked;

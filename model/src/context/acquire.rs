@@ -74,7 +74,7 @@ impl<N: Native> SharedContext<N> {
         if capped && claim.could_deadlock() {
             return Err(Error::WouldDeadlock);
         }
-        let pool = state.libraries[library].find_pool(library, &claim.key, claim.key_hash);
+        let pool = state.libraries[library].find_pool::<B>(library, &claim.key, claim.key_hash);
         let mut ticket = None;
         loop {
             let (locked, choice) = self.await_turn(state, pool, claim, ticket)?;
@@ -122,7 +122,7 @@ impl<N: Native> SharedContext<N> {
         if count > policy.hard_limit() {
             return Err(Error::BeyondCap { requested: count, cap: policy.hard_limit() });
         }
-        let pool = state.libraries[library].find_pool(library, &claim.key, claim.key_hash);
+        let pool = state.libraries[library].find_pool::<B>(library, &claim.key, claim.key_hash);
         let choice = state.pool(pool).choose_for_warm_up(count, claim.stream.binding, policy);
         let Some(choice) = choice else { return Ok(None) };
         match self.carry_out(state, pool, choice, claim)? {
@@ -139,26 +139,19 @@ impl<N: Native> SharedContext<N> {
         choice: Choice,
         claim: &mut Claim<B>,
     ) -> Outcome<Attempt<'a, B>, N> {
-        let ranks_keys = state.libraries[pool.library].memory.max_keys.is_some();
-        let attempt = match choice {
-            Choice::Create(need) => self.create(state, pool, need, claim)?,
-            Choice::Take(index) => {
-                let held = state.pool(pool).take::<B>(index, &claim.stream, claim.purpose);
-                if held.stream() != claim.stream.binding {
-                    held.move_to(claim.stream.binding);
-                    state.libraries[pool.library].counts.rebinds += 1;
-                    drop(state);
-                    trace::emit("rebind", B::NAME, self.address());
-                }
-                Attempt::Granted(held)
-            }
+        let index = match choice {
+            Choice::Create(need) => return self.create(state, pool, need, claim),
+            Choice::Take(index) => index,
         };
-        if let Attempt::Granted(held) = &attempt
-            && ranks_keys
-        {
-            held.rank_key();
+        let mut held = state.pool(pool).take::<B>(index, &claim.stream, claim.purpose);
+        state.apply_rules(&mut held);
+        if held.stream() != claim.stream.binding {
+            held.move_to(claim.stream.binding);
+            state.libraries[pool.library].counts.rebinds += 1;
+            drop(state);
+            trace::emit("rebind", B::NAME, self.address());
         }
-        Ok(attempt)
+        Ok(Attempt::Granted(held))
     }
 
     /// Runs `attempt`, and runs it again whenever it fails for lack of memory and the library's hook
@@ -186,7 +179,7 @@ impl<N: Native> SharedContext<N> {
         let mut state = self.lock()?;
         let library = state.find_library::<B>();
         let hook =
-            state.libraries[library].memory.on_out_of_memory.clone().filter(|_| state.is_open());
+            state.libraries[library].rules.on_out_of_memory.clone().filter(|_| state.is_open());
         drop(state);
         let Some(hook) = hook else { return Ok(false) };
         let context = Context(Arc::clone(self));

@@ -19,10 +19,12 @@ use std::time::{Duration, Instant};
 const CHOOSY: Duration = Duration::from_millis(10);
 
 /// A cold lease or a warm-up. Making one runs all of the user's code that it needs, but for `Eq`.
-pub(super) struct Claim<B: Backend> {
+pub(super) struct Claim<'s, B: Backend> {
     pub(super) key: Arc<SharedKey<B::Key>>,
     pub(super) key_hash: u64,
     pub(super) stream: KnownStream,
+    /// The caller's own value of that stream, for a create.
+    pub(super) callers_stream: &'s B::Stream,
     pub(super) purpose: Purpose,
     /// The end of the caller's timeout.
     pub(super) deadline: Deadline,
@@ -42,10 +44,10 @@ pub(super) struct Failure<E> {
     pub(super) out_of_memory: bool,
 }
 
-impl<B: Backend> Claim<B> {
+impl<'s, B: Backend> Claim<'s, B> {
     pub(super) fn new(
         key: &B::Key,
-        stream: &B::Stream,
+        stream: &'s B::Stream,
         purpose: Purpose,
         patience: Patience,
     ) -> Self {
@@ -53,6 +55,7 @@ impl<B: Backend> Claim<B> {
             key: Arc::new(SharedKey::new(key.clone())),
             key_hash: FxBuildHasher.hash_one(key),
             stream: KnownStream::new(stream),
+            callers_stream: stream,
             purpose,
             deadline: patience.deadline(),
             was_busy: thread::is_busy(),

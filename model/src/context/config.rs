@@ -1,9 +1,11 @@
 //! A library's configuration, and how it reaches a context.
 
 use super::{Context, SharedContext};
+use crate::backend::Vendor;
 use crate::error::Outcome;
+use crate::slot::Setup;
 use crate::{Backend, Error, Native, Policy};
-use std::any::TypeId;
+use std::any::{Any, TypeId};
 use std::fmt;
 use std::sync::Arc;
 
@@ -21,22 +23,23 @@ const DEFAULT_RESERVE: usize = 512 << 20;
 #[must_use]
 pub struct Config<B: Backend> {
     policy: Policy,
-    memory: MemoryRules<B::Native>,
+    rules: Rules<B::Native>,
 }
 
 type Hook<N> = Arc<dyn Fn(&Context<N>) -> bool + Send + Sync>;
 
 /// The part of a configuration that is not its policy.
-pub(super) struct MemoryRules<N: Native> {
+pub(super) struct Rules<N: Native> {
     pub(super) max_keys: Option<usize>,
     pub(super) reserve: usize,
     pub(super) on_out_of_memory: Option<Hook<N>>,
+    pub(super) setup: Option<Setup<N>>,
 }
 
 impl<B: Backend> Config<B> {
-    /// The default policy, a reserve of 512 MiB, no limit on keys and no hook.
+    /// The default policy, a reserve of 512 MiB, no limit on keys, no setup and no hook.
     pub fn new() -> Self {
-        Self { policy: Policy::default(), memory: MemoryRules::default() }
+        Self { policy: Policy::default(), rules: Rules::default() }
     }
 
     /// Sets who a handle belongs to, and how many there may be.
@@ -45,19 +48,45 @@ impl<B: Backend> Config<B> {
         self
     }
 
+    /// Has `setup` run on each new handle, and again whenever a handle's default settings have been
+    /// restored, so that every lease begins with what it sets. Several run in the order given.
+    ///
+    /// If one fails or panics, so does the lease, and the handle's next lease tries again. A setup
+    /// must not lease from its own library, whose new handle would need a setup in turn.
+    pub fn setup(
+        self,
+        setup: impl Fn(&B::Handle) -> Result<(), Vendor<B>> + Send + Sync + 'static,
+    ) -> Self {
+        self.setup_of::<B>(setup)
+    }
+
+    /// Like [`setup`](Self::setup), for the handles of a backend that
+    /// [counts as](Backend::counts_as) `B`.
+    pub fn setup_of<Other: Backend<Native = B::Native>>(
+        mut self,
+        setup: impl Fn(&Other::Handle) -> Result<(), Vendor<B>> + Send + Sync + 'static,
+    ) -> Self {
+        let earlier = self.rules.setup.take();
+        self.rules.setup = Some(Arc::new(move |handle: &dyn Any| {
+            earlier.as_ref().map_or(Ok(()), |earlier| earlier(handle))?;
+            handle.downcast_ref().map_or(Ok(()), &setup)
+        }));
+        self
+    }
+
     /// Lets at most `keys` keys have handles, or under `per_thread` that many for each thread.
     ///
     /// The first lease of a further key destroys the handles of the least recently used ones. It
     /// passes over a key that has a lease, so the limit is exceeded if all of them have.
     pub fn max_keys(mut self, keys: usize) -> Self {
-        self.memory.max_keys = Some(keys);
+        self.rules.max_keys = Some(keys);
         self
     }
 
     /// Sets how many bytes of device memory must stay free after a create that a lease could do
     /// without. See [`Backend::has_room`].
     pub fn reserve(mut self, bytes: usize) -> Self {
-        self.memory.reserve = bytes;
+        self.rules.reserve = bytes;
         self
     }
 
@@ -70,12 +99,12 @@ impl<B: Backend> Config<B> {
         mut self,
         hook: impl Fn(&Context<B::Native>) -> bool + Send + Sync + 'static,
     ) -> Self {
-        self.memory.on_out_of_memory = Some(Arc::new(hook));
+        self.rules.on_out_of_memory = Some(Arc::new(hook));
         self
     }
 
     fn check(&self) -> Outcome<(), B::Native> {
-        let no_keys = self.memory.max_keys == Some(0);
+        let no_keys = self.rules.max_keys == Some(0);
         let flaw =
             self.policy.flaw().or(no_keys.then_some("max_keys of zero could never grant a lease"));
         flaw.map_or(Ok(()), |reason| Err(Error::InvalidPolicy { reason }))
@@ -89,14 +118,14 @@ pub(crate) struct DefaultConfig<N: Native> {
     pub(crate) version: u64,
     pub(super) name: &'static str,
     pub(super) policy: Policy,
-    pub(super) memory: MemoryRules<N>,
+    pub(super) rules: Rules<N>,
 }
 
 impl<N: Native> DefaultConfig<N> {
     pub(crate) fn new<B: Backend<Native = N>>(config: Config<B>) -> Outcome<Self, N> {
         config.check()?;
-        let Config { policy, memory } = config;
-        Ok(Self { backend: TypeId::of::<B>(), version: 0, name: B::NAME, policy, memory })
+        let Config { policy, rules } = config;
+        Ok(Self { backend: B::counts_as(), version: 0, name: B::NAME, policy, rules })
     }
 }
 
@@ -119,8 +148,8 @@ impl<N: Native> SharedContext<N> {
         state.check_open()?;
         let library = state.find_library::<B>();
         state.libraries[library].set_policy(config.policy)?;
-        let old = state.libraries[library].set_memory_rules(config.memory);
-        state.discard(old.on_out_of_memory);
+        let old = state.libraries[library].set_rules(config.rules);
+        state.discard(Some(old));
         Ok(())
     }
 
@@ -130,20 +159,20 @@ impl<N: Native> SharedContext<N> {
         {
             let library = state.find_library_by(default.backend, default.name);
             let old = state.libraries[library].apply_default(default);
-            state.discard(old.and_then(|old| old.on_out_of_memory));
+            state.discard(old);
         }
     }
 }
 
-impl<N: Native> Default for MemoryRules<N> {
+impl<N: Native> Default for Rules<N> {
     fn default() -> Self {
-        Self { max_keys: None, reserve: DEFAULT_RESERVE, on_out_of_memory: None }
+        Self { max_keys: None, reserve: DEFAULT_RESERVE, on_out_of_memory: None, setup: None }
     }
 }
 
-impl<N: Native> Clone for MemoryRules<N> {
+impl<N: Native> Clone for Rules<N> {
     fn clone(&self) -> Self {
-        Self { on_out_of_memory: self.on_out_of_memory.clone(), ..*self }
+        Self { on_out_of_memory: self.on_out_of_memory.clone(), setup: self.setup.clone(), ..*self }
     }
 }
 
@@ -155,7 +184,7 @@ impl<B: Backend> Default for Config<B> {
 
 impl<B: Backend> Clone for Config<B> {
     fn clone(&self) -> Self {
-        Self { policy: self.policy, memory: self.memory.clone() }
+        Self { policy: self.policy, rules: self.rules.clone() }
     }
 }
 
@@ -163,8 +192,9 @@ impl<B: Backend> fmt::Debug for Config<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Config")
             .field("policy", &self.policy)
-            .field("max_keys", &self.memory.max_keys)
-            .field("reserve", &self.memory.reserve)
+            .field("max_keys", &self.rules.max_keys)
+            .field("reserve", &self.rules.reserve)
+            .field("has_setup", &self.rules.setup.is_some())
             .finish_non_exhaustive()
     }
 }

@@ -22,7 +22,7 @@ impl<N: Native> SharedContext<N> {
         claim: &mut Claim<B>,
     ) -> Outcome<Attempt<'a, B>, N> {
         let library = &state.libraries[id.library];
-        let (policy, reserve) = (library.policy, library.memory.reserve);
+        let (policy, reserve) = (library.policy, library.rules.reserve);
         let has_neighbours = state.has_slots();
         let evicted =
             if state.pool(id).has_members() { Vec::new() } else { state.evict_for::<B::Key>(id) };
@@ -48,7 +48,9 @@ impl<N: Native> SharedContext<N> {
         let created = open.and_then(|()| self.enter_cold()).and_then(|()| {
             contain(|| {
                 let wanted = need == Need::Necessity || B::has_room(&self.native, creates, reserve);
-                wanted.then(|| B::create(&self.native, key.value())).transpose()
+                wanted
+                    .then(|| B::create_on(&self.native, key.value(), claim.callers_stream))
+                    .transpose()
             })
         });
         let failure = match created {
@@ -64,7 +66,7 @@ impl<N: Native> SharedContext<N> {
 
     fn created<B: Backend<Native = N>>(
         &self,
-        held: Held<B>,
+        mut held: Held<B>,
         policy: Policy,
         claim: &Claim<B>,
     ) -> Outcome<Attempt<'_, B>, N> {
@@ -74,6 +76,7 @@ impl<N: Native> SharedContext<N> {
         let mut state = self.lock()?;
         self.create_ended(&mut state);
         state.count_create(id.library);
+        state.apply_rules(&mut held);
         let pool = state.pool(id);
         pool.growth.create_ends();
         // It may be the first waiter's turn to create.

@@ -1,11 +1,11 @@
 //! One library's configuration, pools and counts within a context. All of it runs under the lock.
 
-use super::config::{DefaultConfig, MemoryRules};
+use super::config::{DefaultConfig, Rules};
 use super::pool::Pool;
 use crate::key::SharedKey;
 use crate::slot::SlotState;
 use crate::thread::ThreadId;
-use crate::{Error, Native, Policy, Stats};
+use crate::{Backend, Error, Native, Policy, Stats};
 use std::any::TypeId;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,6 +17,8 @@ pub(crate) struct PoolId {
     pub(super) library: usize,
     /// Under `per_thread` each thread has pools of its own. Otherwise this is nobody.
     owner: ThreadId,
+    /// Separates backends that count as one library.
+    backend: TypeId,
     key_hash: u64,
     /// Separates unequal keys that have the same hash.
     collision: u32,
@@ -26,7 +28,7 @@ pub(crate) struct Library<N: Native> {
     pub(super) backend: TypeId,
     pub(super) name: &'static str,
     pub(super) policy: Policy,
-    pub(super) memory: MemoryRules<N>,
+    pub(super) rules: Rules<N>,
     /// What was set for this context in particular, and so does not follow the table's default.
     own: Own,
     default_version: u64,
@@ -49,7 +51,7 @@ impl<N: Native> Library<N> {
             backend,
             name,
             policy: Policy::default(),
-            memory: MemoryRules::default(),
+            rules: Rules::default(),
             own: Own::Nothing,
             default_version: 0,
             pools: BTreeMap::new(),
@@ -72,18 +74,16 @@ impl<N: Native> Library<N> {
 
     /// Returns the old rules, which must not be dropped under the lock.
     #[must_use]
-    pub(super) fn set_memory_rules(&mut self, rules: MemoryRules<N>) -> MemoryRules<N> {
-        if rules.max_keys != self.memory.max_keys {
-            // A slot learns that it must rank its key in a cold lease.
-            self.pools.values().for_each(Pool::freeze_all);
-        }
+    pub(super) fn set_rules(&mut self, rules: Rules<N>) -> Rules<N> {
+        // Each slot then passes through the lock before its next lease, and adopts the rules there.
+        self.pools.values().for_each(Pool::freeze_all);
         self.own = Own::Everything;
-        std::mem::replace(&mut self.memory, rules)
+        std::mem::replace(&mut self.rules, rules)
     }
 
     /// Returns the rules that it replaces, which must not be dropped under the lock.
     #[must_use]
-    pub(super) fn apply_default(&mut self, default: &DefaultConfig<N>) -> Option<MemoryRules<N>> {
+    pub(super) fn apply_default(&mut self, default: &DefaultConfig<N>) -> Option<Rules<N>> {
         if self.has_been_used()
             || self.own == Own::Everything
             || default.version < self.default_version
@@ -94,32 +94,30 @@ impl<N: Native> Library<N> {
         if self.own == Own::Nothing {
             self.policy = default.policy;
         }
-        Some(std::mem::replace(&mut self.memory, default.memory.clone()))
+        Some(std::mem::replace(&mut self.rules, default.rules.clone()))
     }
 
     /// Finds the pool that serves the calling thread with this key, or adds it. `library` is this
     /// library's own position.
-    pub(super) fn find_pool<K>(
+    pub(super) fn find_pool<B: Backend>(
         &mut self,
         library: usize,
-        key: &Arc<SharedKey<K>>,
+        key: &Arc<SharedKey<B::Key>>,
         key_hash: u64,
-    ) -> PoolId
-    where
-        K: Eq + Send + Sync + 'static,
-    {
+    ) -> PoolId {
         let per_thread = self.policy.is_per_thread();
         let owner = if per_thread { ThreadId::current() } else { ThreadId::NOBODY };
-        let mut free = PoolId { library, owner, key_hash, collision: 0 };
+        let mut free =
+            PoolId { library, owner, backend: TypeId::of::<B>(), key_hash, collision: 0 };
         for (&id, pool) in self.pools.range(free..=PoolId { collision: u32::MAX, ..free }) {
-            if pool.key::<K>().is_some_and(|other| other.value() == key.value()) {
+            if pool.key::<B::Key>().is_some_and(|other| other.value() == key.value()) {
                 return id;
             }
             if id == free {
                 free.collision += 1;
             }
         }
-        self.pools.insert(free, Pool::new(Arc::<SharedKey<K>>::clone(key)));
+        self.pools.insert(free, Pool::new(Arc::<SharedKey<B::Key>>::clone(key)));
         free
     }
 
@@ -130,7 +128,10 @@ impl<N: Native> Library<N> {
 
     /// The other pools that count towards the same `max_keys` as `pool`, least recently used first.
     pub(super) fn rivals_of<K: 'static>(&self, pool: PoolId) -> Vec<PoolId> {
-        let others = self.pools.iter().filter(|&(&id, _)| id != pool && id.owner == pool.owner);
+        let others = self
+            .pools
+            .iter()
+            .filter(|&(&id, _)| id != pool && id.owner == pool.owner && id.backend == pool.backend);
         let mut ranked: Vec<_> =
             others.map(|(&id, it)| (it.key::<K>().map(SharedKey::last_use), id)).collect();
         ranked.sort_unstable();

@@ -7,10 +7,10 @@ use super::PoolId;
 use super::state::State;
 use crate::contain::quietly;
 use crate::deadline::Deadline;
-use crate::slot::{AnySlot, Ended};
+use crate::slot::{AnySlot, Ended, Held};
 use crate::sync::{Condvar, Guard};
 use crate::thread::Busy;
-use crate::{Error, Native};
+use crate::{Backend, Error, Native};
 use std::any::TypeId;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
@@ -80,7 +80,7 @@ impl<'a, N: Native> Locked<'a, N> {
     #[must_use]
     pub(super) fn evict_for<K: 'static>(&mut self, pool: PoolId) -> Ended<N> {
         let (library, mut ended) = (&self.libraries[pool.library], Vec::new());
-        let Some(max_keys) = library.memory.max_keys else { return ended };
+        let Some(max_keys) = library.rules.max_keys else { return ended };
         let rivals = library.rivals_of::<K>(pool);
         let mut keys = rivals.len() + 1;
         for rival in rivals {
@@ -94,11 +94,19 @@ impl<'a, N: Native> Locked<'a, N> {
         ended
     }
 
-    /// Lets go of every hook, which may own a clone of this context.
+    /// Brings a slot up to date with its library's rules, which a warm lease cannot read.
+    pub(super) fn apply_rules<B: Backend<Native = N>>(&mut self, held: &mut Held<B>) {
+        let rules = &self.libraries[held.pool().library].rules;
+        held.set_ranks_key(rules.max_keys.is_some());
+        let old = held.replace_setup(rules.setup.as_ref());
+        self.discard(old);
+    }
+
+    /// Lets go of every hook and setup, which may own a clone of this context.
     pub(super) fn discard_hooks(&mut self) {
         for library in 0..self.libraries.len() {
-            let hook = self.libraries[library].memory.on_out_of_memory.take();
-            self.discard(hook);
+            let rules = std::mem::take(&mut self.libraries[library].rules);
+            self.discard(Some(rules));
         }
     }
 

@@ -38,7 +38,6 @@ pub(crate) use warm::take_cached;
 use crate::deadline::Deadline;
 use crate::error::Outcome;
 use crate::{Backend, Error, Native, Policy, Stats, thread};
-use std::any::TypeId;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -125,7 +124,7 @@ impl<N: Native> Context<N> {
 
     /// The counts of library `B`.
     pub fn stats_of<B: Backend<Native = N>>(&self) -> Stats<Error<N::Error>> {
-        self.0.stats(Some(TypeId::of::<B>()))
+        self.0.stats(Some(B::counts_as()))
     }
 
     /// Destroys every idle handle, whichever thread used it last, and returns their number.
@@ -136,7 +135,7 @@ impl<N: Native> Context<N> {
 
     /// Like [`trim`](Self::trim), for the handles of library `B` alone.
     pub fn trim_of<B: Backend<Native = N>>(&self) -> usize {
-        self.0.trim(Some(TypeId::of::<B>()))
+        self.0.trim(Some(B::counts_as()))
     }
 
     /// Refuses new leases, waits for the current ones, destroys every handle, runs the callbacks

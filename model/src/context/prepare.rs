@@ -45,8 +45,13 @@ fn prepare<B: Backend>(
     stream: &B::Stream,
     needs: Prepare,
 ) -> Outcome<Held<B>, B::Native> {
-    held.edit(|native, handle| contain(|| B::prepare(native, handle, stream, needs)))
-        .inspect_err(|error| held.context().record(held.pool(), error))?;
+    let prepared = held.edit(|native, handle, setup| {
+        contain(|| {
+            B::prepare(native, handle, stream, needs)?;
+            setup.filter(|_| needs.reset).map_or(Ok(()), |setup| setup(handle))
+        })
+    });
+    prepared.inspect_err(|error| held.context().record(held.pool(), error))?;
     held.mark_prepared(stream.id());
     Ok(held)
 }

@@ -17,8 +17,9 @@ impl<N: Native> SharedContext<N> {
     pub(super) fn give_back_locked<B: Backend<Native = N>>(
         &self,
         mut state: Locked<N>,
-        held: Held<B>,
+        mut held: Held<B>,
     ) {
+        state.apply_rules(&mut held);
         let (slot, id) = (held.share(), held.pool());
         let closing = !state.is_open();
         let pool = state.pool(id);

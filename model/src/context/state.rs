@@ -75,7 +75,7 @@ impl<N: Native> State<N> {
 
     /// The position of a library, which is added at its first use and then stays.
     pub(super) fn find_library<B: Backend>(&mut self) -> usize {
-        self.find_library_by(TypeId::of::<B>(), B::NAME)
+        self.find_library_by(B::counts_as(), B::NAME)
     }
 
     pub(super) fn find_library_by(&mut self, backend: TypeId, name: &'static str) -> usize {

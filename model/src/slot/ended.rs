@@ -1,7 +1,7 @@
 //! A handle whose slot has ended.
 
 use super::Contents;
-use crate::contain::contain;
+use crate::contain::{contain, quietly};
 use crate::context::PoolId;
 use crate::error::Outcome;
 use crate::{Backend, Native};
@@ -27,7 +27,7 @@ pub(crate) trait EndedHandle<N: Native> {
 
     fn library(&self) -> &'static str;
 
-    /// Runs the backend's code and the key's destructor, so call it under no lock.
+    /// Runs the backend's code and the user's destructors, so call it under no lock.
     fn dispose(self: Box<Self>, disposal: Disposal) -> Outcome<(), N>;
 }
 
@@ -41,7 +41,7 @@ impl<B: Backend> EndedHandle<B::Native> for Contents<B> {
     }
 
     fn dispose(self: Box<Self>, disposal: Disposal) -> Outcome<(), B::Native> {
-        let Self { handle, key, slot } = *self;
+        let Self { handle, key, setup, slot } = *self;
         let outcome = contain(|| match disposal {
             Disposal::Destroy => B::destroy(&slot.context.native, handle),
             Disposal::Salvage => {
@@ -53,6 +53,7 @@ impl<B: Backend> EndedHandle<B::Native> for Contents<B> {
                 Ok(())
             }
         });
+        quietly(|| drop(setup));
         drop(key);
         outcome
     }

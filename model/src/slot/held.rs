@@ -2,7 +2,7 @@
 
 use super::activity::ActivityFlags;
 use super::state::StateWord;
-use super::{Access, AnySlot, Cells, Contents, EndedHandle, HAS_HANDLE, Readiness, Slot};
+use super::{Access, AnySlot, Cells, Contents, EndedHandle, HAS_HANDLE, Readiness, Setup, Slot};
 use crate::context::{PoolId, SharedContext};
 use crate::key::SharedKey;
 use crate::sync::UnsafeCell;
@@ -45,7 +45,7 @@ impl<B: Backend> Vacant<B> {
     }
 
     pub(crate) fn fill(self, handle: B::Handle, key: Arc<SharedKey<B::Key>>) -> Held<B> {
-        let filled = Some(Contents { handle, key, slot: Arc::clone(&self.0) });
+        let filled = Some(Contents { handle, key, setup: None, slot: Arc::clone(&self.0) });
         // SAFETY: the word has named this thread since the slot was made.
         self.0.cells.contents.with_mut(|contents| unsafe { *contents = filled });
         Held(NonNull::from(&*self.0))
@@ -131,9 +131,24 @@ impl<B: Backend> Held<B> {
         self.contents().key.value()
     }
 
-    /// Has every lease of this slot from now on mark its key as used.
-    pub(crate) fn rank_key(&self) {
-        self.set_readiness(Readiness { ranks_key: true, ..self.readiness() });
+    /// Sets whether each lease of this slot marks its key as used.
+    pub(crate) fn set_ranks_key(&self, ranks_key: bool) {
+        self.set_readiness(Readiness { ranks_key, ..self.readiness() });
+    }
+
+    /// If the handle has another setup, has its next lease restore the defaults and run this one.
+    /// Returns the old one, which must not be dropped under the lock.
+    #[must_use]
+    pub(crate) fn replace_setup(
+        &mut self,
+        new: Option<&Setup<B::Native>>,
+    ) -> Option<Setup<B::Native>> {
+        let address = |setup: &Setup<B::Native>| Arc::as_ptr(setup).addr();
+        if self.contents().setup.as_ref().map(address) == new.map(address) {
+            return None;
+        }
+        self.mark_dirty();
+        self.change_contents(|_, contents| std::mem::replace(&mut contents.setup, new.cloned()))
     }
 
     #[inline]
@@ -159,13 +174,19 @@ impl<B: Backend> Held<B> {
         self.slot().cells.contents.with_mut(|_| ());
     }
 
-    /// Lends the handle for a change, together with its native context.
-    pub(crate) fn edit<R>(&mut self, edit: impl FnOnce(&B::Native, &mut B::Handle) -> R) -> R {
+    /// Lends the handle for a change, together with its native context and its setup.
+    pub(crate) fn edit<R>(
+        &mut self,
+        edit: impl FnOnce(&B::Native, &mut B::Handle, Option<&Setup<B::Native>>) -> R,
+    ) -> R {
+        self.change_contents(|native, it| edit(native, &mut it.handle, it.setup.as_ref()))
+    }
+
+    fn change_contents<R>(&mut self, change: impl FnOnce(&B::Native, &mut Contents<B>) -> R) -> R {
         let slot = self.slot();
         slot.cells.contents.with_mut(|contents| {
             // SAFETY: this thread is the holder, and `&mut self` rules out other borrows.
-            let contents = unsafe { &mut *contents }.as_mut().expect(HAS_HANDLE);
-            edit(&slot.context.native, &mut contents.handle)
+            change(&slot.context.native, unsafe { &mut *contents }.as_mut().expect(HAS_HANDLE))
         })
     }
 

@@ -66,9 +66,14 @@ struct Readiness {
 struct Contents<B: Backend> {
     handle: B::Handle,
     key: Arc<SharedKey<B::Key>>,
+    /// Runs after each restore of the defaults.
+    setup: Option<Setup<B::Native>>,
     /// A slot with a handle keeps itself allocated, so that a lease needs no reference count.
     slot: Arc<Slot<B>>,
 }
+
+/// A user's settings for a handle, which it is given as `Any` because a context has many libraries.
+pub(crate) type Setup<N> = Arc<dyn Fn(&dyn Any) -> Result<(), <N as Native>::Error> + Send + Sync>;
 
 /// A slot of any library, as its context keeps it. Call these methods under the context's lock.
 pub(crate) trait AnySlot<N: Native>: Any + Send + Sync {

@@ -73,18 +73,17 @@ impl<N: Native> Drop for InFlight<'_, N> {
     }
 }
 
-impl<B: Backend> Backend for Checked<B> {
-    const NAME: &'static str = B::NAME;
-    type Native = Checker<B::Native>;
-    type Key = B::Key;
-    type Handle = Tracked<B>;
-    type Stream = B::Stream;
-
-    fn create(checker: &Self::Native, key: &B::Key) -> Result<Tracked<B>, Vendor<Self>> {
+impl<B: Backend> Checked<B> {
+    /// Runs a create, and enters its handle in the ledger.
+    fn track(
+        checker: &Checker<B::Native>,
+        key: &B::Key,
+        create: impl FnOnce() -> Result<B::Handle, Vendor<B>>,
+    ) -> Result<Tracked<B>, Vendor<Self>> {
         let _call = InFlight::begin(checker, Call::Create);
         checker.pulse();
         checker.interfere(Call::Create)?;
-        let inner = B::create(checker.inner(), key).map_err(Failure::Inner)?;
+        let inner = create().map_err(Failure::Inner)?;
         let (serial, pool) = (fresh_number(), pool_name::<B>(key));
         let mut ledger = checker.ledger();
         ledger.tally.created += 1;
@@ -93,6 +92,26 @@ impl<B: Backend> Backend for Checked<B> {
             .handles
             .insert(serial, HandleRecord { pool, leased: false, dirty: false, bound: None });
         Ok(Tracked { inner, serial, checker: checker.clone() })
+    }
+}
+
+impl<B: Backend> Backend for Checked<B> {
+    const NAME: &'static str = B::NAME;
+    type Native = Checker<B::Native>;
+    type Key = B::Key;
+    type Handle = Tracked<B>;
+    type Stream = B::Stream;
+
+    fn create(checker: &Self::Native, key: &B::Key) -> Result<Tracked<B>, Vendor<Self>> {
+        Self::track(checker, key, || B::create(checker.inner(), key))
+    }
+
+    fn create_on(
+        checker: &Self::Native,
+        key: &B::Key,
+        stream: &B::Stream,
+    ) -> Result<Tracked<B>, Vendor<Self>> {
+        Self::track(checker, key, || B::create_on(checker.inner(), key, stream))
     }
 
     fn prepare(

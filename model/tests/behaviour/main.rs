@@ -21,6 +21,7 @@ mod process;
 mod queue;
 mod requests;
 mod rig;
+mod setup;
 mod sharing;
 mod shortage;
 mod streams;

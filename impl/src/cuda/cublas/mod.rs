@@ -1,11 +1,12 @@
 //! cuBLAS handles.
 
 mod routines;
+pub(super) mod wrapper;
 
 use super::dylib::{Dylib, dylib};
 use super::settings::Settings;
 use super::status::{Status, status};
-use super::{Lease, Library, Prepare};
+use super::{Config, Lease, Library, Prepare};
 use crate::Result;
 use cudarc::cublas::result::CublasError;
 use cudarc::cublas::sys::{self, cublasHandle_t};
@@ -58,6 +59,16 @@ static EMULATION: Settings<c_int> = Settings::new(
 static EMULATION_POINTERS: Settings<usize> =
     Settings::new(&DYLIB, "cublas", &["FixedPointEmulationMantissaBitCountPointer"]);
 
+/// # Safety
+/// `handle` is new.
+unsafe fn read_defaults(handle: cublasHandle_t) {
+    // SAFETY: the settings are enums, integers and a pointer, as their types say.
+    unsafe {
+        EMULATION.read_defaults(handle.cast());
+        EMULATION_POINTERS.read_defaults(handle.cast());
+    }
+}
+
 /// Leases a cuBLAS handle that is bound to `stream`, from any thread and with no set-up.
 ///
 /// The lease implements cudarc's `Gemm`, `Gemv` and `Asum`. For any other routine, use
@@ -77,6 +88,25 @@ pub fn cublas(stream: &Arc<CudaStream>) -> Result<Lease<Cublas>> {
 #[derive(Debug)]
 pub enum Cublas {}
 
+impl Config<Cublas> {
+    /// Has every lease begin in this math mode. `CUBLAS_TF32_TENSOR_OP_MATH` lets `f32` routines use
+    /// tensor cores, at a lower precision.
+    pub fn math_mode(self, mode: sys::cublasMath_t) -> Self {
+        self.setup(move |&handle| {
+            // SAFETY: a setup is given a live handle that nobody else uses.
+            unsafe { sys::cublasSetMathMode(handle, mode) }.check("cublasSetMathMode")
+        })
+    }
+
+    /// Has every lease begin in this atomics mode.
+    pub fn atomics_mode(self, mode: sys::cublasAtomicsMode_t) -> Self {
+        self.setup(move |&handle| {
+            // SAFETY: a setup is given a live handle that nobody else uses.
+            unsafe { sys::cublasSetAtomicsMode(handle, mode) }.check("cublasSetAtomicsMode")
+        })
+    }
+}
+
 // SAFETY: cuBLAS lets a handle change threads, and rebinds or destroys it without its old stream.
 unsafe impl Library for Cublas {
     const NAME: &'static str = "cuBLAS";
@@ -86,12 +116,10 @@ unsafe impl Library for Cublas {
     unsafe fn create((): &()) -> Result<cublasHandle_t> {
         DYLIB.load()?;
         let mut handle = null_mut();
-        // SAFETY: a context is current, the handle is new, and the settings are enums, integers
-        // and a pointer, as their types say.
+        // SAFETY: a context is current, and the handle is new.
         unsafe {
             sys::cublasCreate_v2(&raw mut handle).check("cublasCreate")?;
-            EMULATION.read_defaults(handle.cast());
-            EMULATION_POINTERS.read_defaults(handle.cast());
+            read_defaults(handle);
         }
         Ok(handle)
     }

@@ -21,7 +21,7 @@ impl<S: Borrow<Arc<CudaStream>>> Lease<Cublas, S> {
     /// # Errors
     /// The status from cuBLAS.
     pub fn set_pointer_mode(&self, mode: cublasPointerMode_t) -> CublasResult {
-        self.lease.mark_dirty();
+        self.lease.0.mark_dirty();
         // SAFETY: the handle is alive, and ours alone.
         self.call_cublas(|handle| unsafe { sys::cublasSetPointerMode_v2(handle, mode) }.result())
     }
@@ -42,7 +42,7 @@ impl<S: Borrow<Arc<CudaStream>>> Lease<Cublas, S> {
     #[inline]
     fn call_cublas(&self, routine: impl FnOnce(cublasHandle_t) -> CublasResult) -> CublasResult {
         let refused = Err(CublasError(sys::cublasStatus_t::CUBLAS_STATUS_NOT_INITIALIZED));
-        self.call_clean(|handle| routine(*handle)).unwrap_or(refused)
+        self.call_keeping_settings(|handle| routine(*handle)).unwrap_or(refused)
     }
 
     /// Runs a routine that reads two arrays and writes a third.

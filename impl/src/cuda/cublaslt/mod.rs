@@ -1,7 +1,9 @@
 //! cuBLASLt handles.
 
+mod matmul;
 mod workspace;
 
+pub use matmul::LeasedBlasLt;
 pub use workspace::Workspace;
 pub(super) use workspace::trim_workspaces_of;
 

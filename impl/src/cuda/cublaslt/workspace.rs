@@ -6,7 +6,7 @@
 
 use super::Cublaslt;
 use crate::cuda::dylib::{Dylib, dylib};
-use crate::cuda::lease::{CoreLease, call_clean};
+use crate::cuda::lease::CoreLease;
 use crate::cuda::library::MIB;
 use crate::cuda::status::Status;
 use crate::cuda::{Context, Lease, Library, Prepare, request};
@@ -16,6 +16,7 @@ use cudarc::driver::sys::{self, CUdevice, CUdeviceptr, CUmemoryPool, CUstream};
 use std::any::TypeId;
 use std::borrow::Borrow;
 use std::ffi::c_void;
+use std::fmt;
 use std::ptr::{self, null_mut};
 use std::sync::Arc;
 
@@ -39,7 +40,6 @@ static DYLIB: Dylib = dylib!(
 ///
 /// It is valid for work that is queued on the lease's stream before the workspace is dropped.
 /// Dropping it frees it in stream order, so that work need not have finished.
-#[derive(Debug)]
 #[must_use = "dropping a workspace frees it"]
 pub struct Workspace<'a> {
     lease: &'a CoreLease<Cublaslt>,
@@ -64,8 +64,8 @@ impl<S: Borrow<Arc<CudaStream>>> Lease<Cublaslt, S> {
     /// memory pools.
     pub fn workspace(&self) -> Result<Workspace<'_>> {
         let stream = self.stream.borrow();
-        // SAFETY: this is inside `call_clean`.
-        let (address, size) = self.call_clean(|_| unsafe { allocate(stream) })??;
+        // SAFETY: this is inside a call.
+        let (address, size) = self.call_keeping_settings(|_| unsafe { allocate(stream) })??;
         Ok(Workspace { lease: &self.lease, stream, address, size })
     }
 }
@@ -73,12 +73,12 @@ impl<S: Borrow<Arc<CudaStream>>> Lease<Cublaslt, S> {
 /// Returns the address and size of a new workspace.
 ///
 /// # Safety
-/// It runs inside `call_clean` of a lease on `owner`, so that the context is alive and current.
+/// It runs inside a call of a lease on `owner`, so that the context is alive and current.
 unsafe fn allocate(owner: &Arc<CudaStream>) -> Result<(CUdeviceptr, usize)> {
     DYLIB.load()?;
     let (stream, mut address) = (owner.cu_stream(), 0);
     let size = match request::<MemoryPool>(owner).lease() {
-        Ok(pool) => pool.call_clean(|&MemoryPool { raw, size }| {
+        Ok(pool) => pool.call_keeping_settings(|&MemoryPool { raw, size }| {
             // SAFETY: the leases keep the pool and the stream alive. The driver lets an allocation
             // outlive its pool.
             unsafe { sys::cuMemAllocFromPoolAsync(&raw mut address, size, raw, stream) }
@@ -104,6 +104,12 @@ pub(in crate::cuda) fn trim_workspaces_of<L: Library>(context: &Context) -> usiz
     if TypeId::of::<L>() == TypeId::of::<Cublaslt>() { context.trim_of::<MemoryPool>() } else { 0 }
 }
 
+impl fmt::Debug for Workspace<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Workspace").field("size", &self.size).finish_non_exhaustive()
+    }
+}
+
 impl Workspace<'_> {
     /// The device address, aligned to 256 bytes.
     #[must_use]
@@ -124,7 +130,7 @@ impl Drop for Workspace<'_> {
         // SAFETY: the allocation is ours, and the lease keeps its stream alive. If the driver may
         // no longer be called, as after a reset, or this call fails, the memory is left to the
         // driver.
-        drop(call_clean(self.lease, |_| unsafe { sys::cuMemFreeAsync(self.address, stream) }));
+        drop(self.lease.call(|_| unsafe { sys::cuMemFreeAsync(self.address, stream) }));
     }
 }
 

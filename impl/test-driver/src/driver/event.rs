@@ -9,7 +9,8 @@ use crate::state::{self, State};
 use crate::status::*;
 
 const DISABLE_TIMING: u32 = 2;
-const WAIT_EXTERNAL: u32 = 1;
+/// The flag of a wait or a record that is a node of its own in a capture.
+const EXTERNAL: u32 = 1;
 
 pub struct Event {
     pub context: ContextId,
@@ -51,6 +52,20 @@ fn elapsed(millis: &Out<f32>, start: usize, end: usize) -> Result {
     millis.set((instant(end)? - instant(start)?).as_secs_f32() * 1e3)
 }
 
+fn record(event: usize, stream: usize, flags: u32) -> Result {
+    let mut state = state::lock();
+    let (queue, time) = (state.queue(stream)?, state.serial());
+    let capture = state.capture_on(queue).map(|capture| capture.id);
+    let event = state.event(event)?;
+    require(event.context == queue.context, INVALID_HANDLE)?;
+    if flags == EXTERNAL {
+        // It would take place in a replay, and graphs here hold only work.
+        return require(capture.is_some(), ILLEGAL_STATE);
+    }
+    event.record = Some(Record { queue, time, instant: Instant::now(), capture });
+    Ok(())
+}
+
 fn wait(stream: usize, event: usize, flags: u32) -> Result {
     let mut state = state::lock();
     let queue = state.queue(stream)?;
@@ -58,7 +73,7 @@ fn wait(stream: usize, event: usize, flags: u32) -> Result {
     // Work ordered after another stream's may take over its workspace.
     state.workspaces.retain(|_, user| *user != record.queue);
     match state.capture_on(queue).map(|capture| capture.id) {
-        Some(own) if Some(own) != record.capture && flags != WAIT_EXTERNAL => {
+        Some(own) if Some(own) != record.capture && flags != EXTERNAL => {
             state.spoil(|capture| capture.id == own).or(Err(STREAM_CAPTURE_ISOLATION))
         }
         Some(_) => Ok(()),
@@ -83,14 +98,9 @@ exports! {
     fn cuEventDestroy_v2(event: usize) {
         state::lock().events.remove(&event).map(drop).ok_or(INVALID_HANDLE)
     }
-    fn cuEventRecord(event: usize, stream: usize) {
-        let mut state = state::lock();
-        let (queue, time) = (state.queue(stream)?, state.serial());
-        let capture = state.capture_on(queue).map(|capture| capture.id);
-        let event = state.event(event)?;
-        require(event.context == queue.context, INVALID_HANDLE)?;
-        event.record = Some(Record { queue, time, instant: Instant::now(), capture });
-        Ok(())
+    fn cuEventRecord(event: usize, stream: usize) { record(event, stream, 0) }
+    fn cuEventRecordWithFlags(event: usize, stream: usize, flags: u32) {
+        record(event, stream, flags)
     }
     fn cuEventSynchronize(event: usize) { synchronize(event) }
     fn cuEventQuery(event: usize) { synchronize(event) }

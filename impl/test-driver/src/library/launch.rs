@@ -33,7 +33,10 @@ impl Launch {
         process::note_launch();
         let _launching = Launching::begin();
         let mut state = state::lock();
-        let &mut Handle { context, stream, bound, last, workspace, .. } = state.handle(address);
+        let &mut Handle { context, stream, bound, last, workspace, plan, .. } =
+            state.handle(address);
+        // A plan's work area is like a workspace that cannot be changed.
+        let workspace = workspace.or(plan.map(|_| (address, 1)));
         if thread::current().is_none() {
             if !context::is_first_primary(context) {
                 die(format_args!(

@@ -3,7 +3,7 @@
 use super::lifecycle::{Subject, library_cases};
 use super::{address, numbers, untracked};
 use leasehold::cuda::{Cudnn, Lease};
-use leasehold::cudarc::cudnn::{result, sys};
+use leasehold::cudarc::cudnn::{ConvForward, result, sys};
 use leasehold::cudarc::driver::CudaStream;
 use leasehold::cudarc::driver::sys::CUstream;
 use std::ptr::null_mut;
@@ -12,7 +12,7 @@ use std::sync::Arc;
 library_cases! {
     Cudnn;
     AnyDriver: the_stream_is_restored;
-    Gpu: convolution_matches_the_cpu;
+    Gpu: convolution_matches_the_cpu, cudarcs_convolution_matches_the_cpu;
 }
 
 impl Subject for Cudnn {
@@ -52,7 +52,8 @@ fn offset([_, b, c, d]: [usize; 4], at: [usize; 4]) -> usize {
     ((at[0] * b + at[1]) * c + at[2]) * d + at[3]
 }
 
-fn convolution_matches_the_cpu() {
+/// An input, a filter, and their convolution.
+fn problem() -> [Vec<f32>; 3] {
     let (x, w) =
         (numbers::<f32>(cells(INPUT).count(), 1), numbers::<f32>(cells(FILTER).count(), 2));
     let mut expected = vec![0.0; cells(OUTPUT).count()];
@@ -62,8 +63,11 @@ fn convolution_matches_the_cpu() {
             expected[offset(OUTPUT, out)] += x[pixel] * w[offset(FILTER, tap)];
         }
     }
+    [x, w, expected]
+}
 
-    let (_, stream) = untracked();
+fn convolution_matches_the_cpu() {
+    let ([x, w, expected], (_, stream)) = (problem(), untracked());
     let [x, w, y] =
         [x, w, vec![99.0; expected.len()]].map(|host| stream.clone_htod(&host).unwrap());
     let (float, format) =
@@ -122,4 +126,48 @@ fn convolution_matches_the_cpu() {
     }
     assert_eq!(stream.clone_dtoh(&y).unwrap(), expected);
     println!("cuDNN: {INPUT:?} convolved with {FILTER:?} equals the CPU's");
+}
+
+/// Fault: cudarc's descriptors fail on a pooled handle, or once they have outlived their lease.
+fn cudarcs_convolution_matches_the_cpu() {
+    let ([x, w, expected], (cuda, _)) = (problem(), untracked());
+    let format = sys::cudnnTensorFormat_t::CUDNN_TENSOR_NCHW;
+    let mode = sys::cudnnConvolutionMode_t::CUDNN_CROSS_CORRELATION;
+    let algorithm = sys::cudnnConvolutionFwdAlgo_t::CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM;
+    for _ in 0..3 {
+        let stream = cuda.new_stream().unwrap();
+        let [input, weights] = [&x, &w].map(|host| stream.clone_htod(host).unwrap());
+        let build_and_run = |cudnn: &Arc<leasehold::cudarc::cudnn::Cudnn>| {
+            let [x, y] = [INPUT, OUTPUT].map(|shape| {
+                cudnn.create_4d_tensor::<f32>(format, shape.map(|n| n as i32)).unwrap()
+            });
+            let w = cudnn.create_4d_filter::<f32>(format, FILTER.map(|n| n as i32)).unwrap();
+            let conv = cudnn.create_conv2d::<f32>([0; 2], [1; 2], [1; 2], mode).unwrap();
+            let (stream, input, weights, expected) = (&stream, &input, &weights, &expected);
+            let run = move || {
+                let forward = ConvForward { conv: &conv, x: &x, w: &w, y: &y };
+                let mut buffer = stream
+                    .alloc_zeros::<u8>(forward.get_workspace_size(algorithm).unwrap().max(1))
+                    .unwrap();
+                let mut output = stream.alloc_zeros::<f32>(expected.len()).unwrap();
+                // SAFETY: each descriptor has its array's shape, and the buffer has the size asked for.
+                unsafe {
+                    forward.launch(
+                        algorithm,
+                        Some(&mut buffer),
+                        (1.0, 0.0),
+                        input,
+                        weights,
+                        &mut output,
+                    )
+                }
+                .unwrap();
+                assert_eq!(stream.clone_dtoh(&output).unwrap(), *expected);
+            };
+            run();
+            run
+        };
+        leasehold::cuda::request::<Cudnn>(&stream).with_cudarc(build_and_run).unwrap()();
+    }
+    leasehold::cuda::Context::of(&cuda).unwrap().close().unwrap();
 }

@@ -4,7 +4,7 @@ use super::lifecycle::{Subject, library_cases};
 use super::{address, numbers, untracked};
 use crate::harness::on_gpu;
 use crate::support::controls::Controls;
-use leasehold::cuda::{Context, Cusolver, Lease};
+use leasehold::cuda::{Config, Context, Cusolver, Lease};
 use leasehold::cudarc::cusolver::sys;
 use leasehold::cudarc::driver::sys::CUstream;
 use leasehold::cudarc::driver::{CudaSlice, CudaStream};
@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 library_cases! {
     Cusolver;
-    AnyDriver: settings_are_restored;
+    AnyDriver: settings_are_restored, the_deterministic_mode_is_set_once;
     TestDriver: no_stream_gets_the_handles_own_workspace;
     Gpu: cholesky_matches_the_cpu, a_graph_replays_after_a_trim, a_new_stream_may_reuse_a_busy_ones_address;
 }
@@ -42,6 +42,23 @@ const MODES: [(&str, i32); 7] = [
     ("FixedPointEmulationMaxMantissaBitCount", 40),
     ("FixedPointEmulationMantissaBitOffset", 3),
 ];
+
+/// Fault: the mode is lost when the defaults are restored.
+fn the_deterministic_mode_is_set_once() {
+    let (cuda, stream) = untracked();
+    let gpu = Context::of(&cuda).unwrap();
+    for (deterministic, wanted) in [(false, 2), (true, 1)] {
+        gpu.configure_with(Config::<Cusolver>::new().deterministic(deterministic)).unwrap();
+        for _ in 0..2 {
+            let (lease, mut mode) = (leasehold::cusolver(&stream).unwrap(), 0_i32);
+            // SAFETY: the handle is leased, and the mode is an `int`.
+            unsafe { sys::cusolverDnGetDeterministicMode(*lease.handle(), (&raw mut mode).cast()) }
+                .result()
+                .unwrap();
+            assert_eq!(mode, wanted);
+        }
+    }
+}
 
 fn settings_are_restored() {
     type Get = unsafe extern "C" fn(sys::cusolverDnHandle_t, *mut i32) -> i32;

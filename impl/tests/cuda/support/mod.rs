@@ -3,6 +3,7 @@
 pub mod children;
 pub mod controls;
 pub mod driver;
+pub mod fft;
 pub mod fixtures;
 mod folder;
 pub mod keyed;

@@ -1,5 +1,7 @@
 //! cuDNN handles.
 
+mod wrapper;
+
 use super::dylib::{Dylib, dylib};
 use super::status::{Status, status};
 use super::{Lease, Library, Prepare};

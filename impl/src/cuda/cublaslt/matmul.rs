@@ -1,0 +1,66 @@
+//! cudarc's `Matmul` on a leased handle.
+//!
+//! A `CudaBlasLT` cannot change its stream, and so cannot be pooled. Its traits are open, though.
+
+use super::Cublaslt;
+use crate::Result;
+use crate::cuda::Request;
+use cudarc::cublaslt::sys::{cublasComputeType_t, cublasLtHandle_t, cudaDataType};
+use cudarc::cublaslt::{CudaBlasLT, Matmul, MatmulShared, Workspace};
+use cudarc::driver::CudaStream;
+use std::sync::Arc;
+
+/// Stands in for cudarc's `CudaBlasLT`: it implements `Matmul` for the same types, with the same results.
+#[derive(Debug)]
+pub struct LeasedBlasLt {
+    handle: cublasLtHandle_t,
+    workspace: Workspace,
+    stream: Arc<CudaStream>,
+}
+
+impl Request<'_, Cublaslt, &Arc<CudaStream>> {
+    /// Leases a handle for the length of `routine`, and lends it with cudarc's `Matmul`, and with the
+    /// precautions of [`Lease::call`](crate::cuda::Lease::call).
+    ///
+    /// The workspace is cudarc's. It is allocated and freed in stream order, from the device's default
+    /// memory pool, so run several matmuls in one `routine` where you can.
+    ///
+    /// # Errors
+    /// Those of [`lease`](Self::lease) and of `call`, and the driver's if the workspace cannot be allocated.
+    /// `routine` is then not called.
+    pub fn with_cudarc<R>(self, routine: impl FnOnce(&LeasedBlasLt) -> R) -> Result<R> {
+        let lease = self.lease()?;
+        lease.call_keeping_settings(|&handle| {
+            let stream = Arc::clone(lease.stream());
+            let workspace = Workspace::new(Arc::clone(&stream))?;
+            Ok(routine(&LeasedBlasLt { handle, workspace, stream }))
+        })?
+    }
+}
+
+impl MatmulShared for LeasedBlasLt {
+    fn handle(&self) -> &cublasLtHandle_t {
+        &self.handle
+    }
+
+    fn workspace(&self) -> &Workspace {
+        &self.workspace
+    }
+
+    fn stream(&self) -> &Arc<CudaStream> {
+        &self.stream
+    }
+}
+
+impl<T> Matmul<T> for LeasedBlasLt
+where
+    CudaBlasLT: Matmul<T>,
+{
+    fn matrix_type() -> cudaDataType {
+        CudaBlasLT::matrix_type()
+    }
+
+    fn compute_type() -> cublasComputeType_t {
+        CudaBlasLT::compute_type()
+    }
+}

@@ -1,0 +1,32 @@
+//! The stream that a pooled cudarc wrapper holds while nobody uses it.
+//!
+//! `CudaBlas` and `Cudnn` always hold an `Arc<CudaStream>`, and through it a context. An idle one that
+//! held its last user's would keep both alive, and no stream would ever be seen to end. So it is *parked*
+//! on a stream value that keeps nothing alive, and that never gets any work.
+
+use crate::Result;
+use cudarc::driver::{CudaContext, CudaStream};
+use std::mem::ManuallyDrop;
+use std::sync::{Arc, OnceLock};
+
+static PARKING: OnceLock<Arc<CudaStream>> = OnceLock::new();
+
+/// The parking stream. It serves every context, because `set_stream` passes only the raw stream on, and
+/// the per-thread stream has the same raw value in all of them.
+///
+/// # Safety
+/// `cuda` is alive and current.
+pub(super) unsafe fn parking_stream(cuda: &CudaContext) -> Result<&'static Arc<CudaStream>> {
+    if let Some(stream) = PARKING.get() {
+        return Ok(stream);
+    }
+    // SAFETY: the context is alive. This second value for it is never dropped, and so never destroys it.
+    let copy =
+        unsafe { CudaContext::from_raw_context(cuda.ordinal(), cuda.cu_device(), cuda.cu_ctx()) };
+    let copy = ManuallyDrop::new(copy?);
+    Ok(PARKING.get_or_init(|| copy.per_thread_stream()))
+}
+
+/// The error of a wrapper's `create`, which no lease reaches: `with_cudarc` always has a cudarc stream.
+pub(super) const NEEDS_CUDARC_STREAM: crate::Error =
+    crate::Error::InvalidInput { reason: "cudarc's wrappers cannot be made for a raw stream" };

@@ -1,0 +1,154 @@
+//! Handles that own scratch memory. The test driver aborts if two streams use one plan with nothing
+//! to order them; a GPU gives wrong results.
+
+use crate::capture::capture;
+use crate::harness::{cases, child, finish, on_gpu};
+use crate::support::controls::Controls;
+use crate::support::fft::Cufft;
+use crate::support::{fates, on_thread, sized, streams, untracked_device};
+use leasehold::cuda::{self, Config, Context};
+use leasehold::cudarc::cufft::result as fft;
+use leasehold::cudarc::driver::{CudaContext, CudaSlice, CudaStream, DevicePtr};
+use leasehold::{Error, Policy};
+use std::sync::Arc;
+
+cases! {
+    AnyDriver:
+        one_plan_serves_busy_streams,
+        without_the_declaration_the_same_work_goes_wrong,
+        one_plan_serves_the_per_thread_streams_of_several_threads,
+        a_plan_moves_in_and_out_of_a_capture;
+    TestDriver: a_lease_may_outlast_its_borrowed_stream, no_failure_of_an_event_loses_a_plan_or_the_order;
+    Parent: unordered;
+}
+
+/// On a GPU, a size that cuFFT transforms in several passes through its work area.
+fn size() -> usize {
+    sized(3 * 5 * 7 * (1 << 16), 8)
+}
+
+/// An impulse of some height, whose spectrum has that height in every bin.
+struct Impulse {
+    height: f32,
+    input: CudaSlice<f32>,
+    output: CudaSlice<f32>,
+}
+
+impl Impulse {
+    fn several(cuda: &Arc<CudaContext>, count: u8) -> Vec<Self> {
+        let stream = cuda.default_stream();
+        let impulse = |height: u8| {
+            let [mut input, output] = [(); 2].map(|()| stream.alloc_zeros(2 * size()).unwrap());
+            stream.memcpy_htod(&[f32::from(height)], &mut input).unwrap();
+            Self { height: height.into(), input, output }
+        };
+        let impulses = (1..=count).map(impulse).collect();
+        cuda.synchronize().unwrap();
+        impulses
+    }
+
+    fn queue<const ORDERED: bool>(&self, stream: &Arc<CudaStream>) {
+        let [from, to] = [&self.input, &self.output].map(|array| array.device_ptr(stream).0);
+        let plan = cuda::request::<Cufft<ORDERED>>(stream).key(&size()).lease().unwrap();
+        // SAFETY: both arrays have the plan's size. -1 is the forward direction.
+        let transform = |&plan: &_| unsafe { fft::exec_c2c(plan, from as _, to as _, -1) };
+        plan.call_keeping_settings(transform).unwrap().unwrap();
+    }
+
+    fn is_right(&self) -> bool {
+        self.output.context().synchronize().unwrap();
+        let spectrum = self.output.stream().clone_dtoh(&self.output).unwrap();
+        spectrum
+            .chunks(2)
+            .step_by(sized(101, 1))
+            .all(|bin| (bin[0] - self.height).hypot(bin[1]) < 0.01)
+    }
+}
+
+fn one_plan<const ORDERED: bool>() -> (Arc<CudaContext>, Context) {
+    let cuda = untracked_device();
+    let gpu = Context::of(&cuda).unwrap();
+    gpu.configure_with(Config::<Cufft<ORDERED>>::new().policy(Policy::shared())).unwrap();
+    (cuda, gpu)
+}
+
+/// Queues a transform on each of 48 streams with no wait, and counts the wrong results.
+fn wrong_results<const ORDERED: bool>() -> usize {
+    let (cuda, gpu) = one_plan::<ORDERED>();
+    let (impulses, streams) = (Impulse::several(&cuda, 48), streams(&cuda, 48));
+    impulses.iter().zip(&streams).for_each(|(impulse, stream)| impulse.queue::<ORDERED>(stream));
+    drop(streams);
+    gpu.close().unwrap();
+    assert_eq!(fates(gpu.stats()), (1, 1, 0));
+    let wrong = impulses.iter().filter(|impulse| !impulse.is_right()).count();
+    println!("{wrong} of 48 transforms were wrong");
+    wrong
+}
+
+/// Fault: a plan moves to a new stream while its last transform still uses the work area.
+fn one_plan_serves_busy_streams() {
+    assert_eq!(wrong_results::<true>(), 0);
+}
+
+fn unordered() {
+    assert_eq!(wrong_results::<false>(), 0);
+}
+
+/// Shows that the case above can fail.
+fn without_the_declaration_the_same_work_goes_wrong() {
+    let (status, output) = finish(child("scratch::unordered"));
+    let sign = if on_gpu() { "of 48 transforms were wrong" } else { "in use on two streams" };
+    let line = output.lines().find(|line| line.contains(sign));
+    println!("{}", line.expect(&output));
+    assert!(!status.success());
+}
+
+/// Fault: all per-thread streams have one raw value, and so look like one stream.
+fn one_plan_serves_the_per_thread_streams_of_several_threads() {
+    let (cuda, _gpu) = one_plan::<true>();
+    let impulses = Impulse::several(&cuda, 8);
+    for impulse in &impulses {
+        on_thread(|| impulse.queue::<true>(&cuda.per_thread_stream()));
+    }
+    assert!(impulses.iter().all(Impulse::is_right));
+}
+
+/// Fault: the wait spoils the capture, or the record draws the next stream into it.
+fn a_plan_moves_in_and_out_of_a_capture() {
+    let (cuda, _gpu) = one_plan::<true>();
+    let (impulses, streams) = (Impulse::several(&cuda, 4), streams(&cuda, 3));
+    impulses[0].queue::<true>(&streams[0]);
+    let graph = capture(&streams[1], || {
+        impulses[1].queue::<true>(&streams[1]);
+        on_thread(|| impulses[2].queue::<true>(&streams[2]));
+    });
+    graph.as_ref().expect("a spoiled capture").0.launch().unwrap();
+    impulses[3].queue::<true>(&streams[0]);
+    assert!(impulses.iter().all(Impulse::is_right));
+}
+
+/// Fault: the event is recorded on a stream that has been destroyed.
+fn a_lease_may_outlast_its_borrowed_stream() {
+    let (controls, (cuda, _gpu)) = (Controls::find().unwrap(), one_plan::<true>());
+    let stream = cuda.new_stream().unwrap();
+    let _lease = cuda::request::<Cufft>(&stream).key(&size()).lease().unwrap();
+    drop(stream);
+    assert_eq!(controls.counter("live_streams"), 1);
+}
+
+/// Fault: a plan leaks, or is lent with nothing to order it.
+fn no_failure_of_an_event_loses_a_plan_or_the_order() {
+    let (controls, (cuda, gpu)) = (Controls::find().unwrap(), one_plan::<true>());
+    let (impulses, streams) = (Impulse::several(&cuda, 2), streams(&cuda, 2));
+    for (function, plans) in [("cuEventCreate", 0), ("cuStreamWaitEvent", 1)] {
+        controls.fail(function, 1, 999);
+        let refused = gpu.lease_keyed::<Cufft>(&size(), &streams[0]).err();
+        assert!(matches!(refused, Some(Error::Vendor { status: 999, .. })), "{refused:?}");
+        assert_eq!((controls.counter("live_handles"), gpu.stats().leased), (plans, 0));
+    }
+    controls.fail("cuEventRecordWithFlags", 1, 999);
+    impulses.iter().zip(&streams).for_each(|(impulse, stream)| impulse.queue::<true>(stream));
+    assert!(impulses.iter().all(Impulse::is_right));
+    gpu.close().unwrap();
+    assert_eq!((controls.counter("live_handles"), controls.counter("cuEventDestroy")), (0, 1));
+}

@@ -1,0 +1,130 @@
+//! Settings that are made once, and backends that share them.
+
+use crate::rig::*;
+use leasehold_model::Backend;
+use leasehold_model::testing::Tracked;
+use std::any::TypeId;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+
+/// The name of each setup that has run, and the number of its handle.
+#[derive(Clone, Default)]
+struct Runs(Arc<Mutex<Vec<(char, u32)>>>);
+
+impl Runs {
+    fn add_to(&self, config: Config<Blas>, name: char) -> Config<Blas> {
+        let runs = self.clone();
+        config.setup(move |handle| {
+            runs.0.lock().unwrap().push((name, handle.inner().number));
+            Ok(())
+        })
+    }
+
+    fn take(&self) -> Vec<(char, u32)> {
+        std::mem::take(&mut self.0.lock().unwrap())
+    }
+}
+
+#[test]
+fn setups_run_in_order_on_a_new_handle_and_after_a_restore_and_at_no_other_time() {
+    let runs = Runs::default();
+    let shared = Config::new().policy(Policy::shared());
+    let rig = Rig::with(runs.add_to(runs.add_to(shared, 'a'), 'b'));
+    rig.warm_up(&MAIN, 1).unwrap();
+    let first = runs.take();
+    let handle = rig.touch(&MAIN);
+    assert_eq!(first, [('a', handle), ('b', handle)]);
+    rig.touch(&Queue::new());
+    rig.lease(&MAIN).unwrap().mark_dirty();
+    assert_eq!(runs.take(), []);
+    rig.touch(&MAIN);
+    assert_eq!(runs.take(), first);
+    rig.finish();
+}
+
+#[test]
+fn a_new_setup_reaches_idle_and_leased_handles_and_so_does_its_removal() {
+    let (rig, runs) = (Rig::pooled(), Runs::default());
+    let both = || [(); 2].map(|()| rig.lease(&MAIN).unwrap());
+    let [leased, idle] = both();
+    drop(idle);
+    rig.gpu.configure_with(runs.add_to(Config::new(), 'a')).unwrap();
+    drop(leased);
+    let numbers = both().map(|lease| ('a', number(&lease)));
+    assert_eq!(runs.take(), numbers);
+
+    let prepared = rig.checker.tally().prepared;
+    rig.gpu.configure_with(Config::<Blas>::new()).unwrap();
+    drop(both());
+    assert_eq!((rig.checker.tally().prepared - prepared, runs.take()), (2, vec![]));
+    rig.finish();
+}
+
+#[test]
+fn a_setup_that_fails_or_panics_fails_one_lease_and_loses_no_handle() {
+    for (fault, refusal) in faults() {
+        let (runs, is_first) = (Runs::default(), AtomicBool::new(true));
+        let flaky = Config::new().setup(move |_| match fault {
+            _ if !is_first.swap(false, SeqCst) => Ok(()),
+            Fault::Panic => unwind("injected panic"),
+            _ => Err(Failure::Injected),
+        });
+        let rig = Rig::with(runs.add_to(flaky, 'a'));
+        assert_eq!(rig.lease(&MAIN).err(), Some(refusal));
+        assert_eq!((rig.counts(), runs.take()), ([1, 0, 0, 1, 0], vec![]));
+        let handle = rig.touch(&MAIN);
+        assert_eq!((rig.counts(), runs.take()), ([1, 0, 0, 1, 0], vec![('a', handle)]));
+        rig.finish();
+    }
+}
+
+#[test]
+fn a_close_lets_go_of_a_setup_that_holds_the_context() {
+    let (rig, token) = (Rig::pooled(), Arc::new(()));
+    let held = (rig.gpu.clone(), Arc::clone(&token));
+    let config = Config::<Blas>::new().setup(move |_| {
+        held.0.stats();
+        Ok(())
+    });
+    rig.gpu.configure_with(config).unwrap();
+    rig.touch(&MAIN);
+    assert_eq!(Arc::strong_count(&token), 2);
+    rig.finish();
+    assert_eq!(Arc::strong_count(&token), 1);
+}
+
+/// The handles of `Blas` in another form, with the same types.
+enum Twin {}
+
+impl Backend for Twin {
+    const NAME: &'static str = "twin";
+    type Native = Checker<Device>;
+    type Key = Key;
+    type Handle = Tracked<Library<false>>;
+    type Stream = Queue;
+
+    fn counts_as() -> TypeId {
+        TypeId::of::<Blas>()
+    }
+
+    fn create(checker: &Self::Native, key: &Key) -> Result<Self::Handle, Failure<&'static str>> {
+        Blas::create(checker, key)
+    }
+
+    fn destroy(checker: &Self::Native, handle: Self::Handle) -> Result<(), Failure<&'static str>> {
+        Blas::destroy(checker, handle)
+    }
+}
+
+#[test]
+fn a_twin_has_the_librarys_configuration_and_counts_but_pools_of_its_own() {
+    let runs = Runs::default();
+    let rig = Rig::with(runs.add_to(Config::new().policy(Policy::shared()).max_keys(1), 'a'));
+    let lease_twin = || rig.gpu.try_lease::<Twin>(&Key::of(0), &MAIN);
+    let (plain, twin) = (rig.touch(&MAIN), lease_twin().unwrap());
+    assert_eq!(runs.take(), [('a', plain), ('a', twin.handle().inner().number)]);
+    assert_eq!(lease_twin().err(), Some(Error::Exhausted { library: "twin" }));
+    drop(twin);
+    assert_eq!((rig.gpu.stats_of::<Blas>().idle, rig.gpu.trim_of::<Blas>()), (2, 2));
+    rig.gpu.close().unwrap();
+}
