@@ -2,15 +2,14 @@
 
 use crate::race::{Contender, race};
 use crate::report::Report;
-use crate::torch::Torch;
-use leasehold::cuda::Context;
+use crate::torch::{StreamGuard, Torch};
+use leasehold::cuda::{Context, Cublas, request};
 use leasehold::cudarc::cublas::CudaBlas;
-use leasehold::cudarc::driver::{CudaContext, CudaStream, sys};
+use leasehold::cudarc::cublas::sys::cublasHandle_t;
+use leasehold::cudarc::driver::{CudaContext, CudaStream};
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::hint::black_box;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex};
 
 /// What users write today: a map from streams to handles in each thread.
@@ -34,24 +33,27 @@ pub fn with_mutex<R>(
     routine(&blas)
 }
 
-/// The least that a lease could cost: take a word, ask for the context's id, count the stream,
-/// and undo both.
-fn floor(word: &AtomicU64, stream: &Arc<CudaStream>) {
-    // The orderings of a lock, which is what a lease is.
-    black_box(word.compare_exchange(0, 1, Acquire, Relaxed).is_ok());
-    let mut id = 0;
-    // SAFETY: null names the current context, and `id` is writable.
-    unsafe { sys::cuCtxGetId(std::ptr::null_mut(), &raw mut id) };
-    let stream = black_box(Arc::clone(stream));
-    black_box(word.compare_exchange(1, 0, Release, Relaxed).is_ok());
-    drop(stream);
+/// One thread's streams. There is one, or eight.
+struct Streams {
+    /// Makes the first stream PyTorch's current one. It is dropped before that stream.
+    _torch: Option<StreamGuard>,
+    all: Vec<Arc<CudaStream>>,
+}
+
+/// A contender that runs `step` on each of its thread's streams in turn.
+fn on_streams<'a>(
+    name: &'static str,
+    operations: u32,
+    step: impl Fn(&Arc<CudaStream>) + Sync + 'a,
+) -> Contender<'a, Streams> {
+    Contender::new(name, operations, move |Streams { all, .. }: &mut Streams, turn| {
+        step(&all[turn & (all.len() - 1)]);
+    })
 }
 
 pub fn run(cuda: &Arc<CudaContext>, torch: Option<Torch>, report: &mut Report) {
-    type Streams = Vec<Arc<CudaStream>>;
-    // There is one stream, or eight.
-    let pick = |streams: &Streams, turn: usize| turn & (streams.len() - 1);
     let touch = |blas: &CudaBlas| _ = black_box(blas.handle());
+    let touch_raw = |handle: &cublasHandle_t| _ = black_box(handle);
     let shared = Mutex::new(CudaBlas::new(cuda.default_stream()).unwrap());
     let one_stream = cuda.new_stream().unwrap();
 
@@ -61,32 +63,40 @@ pub fn run(cuda: &Arc<CudaContext>, torch: Option<Torch>, report: &mut Report) {
         ("look-up, 16 threads, one stream", 16, 0),
         ("look-up, 1 thread over 8 streams", 1, 8),
     ] {
-        let mut contenders = vec![Contender::new("Leasehold", 200_000, |s: &mut Streams, turn| {
-            drop(black_box(leasehold::cublas(&s[pick(s, turn)]).unwrap()));
-        })];
-        contenders.extend(torch.map(|torch| {
+        let mut contenders = vec![
+            on_streams("Leasehold", 200_000, |stream| {
+                drop(black_box(request::<Cublas>(stream).lease().unwrap()));
+            }),
+            on_streams("cublas()", 50_000, |stream| {
+                drop(black_box(leasehold::cublas(stream).unwrap()));
+            }),
+            on_streams("call_keeping_settings", 100_000, |stream| {
+                let lease = request::<Cublas>(stream).lease().unwrap();
+                lease.call_keeping_settings(touch_raw).unwrap();
+            }),
+            on_streams("call", 50_000, |stream| {
+                request::<Cublas>(stream).lease().unwrap().call(touch_raw).unwrap();
+            }),
+            on_streams("with_cudarc", 10_000, |stream| {
+                request::<Cublas>(stream).with_cudarc(touch).unwrap();
+            }),
+            on_streams("thread_local!", 200_000, |stream| with_thread_local(stream, touch)),
+            on_streams("mutex", 5_000, |stream| with_mutex(&shared, stream, touch)),
+            on_streams("CudaBlas per call", 4, |stream| {
+                touch(&CudaBlas::new(Arc::clone(stream)).unwrap());
+            }),
+        ];
+        // PyTorch takes no stream as an argument, and a change of its current one would be extra work.
+        contenders.extend(torch.filter(|_| streams_each <= 1).map(|torch| {
             Contender::new("PyTorch", 10_000, move |_, _| _ = black_box(torch.handle()))
         }));
-        contenders.extend([
-            Contender::new("floor", 200_000, |s: &mut Streams, turn| {
-                floor(black_box(&AtomicU64::new(0)), &s[pick(s, turn)]);
-            }),
-            Contender::new("thread_local!", 200_000, |s: &mut Streams, turn| {
-                with_thread_local(&s[pick(s, turn)], touch)
-            }),
-            Contender::new("mutex", 10_000, |s: &mut Streams, turn| {
-                with_mutex(&shared, &s[pick(s, turn)], touch)
-            }),
-            Contender::new("CudaBlas per call", 4, |s: &mut Streams, turn| {
-                touch(&CudaBlas::new(Arc::clone(&s[pick(s, turn)])).unwrap());
-            }),
-        ]);
         let start = || {
             cuda.bind_to_thread().unwrap();
-            match streams_each {
+            let all = match streams_each {
                 0 => vec![Arc::clone(&one_stream)],
                 count => (0..count).map(|_| cuda.new_stream().unwrap()).collect(),
-            }
+            };
+            Streams { _torch: torch.map(|torch| torch.use_stream(&all[0])), all }
         };
         report.add(work, "ns", race(threads, 31, start, |_| (), &contenders));
         Context::of(cuda).unwrap().trim();

@@ -4,7 +4,7 @@ use crate::lookups::{with_mutex, with_thread_local};
 use crate::race::{Contender, race};
 use crate::report::Report;
 use leasehold::Policy;
-use leasehold::cuda::{Context, Cublas};
+use leasehold::cuda::{Context, Cublas, request};
 use leasehold::cudarc::cublas::sys::cublasOperation_t::CUBLAS_OP_N;
 use leasehold::cudarc::cublas::{CudaBlas, Gemm, GemmConfig};
 use leasehold::cudarc::driver::{CudaContext, CudaSlice, CudaStream};
@@ -97,6 +97,9 @@ pub fn run(cuda: &Arc<CudaContext>, report: &mut Report) {
         let contenders = [
             Contender::new("Leasehold", 500, |lane: &mut Lane, _| lane.leased()),
             Contender::new("own CudaBlas", 500, |lane: &mut Lane, _| lane.owned()),
+            Contender::new("with_cudarc", 500, |lane: &mut Lane, _| {
+                request::<Cublas>(&lane.stream).with_cudarc(|blas| lane.job.run(blas)).unwrap();
+            }),
             Contender::new("thread_local!", 500, |lane: &mut Lane, _| lane.thread_local()),
             Contender::new("mutex", 100, |lane: &mut Lane, _| lane.locked(&shared)),
             Contender::new("CudaBlas per call", 2, |lane: &mut Lane, _| {
