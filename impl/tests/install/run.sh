@@ -105,3 +105,8 @@ LD_PRELOAD=$work/libcublas.so.11 check "linked, beside another cuBLAS" linked li
 check "beside cudarc with cuda-12000" loaded libraries,cudarc/cuda-12000 12000
 check "beside cudarc with dynamic-loading and cuda-13000" loaded \
     libraries,cudarc/dynamic-loading,cudarc/cuda-13000 13000
+
+# The oldest cudarc that the manifest accepts.
+oldest=$(sed -n 's/^cudarc = { version = "\([0-9.]*\)".*/\1/p' "$root/Cargo.toml")
+cargo update --quiet cudarc --precise "$oldest"
+check "with cudarc $oldest" loaded libraries,leasehold/f16

@@ -4,8 +4,10 @@ use super::lifecycle::{Subject, library_cases};
 use super::workspace::capture;
 use super::{address, numbers, untracked};
 use leasehold::Policy;
-use leasehold::cuda::{Context, Cublaslt, Lease};
-use leasehold::cudarc::cublaslt::{result, sys};
+use leasehold::cuda::{Context, Cublaslt, Lease, request};
+use leasehold::cudarc::cublaslt::{
+    Activation, CudaBlasLT, Matmul, MatmulConfig, MatmulShared, result, sys,
+};
 use leasehold::cudarc::driver::CudaSlice;
 use leasehold::cudarc::driver::CudaStream;
 use leasehold::cudarc::driver::sys::CUstream;
@@ -13,7 +15,9 @@ use std::sync::Arc;
 
 library_cases! {
     Cublaslt;
+    AnyDriver: matmul_is_lent_on_the_stream_and_keeps_nothing;
     Gpu:
+        cudarcs_matmul_gives_the_bits_of_its_own_wrapper,
         matmuls_on_four_streams_match_the_cpu,
         a_handle_outlives_the_destroy_of_its_twin,
         a_captured_matmul_replays_after_trim;
@@ -179,4 +183,59 @@ fn a_handle_outlives_the_destroy_of_its_twin() {
     product.check("after the trim");
     assert_eq!(gpu.stats_of::<Cublaslt>().created, 2);
     gpu.close().unwrap();
+}
+
+/// Fault: the stand-in for `CudaBlasLT` has another stream, or keeps its stream or workspace.
+fn matmul_is_lent_on_the_stream_and_keeps_nothing() {
+    let (cuda, _) = untracked();
+    for _ in 0..20 {
+        let stream = cuda.new_stream().unwrap();
+        let lent = request::<Cublaslt>(&stream).with_cudarc(|lt| lt.stream().cu_stream());
+        // A workspace holds its stream too.
+        assert_eq!((lent, Arc::strong_count(&stream)), (Ok(stream.cu_stream()), 1));
+    }
+    assert_eq!(Context::of(&cuda).unwrap().stats().created, 1);
+}
+
+/// Fault: the stand-in chooses another compute type, or two streams share its workspace.
+fn cudarcs_matmul_gives_the_bits_of_its_own_wrapper() {
+    fn queue(lt: &impl Matmul<f32>, Product { a, b, c, .. }: &mut Product) {
+        let config = MatmulConfig {
+            transa: false,
+            transb: false,
+            transc: false,
+            m: M as u64,
+            n: N as u64,
+            k: K as u64,
+            alpha: 0.3,
+            lda: M as i64,
+            ldb: K as i64,
+            beta: 0.0,
+            ldc: M as i64,
+            stride_a: None,
+            stride_b: None,
+            stride_c: None,
+            stride_bias: None,
+            batch_size: None,
+        };
+        // SAFETY: the arrays have this shape.
+        unsafe { lt.matmul(config, a, b, c, None, Some(&Activation::Relu)) }.unwrap();
+    }
+
+    let (cuda, _) = untracked();
+    let mut products = [1, 2, 3, 4].map(|seed| {
+        let stream = cuda.new_stream().unwrap();
+        let mut product = Product::new(&stream, seed);
+        queue(&CudaBlasLT::new(stream.clone()).unwrap(), &mut product);
+        product.expected = stream.clone_dtoh(&product.c).unwrap();
+        stream.memcpy_htod(&[f32::NAN; M * N], &mut product.c).unwrap();
+        product
+    });
+    for round in 0..50 {
+        for product in &mut products {
+            let stream = product.c.stream().clone();
+            request::<Cublaslt>(&stream).with_cudarc(|lt| queue(lt, product)).unwrap();
+        }
+        products.iter().for_each(|product| product.check(&format!("round {round}")));
+    }
 }
