@@ -83,7 +83,7 @@ fn a_close_lets_go_of_a_setup_that_holds_the_context() {
     let (rig, token) = (Rig::pooled(), Arc::new(()));
     let held = (rig.gpu.clone(), Arc::clone(&token));
     let config = Config::<Blas>::new().setup(move |_| {
-        held.0.stats();
+        let _whole = &held;
         Ok(())
     });
     rig.gpu.configure_with(config).unwrap();
