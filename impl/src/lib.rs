@@ -76,3 +76,7 @@ pub use {cuda::process::shutdown, cudarc, process::guard::guard_exit};
 #[cfg(all(doctest, feature = "cublas"))]
 #[doc = include_str!("../../README.md")]
 struct Readme;
+
+#[cfg(all(doctest, feature = "cublas", feature = "cublaslt", feature = "cudnn"))]
+#[doc = include_str!("../../docs/migration.md")]
+struct Migration;
