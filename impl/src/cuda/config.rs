@@ -43,7 +43,8 @@ impl<L: Library> Config<L> {
     /// a handle's defaults have been restored, with its context current. Several run in the order given.
     ///
     /// If one fails, or panics and so gives [`Error::Panicked`], the lease fails and the handle's next
-    /// lease tries again. A setup must not lease from its own library, nor give all handles one workspace.
+    /// lease tries again. A setup must not lease from its own library. It cannot set a cuBLAS workspace,
+    /// which cuBLAS forgets whenever the handle is bound to a stream.
     ///
     /// ```no_run
     /// # #[cfg(feature = "cublas")]

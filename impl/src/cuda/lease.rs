@@ -130,9 +130,11 @@ impl<L: Library, As> CoreLease<L, As> {
 impl<L: Library, As> Drop for CoreLease<L, As> {
     #[inline(always)]
     fn drop(&mut self) {
-        if let Some(turn) = self.scratch_order().and_then(ScratchOrder::take_turn) {
+        if let Some(order) = self.scratch_order()
+            && let Some(turn) = order.take_turn()
+        {
             // SAFETY: this is inside a call. If that is refused, the handle is never leased again.
-            drop(self.call(|_| unsafe { turn.end() }));
+            drop(self.call(|_| unsafe { order.end(&turn) }));
         }
     }
 }

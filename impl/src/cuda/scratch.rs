@@ -30,12 +30,13 @@ static DYLIB: Dylib = dylib!(
 pub(super) struct ScratchOrder {
     /// Follows all the work of the leases that have ended.
     event: CUevent,
+    /// The last lease's work is on the legacy stream, and the event does not follow it yet.
+    is_behind: Cell<bool>,
     turn: Cell<Option<Turn>>,
 }
 
 /// A lease's use of the scratch memory.
 pub(super) struct Turn {
-    event: CUevent,
     stream: CUstream,
     /// A lease that only borrows its stream can be dropped after the borrow has ended.
     _keeps_stream: Option<Arc<CudaStream>>,
@@ -49,7 +50,7 @@ impl ScratchOrder {
         let (mut event, flags) = (null_mut(), CUevent_flags::CU_EVENT_DISABLE_TIMING as u32);
         // SAFETY: a context is current, and `event` is writable.
         unsafe { sys::cuEventCreate(&raw mut event, flags) }.check("cuEventCreate")?;
-        Ok(Self { event, turn: Cell::new(None) })
+        Ok(Self { event, is_behind: Cell::new(false), turn: Cell::new(None) })
     }
 
     /// Has `stream` wait for the work of earlier leases.
@@ -59,14 +60,12 @@ impl ScratchOrder {
     /// stream, it lives until the turn has ended.
     pub(super) unsafe fn begin(&self, stream: &dyn LeaseStream) -> Result<()> {
         let (event, raw) = (self.event, stream.raw());
+        // SAFETY: passed on from the caller.
+        unsafe { self.catch_up() }?;
         // SAFETY: the event and the stream are alive.
         unsafe { sys::cuStreamWaitEvent(raw, event, event_flags(raw)?) }
             .check("cuStreamWaitEvent")?;
-        self.turn.set(Some(Turn {
-            event,
-            stream: raw,
-            _keeps_stream: stream.as_cudarc().cloned(),
-        }));
+        self.turn.set(Some(Turn { stream: raw, _keeps_stream: stream.as_cudarc().cloned() }));
         Ok(())
     }
 
@@ -81,28 +80,45 @@ impl ScratchOrder {
     pub(super) unsafe fn finish(self) -> Result<()> {
         // SAFETY: the event is alive until the second call.
         unsafe {
-            let waited = sys::cuEventSynchronize(self.event).check("cuEventSynchronize");
+            let caught_up = self.catch_up();
+            let waited =
+                caught_up.and(sys::cuEventSynchronize(self.event).check("cuEventSynchronize"));
             waited.and(sys::cuEventDestroy_v2(self.event).check("cuEventDestroy"))
         }
     }
-}
 
-impl Turn {
     /// Marks the end of the lease's work. If that fails it waits for the work, so that the next lease
     /// is safe all the same.
     ///
     /// # Safety
     /// The handle is still leased, and its context is alive and current.
-    pub(super) unsafe fn end(&self) {
+    pub(super) unsafe fn end(&self, turn: &Turn) {
         // SAFETY: the event lives as long as the handle, and the stream as `begin` requires.
         unsafe {
-            // This fails only for a stream that can have taken no work.
-            let Ok(flags) = event_flags(self.stream) else { return };
-            if sys::cuEventRecordWithFlags(self.event, self.stream, flags).code() != 0 && flags == 0
+            // While a blocking stream captures, the legacy stream answers with an error, and a record or a
+            // wait on it would spoil that capture. Any other error here stops all work in the context.
+            let Ok(flags) = event_flags(turn.stream) else { return self.is_behind.set(true) };
+            if sys::cuEventRecordWithFlags(self.event, turn.stream, flags).code() != 0 && flags == 0
             {
-                sys::cuStreamSynchronize(self.stream);
+                sys::cuStreamSynchronize(turn.stream);
             }
         }
+    }
+
+    /// Makes the record that [`end`](Self::end) had to leave out.
+    ///
+    /// # Safety
+    /// The handle's context is alive and current.
+    unsafe fn catch_up(&self) -> Result<()> {
+        if self.is_behind.get() {
+            // SAFETY: the event is alive, and null is the legacy stream.
+            unsafe {
+                sys::cuEventRecordWithFlags(self.event, null_mut(), event_flags(null_mut())?)
+            }
+            .check("cuEventRecord")?;
+            self.is_behind.set(false);
+        }
+        Ok(())
     }
 }
 

@@ -18,7 +18,10 @@ cases! {
         without_the_declaration_the_same_work_goes_wrong,
         one_plan_serves_the_per_thread_streams_of_several_threads,
         a_plan_moves_in_and_out_of_a_capture;
-    TestDriver: a_lease_may_outlast_its_borrowed_stream, no_failure_of_an_event_loses_a_plan_or_the_order;
+    TestDriver:
+        a_lease_may_outlast_its_borrowed_stream,
+        a_lease_may_end_while_the_legacy_stream_is_barred,
+        no_failure_of_an_event_loses_a_plan_or_the_order;
     Parent: unordered;
 }
 
@@ -48,11 +51,17 @@ impl Impulse {
     }
 
     fn queue<const ORDERED: bool>(&self, stream: &Arc<CudaStream>) {
+        self.queue_and::<ORDERED>(stream, || ());
+    }
+
+    /// Runs `last` before the lease ends.
+    fn queue_and<const ORDERED: bool>(&self, stream: &Arc<CudaStream>, last: impl FnOnce()) {
         let [from, to] = [&self.input, &self.output].map(|array| array.device_ptr(stream).0);
         let plan = cuda::request::<Cufft<ORDERED>>(stream).key(&size()).lease().unwrap();
         // SAFETY: both arrays have the plan's size. -1 is the forward direction.
         let transform = |&plan: &_| unsafe { fft::exec_c2c(plan, from as _, to as _, -1) };
         plan.call_keeping_settings(transform).unwrap().unwrap();
+        last();
     }
 
     fn is_right(&self) -> bool {
@@ -134,6 +143,19 @@ fn a_lease_may_outlast_its_borrowed_stream() {
     let _lease = cuda::request::<Cufft>(&stream).key(&size()).lease().unwrap();
     drop(stream);
     assert_eq!(controls.counter("live_streams"), 1);
+}
+
+/// Fault: a capture on a blocking stream begins during a lease on the legacy stream, whose work then
+/// goes unordered.
+fn a_lease_may_end_while_the_legacy_stream_is_barred() {
+    const CAPTURE_IMPLICIT: i32 = 906;
+    let (controls, (cuda, _gpu)) = (Controls::find().unwrap(), one_plan::<true>());
+    let (impulses, other) = (Impulse::several(&cuda, 2), cuda.new_stream().unwrap());
+    let bar = || controls.fail("cuStreamIsCapturing", 1, CAPTURE_IMPLICIT);
+    impulses[0].queue_and::<true>(&cuda.default_stream(), bar);
+    assert_eq!(controls.counter("cuEventRecordWithFlags"), 0);
+    impulses[1].queue::<true>(&other);
+    assert!(impulses.iter().all(Impulse::is_right));
 }
 
 /// Fault: a plan leaks, or is lent with nothing to order it.

@@ -86,6 +86,8 @@ fn an_idle_wrapper_keeps_no_context_alive() {
         let unwind = |_: &CudaBlas| std::panic::resume_unwind(Box::new(()));
         let lend = || cuda::request::<Cublas>(&stream).with_cudarc(unwind);
         assert!(std::panic::catch_unwind(lend).is_err());
+        #[cfg(feature = "cudnn")]
+        drop(cuda::request::<cuda::Cudnn>(&stream).with_cudarc(Arc::clone).unwrap());
         drop(stream);
         assert_eq!(cuda.strong_count(), 0);
     }

@@ -4,16 +4,17 @@
 //! the pool has the one reference to it, and a slot whose values are all held elsewhere adds another.
 
 use super::{Cudnn, load};
-use crate::Result;
 use crate::cuda::parking::{NEEDS_CUDARC_STREAM, parking_stream};
 use crate::cuda::status::status_error;
 use crate::cuda::{Library, Prepare, Request};
 use crate::process::guard::cover_new_libraries;
+use crate::{Error, Result};
 use cudarc::cudnn::Cudnn as Wrapper;
 use cudarc::driver::CudaStream;
 use cudarc::driver::sys::CUstream;
 use std::cell::RefCell;
 use std::mem::ManuallyDrop;
+use std::panic::catch_unwind;
 use std::sync::Arc;
 
 impl Request<'_, Cudnn, &Arc<CudaStream>> {
@@ -24,8 +25,9 @@ impl Request<'_, Cudnn, &Arc<CudaStream>> {
     /// cudarc hides the raw handle. They are pooled apart from those of plain leases, as if they had another key.
     ///
     /// Descriptors may outlive `routine`. Their handle is then lent to nobody until the last of them is
-    /// dropped, and does not count towards a cap. An exit does not wait for calls made through them. If they
-    /// also outlive a `trim` or `close`, the last of them destroys the handle, as it would without Leasehold.
+    /// dropped. Another takes its place, which no cap, reserve or stats count. An exit does not wait for calls
+    /// made through such descriptors. If their context is not a primary one, or if they also outlive a `trim`
+    /// or `close`, the last of them destroys the handle, as it would without Leasehold.
     ///
     /// # Errors
     /// Those of [`lease`](Self::lease) and of `call`. `routine` is then not called.
@@ -34,7 +36,9 @@ impl Request<'_, Cudnn, &Arc<CudaStream>> {
         lease.call(|pooled| {
             let mut wrappers = scopeguard::guard(pooled.wrappers.borrow_mut(), |mut wrappers| {
                 // SAFETY: this is inside a call.
-                unsafe { park(&mut wrappers, pooled.parking) };
+                let parked = |wrapper: &mut _| unsafe { park(wrapper, pooled.parking) };
+                // One that is held elsewhere keeps its context alive, so only a primary context keeps it.
+                wrappers.retain_mut(|wrapper| parked(wrapper) || stream.context().is_primary());
             });
             let free = wrappers
                 .iter_mut()
@@ -64,20 +68,19 @@ struct PooledCudnn {
 fn new_wrapper(stream: &Arc<CudaStream>) -> Result<Arc<Wrapper>> {
     // cudarc would panic at an error that it has recorded earlier, so that is put aside for the moment.
     let recorded = stream.context().check_err();
-    let wrapper = Wrapper::new(Arc::clone(stream));
+    let wrapper = catch_unwind(|| Wrapper::new(Arc::clone(stream)));
     stream.context().record_err(recorded);
-    wrapper.map_err(|error| status_error(error.0, Some("cudnnCreate")))
+    let unbound = |_| Error::Panicked { message: "cudarc could not bind the context".into() };
+    wrapper.map_err(unbound)?.map_err(|error| status_error(error.0, Some("cudnnCreate")))
 }
 
-/// Parks each wrapper that nobody else holds.
+/// Parks the wrapper if nobody else holds it, and says whether it did.
 ///
 /// # Safety
-/// Their context is alive and current.
-unsafe fn park(wrappers: &mut [Arc<Wrapper>], parking: &Arc<CudaStream>) {
-    for wrapper in wrappers.iter_mut().filter_map(Arc::get_mut) {
-        // SAFETY: the handle is alive. A failure does no harm, since each lease binds it anew.
-        let _ = unsafe { wrapper.set_stream(Arc::clone(parking)) };
-    }
+/// Its context is alive and current.
+unsafe fn park(wrapper: &mut Arc<Wrapper>, parking: &Arc<CudaStream>) -> bool {
+    // SAFETY: the handle is alive. A failure does no harm, since each lease binds it anew.
+    Arc::get_mut(wrapper).map(|only| unsafe { only.set_stream(Arc::clone(parking)) }).is_some()
 }
 
 // SAFETY: as for `Cudnn`. A wrapper that another thread holds is not touched, but for its atomic count.
@@ -96,9 +99,9 @@ unsafe impl Library for PooledCudnn {
         // SAFETY: the stream's context is alive and current.
         unsafe {
             let parking = parking_stream(stream.context())?;
-            let mut wrappers = vec![new_wrapper(stream)?];
-            park(&mut wrappers, parking);
-            Ok(Self { wrappers: RefCell::new(wrappers), parking })
+            let mut wrapper = new_wrapper(stream)?;
+            park(&mut wrapper, parking);
+            Ok(Self { wrappers: RefCell::new(vec![wrapper]), parking })
         }
     }
 
@@ -109,8 +112,10 @@ unsafe impl Library for PooledCudnn {
     unsafe fn destroy(handle: Self) -> Result<()> {
         // Only cudarc's `Drop` can destroy these, and it panics if that fails, as it does after a sticky
         // error. A wait for the context shows such an error first, and the handles are then leaked.
-        let wrappers = ManuallyDrop::new(handle.wrappers);
+        let mut wrappers = ManuallyDrop::new(handle.wrappers.into_inner());
         cudarc::driver::result::ctx::synchronize()?;
+        // One at a time, because a second panic during the first would abort the process.
+        while wrappers.pop().is_some() {}
         drop(ManuallyDrop::into_inner(wrappers));
         Ok(())
     }
