@@ -80,8 +80,27 @@ impl<B: Backend> Lease<B> {
     /// [`Error::Forked`]; or the platform's error. A close that is merely waiting is no error.
     #[inline]
     pub fn call<R>(&self, routine: impl FnOnce(&B::Handle) -> R) -> Result<R, Error<Vendor<B>>> {
+        self.call_after(|| self.check_and_enter(), routine)
+    }
+
+    /// Like [`call`](Self::call), without the repeat of [`Native::enter`]. It is for a caller that has run
+    /// no foreign code since the lease began, so that the context is still entered.
+    ///
+    /// # Errors
+    /// [`Error::Closed`] once the context is abandoned or the process is exiting; [`Error::Forked`].
+    #[inline]
+    pub fn call_at_once<R>(&self, routine: impl FnOnce(&B::Handle) -> R) -> Outcome<R, B::Native> {
+        self.call_after(|| self.check(), routine)
+    }
+
+    #[inline(always)]
+    fn call_after<R>(
+        &self,
+        checks: impl FnOnce() -> Outcome<(), B::Native>,
+        routine: impl FnOnce(&B::Handle) -> R,
+    ) -> Outcome<R, B::Native> {
         let call = self.held.activity().begin_call();
-        match self.check_and_enter() {
+        match checks() {
             Ok(()) => Ok(routine(self.handle())),
             Err(error) => {
                 drop(call);
@@ -105,12 +124,18 @@ impl<B: Backend> Lease<B> {
 
     #[inline]
     fn check_and_enter(&self) -> Result<(), Error<Vendor<B>>> {
+        self.check()?;
+        self.held.context().enter()
+    }
+
+    #[inline]
+    fn check(&self) -> Outcome<(), B::Native> {
         let context = self.held.context();
         context.check_fork()?;
         if context.is_abandoned() {
             return Err(Error::Closed);
         }
-        context.enter()
+        Ok(())
     }
 }
 

@@ -67,12 +67,11 @@ pub fn run(cuda: &Arc<CudaContext>, torch: Option<Torch>, report: &mut Report) {
             on_streams("Leasehold", 200_000, |stream| {
                 drop(black_box(request::<Cublas>(stream).lease().unwrap()));
             }),
-            on_streams("cublas()", 50_000, |stream| {
+            on_streams("cublas()", 20_000, |stream| {
                 drop(black_box(leasehold::cublas(stream).unwrap()));
             }),
             on_streams("call_keeping_settings", 100_000, |stream| {
-                let lease = request::<Cublas>(stream).lease().unwrap();
-                lease.call_keeping_settings(touch_raw).unwrap();
+                request::<Cublas>(stream).call_keeping_settings(touch_raw).unwrap();
             }),
             on_streams("call", 50_000, |stream| {
                 request::<Cublas>(stream).lease().unwrap().call(touch_raw).unwrap();
@@ -81,14 +80,14 @@ pub fn run(cuda: &Arc<CudaContext>, torch: Option<Torch>, report: &mut Report) {
                 request::<Cublas>(stream).with_cudarc(touch).unwrap();
             }),
             on_streams("thread_local!", 200_000, |stream| with_thread_local(stream, touch)),
-            on_streams("mutex", 5_000, |stream| with_mutex(&shared, stream, touch)),
-            on_streams("CudaBlas per call", 4, |stream| {
+            on_streams("mutex", 2_000, |stream| with_mutex(&shared, stream, touch)),
+            on_streams("CudaBlas per call", 2, |stream| {
                 touch(&CudaBlas::new(Arc::clone(stream)).unwrap());
             }),
         ];
         // PyTorch takes no stream as an argument, and a change of its current one would be extra work.
         contenders.extend(torch.filter(|_| streams_each <= 1).map(|torch| {
-            Contender::new("PyTorch", 10_000, move |_, _| _ = black_box(torch.handle()))
+            Contender::new("PyTorch", 5_000, move |_, _| _ = black_box(torch.handle()))
         }));
         let start = || {
             cuda.bind_to_thread().unwrap();

@@ -106,7 +106,7 @@ impl<L: Library, As> CoreLease<L, As> {
         let this = Self(lease);
         if let Some(order) = this.scratch_order() {
             // SAFETY: this is inside a call, and the caller vouches for the stream.
-            this.call(|_| unsafe { order.begin(stream) })??;
+            this.call_at_once(|_| unsafe { order.begin(stream) })??;
         }
         Ok(this)
     }
@@ -120,11 +120,22 @@ impl<L: Library, As> CoreLease<L, As> {
     /// Runs `routine` with the lease's context checked and current, in relaxed capture mode.
     #[inline]
     pub(super) fn call<R>(&self, routine: impl FnOnce(&L::Handle) -> R) -> Result<R> {
-        let relaxed = |handle: &PooledHandle<L>| {
-            RelaxedCapture::new().map(|_relaxed| routine(&handle.vendor))
-        };
-        self.0.call(relaxed).map_err(Error::from_core)?
+        self.0.call(|handle| relaxed(handle, routine)).map_err(Error::from_core)?
     }
+
+    /// Like [`call`](Self::call), straight after the lease has begun, which has checked the context.
+    #[inline]
+    pub(super) fn call_at_once<R>(&self, routine: impl FnOnce(&L::Handle) -> R) -> Result<R> {
+        self.0.call_at_once(|handle| relaxed(handle, routine)).map_err(Error::from_core)?
+    }
+}
+
+#[inline(always)]
+fn relaxed<L: Library, R>(
+    handle: &PooledHandle<L>,
+    routine: impl FnOnce(&L::Handle) -> R,
+) -> Result<R> {
+    RelaxedCapture::new().map(|_relaxed| routine(&handle.vendor))
 }
 
 impl<L: Library, As> Drop for CoreLease<L, As> {

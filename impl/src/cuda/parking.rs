@@ -6,25 +6,37 @@
 
 use crate::Result;
 use cudarc::driver::{CudaContext, CudaStream};
+use std::array::from_fn;
 use std::mem::ManuallyDrop;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-static PARKING: OnceLock<Arc<CudaStream>> = OnceLock::new();
+/// Handles get these in turn, since a lease writes to the reference count of its handle's parking stream.
+/// With one for all, a lease took ten times as long on 16 threads.
+static STREAMS: OnceLock<[Padded; 64]> = OnceLock::new();
+static TURN: AtomicUsize = AtomicUsize::new(0);
 
-/// The parking stream. It serves every context, because `set_stream` passes only the raw stream on, and
+/// A stream value, and neighbours that keep the next one's count out of its cache line.
+type Padded = [Arc<CudaStream>; 4];
+
+/// A parking stream. It serves every context, because `set_stream` passes only the raw stream on, and
 /// the per-thread stream has the same raw value in all of them.
 ///
 /// # Safety
 /// `cuda` is alive and current.
 pub(super) unsafe fn parking_stream(cuda: &CudaContext) -> Result<&'static Arc<CudaStream>> {
-    if let Some(stream) = PARKING.get() {
-        return Ok(stream);
-    }
-    // SAFETY: the context is alive. This second value for it is never dropped, and so never destroys it.
-    let copy =
-        unsafe { CudaContext::from_raw_context(cuda.ordinal(), cuda.cu_device(), cuda.cu_ctx()) };
-    let copy = ManuallyDrop::new(copy?);
-    Ok(PARKING.get_or_init(|| copy.per_thread_stream()))
+    let streams = if let Some(streams) = STREAMS.get() {
+        streams
+    } else {
+        // SAFETY: the context is alive. This second value for it is never dropped, and so never destroys it.
+        let copy = unsafe {
+            CudaContext::from_raw_context(cuda.ordinal(), cuda.cu_device(), cuda.cu_ctx())
+        };
+        let copy = ManuallyDrop::new(copy?);
+        STREAMS.get_or_init(|| from_fn(|_| from_fn(|_| copy.per_thread_stream())))
+    };
+    // Relaxed: any number will do.
+    Ok(&streams[TURN.fetch_add(1, Relaxed) % streams.len()][0])
 }
 
 /// The error of a wrapper's `create`, which no lease reaches: `with_cudarc` always has a cudarc stream.

@@ -104,6 +104,16 @@ impl<'s, L: Library<Key = K>, K> Request<'_, L, &'s Arc<CudaStream>, K> {
         self.lease_of().map(|(lease, stream)| Lease { lease, stream })
     }
 
+    /// Leases a handle for one [`Lease::call_keeping_settings`]. This is quicker than the two steps, because it
+    /// checks the context once.
+    ///
+    /// # Errors
+    /// Those of [`lease`](Self::lease) and of that call. `routine` is then not called.
+    #[inline(always)]
+    pub fn call_keeping_settings<R>(self, routine: impl FnOnce(&L::Handle) -> R) -> Result<R> {
+        self.lease_of::<L>()?.0.call_at_once(routine)
+    }
+
     /// Leases from `Form`, which is `L` or another form of its handles. Also gives back the stream.
     #[inline(always)]
     pub(super) fn lease_of<Form: Library<Key = K>>(

@@ -51,7 +51,7 @@ fn every_kind_of_lease_begins_with_the_setup() {
             for _ in 0..3 {
                 assert_eq!(read_and_spoil(leasehold::cublas(&stream).unwrap().handle()), wanted);
                 assert_eq!(request().lease().unwrap().call(read_and_spoil), Ok(wanted));
-                assert_eq!(request().lease().unwrap().call_keeping_settings(modes), Ok(wanted));
+                assert_eq!(request().call_keeping_settings(modes), Ok(wanted));
                 assert_eq!(request().with_cudarc(|blas| read_and_spoil(blas.handle())), Ok(wanted));
             }
         };
@@ -93,8 +93,11 @@ fn a_call_that_keeps_the_settings_leaves_nothing_to_restore() {
     for _ in 0..5 {
         let blas = leasehold::cublas(&stream).unwrap();
         blas.call_keeping_settings(|&handle| product.launch_raw(handle)).unwrap().unwrap();
+        drop(blas);
+        let request = cuda::request::<Cublas>(&stream);
+        request.call_keeping_settings(|&handle| product.launch_raw(handle)).unwrap().unwrap();
     }
-    assert_eq!(controls.counter("library_calls") - before, 5);
+    assert_eq!(controls.counter("library_calls") - before, 10);
     product.check();
 }
 

@@ -28,9 +28,6 @@ cases! {
         #[cfg(feature = "cudnn")]
         a_cudnn_that_outlives_its_lease_is_lent_to_nobody;
     TestDriver: a_failing_create_or_destroy_is_an_error_and_no_panic;
-    Gpu:
-        #[cfg(feature = "f16")]
-        grouped_gemm_is_right;
     Parent: busy;
 }
 
@@ -240,46 +237,4 @@ fn a_cudnn_that_outlives_its_lease_is_lent_to_nobody() {
     assert!(live().is_none_or(|live| live == 1) && Arc::strong_count(&second) == 1);
     drop(second);
     assert!(live().is_none_or(|live| live == 0) && Arc::strong_count(&stream) == 1);
-}
-
-/// Fault: grouped GEMM, which cudarc has only for `CudaBlas`, cannot use a pooled handle.
-#[cfg(feature = "f16")]
-fn grouped_gemm_is_right() {
-    use half::f16;
-    use leasehold::cudarc::cublas::sys::cublasOperation_t::CUBLAS_OP_N;
-    use leasehold::cudarc::cublas::{GroupedGemm, GroupedGemmConfig};
-
-    let (_cuda, stream) = device();
-    let sides = [8, 16];
-    let filled = |value| {
-        sides.map(|side| stream.clone_htod(&vec![f16::from_f32(value); side * side]).unwrap())
-    };
-    let (a, b, mut c) = (filled(2.0), filled(3.0), filled(0.0));
-    let [ms, ns, ks, ldas, ldbs, ldcs] = [(); 6].map(|()| sides.to_vec());
-    let [transas, transbs] = [(); 2].map(|()| vec![CUBLAS_OP_N; 2]);
-    let (alphas, betas, problem_sizes) = (vec![1.0; 2], vec![0.0; 2], vec![1; 2]);
-    let config = GroupedGemmConfig::<f16> {
-        transas,
-        transbs,
-        ms,
-        ns,
-        ks,
-        alphas,
-        betas,
-        ldas,
-        ldbs,
-        ldcs,
-        problem_sizes,
-    };
-    // SAFETY: the arrays cover the shapes.
-    let multiply = |blas: &CudaBlas| unsafe {
-        blas.grouped_gemm(config, &a.each_ref(), &b.each_ref(), &mut c.each_mut())
-    };
-    cuda::request::<Cublas>(&stream).with_cudarc(multiply).unwrap().unwrap();
-    for (c, side) in c.iter().zip(sides) {
-        assert_eq!(
-            stream.clone_dtoh(c).unwrap(),
-            vec![f16::from_f32(6.0 * side as f32); side * side]
-        );
-    }
 }

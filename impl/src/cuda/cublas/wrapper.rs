@@ -41,7 +41,7 @@ impl Request<'_, Cublas, &Arc<CudaStream>> {
     pub fn with_cudarc<R>(self, routine: impl FnOnce(&CudaBlas) -> R) -> Result<R> {
         let (lease, stream) = self.lease_of::<PooledBlas>()?;
         lease.0.mark_dirty();
-        lease.call(|pooled| {
+        lease.call_at_once(|pooled| {
             let mut blas = scopeguard::guard(pooled.blas.borrow_mut(), |mut blas| {
                 // SAFETY: the handle is alive. A failure does no harm, since each lease binds it anew.
                 let _ = unsafe { blas.set_stream(Arc::clone(pooled.parking)) };

@@ -29,9 +29,9 @@ impl Request<'_, Cublaslt, &Arc<CudaStream>> {
     /// Those of [`lease`](Self::lease) and of `call`, and the driver's if the workspace cannot be allocated.
     /// `routine` is then not called.
     pub fn with_cudarc<R>(self, routine: impl FnOnce(&LeasedBlasLt) -> R) -> Result<R> {
-        let lease = self.lease()?;
-        lease.call_keeping_settings(|&handle| {
-            let stream = Arc::clone(lease.stream());
+        let (lease, stream) = self.lease_of::<Cublaslt>()?;
+        lease.call_at_once(|&handle| {
+            let stream = Arc::clone(stream);
             let workspace = Workspace::new(Arc::clone(&stream))?;
             Ok(routine(&LeasedBlasLt { handle, workspace, stream }))
         })?

@@ -33,7 +33,7 @@ impl Request<'_, Cudnn, &Arc<CudaStream>> {
     /// Those of [`lease`](Self::lease) and of `call`. `routine` is then not called.
     pub fn with_cudarc<R>(self, routine: impl FnOnce(&Arc<Wrapper>) -> R) -> Result<R> {
         let (lease, stream) = self.lease_of::<PooledCudnn>()?;
-        lease.call(|pooled| {
+        lease.call_at_once(|pooled| {
             let mut wrappers = scopeguard::guard(pooled.wrappers.borrow_mut(), |mut wrappers| {
                 // SAFETY: this is inside a call.
                 let parked = |wrapper: &mut _| unsafe { park(wrapper, pooled.parking) };
