@@ -117,7 +117,15 @@ fn one_plan_serves_the_per_thread_streams_of_several_threads() {
     let (cuda, _gpu) = one_plan::<true>();
     let impulses = Impulse::several(&cuda, 8);
     for impulse in &impulses {
-        on_thread(|| impulse.queue::<true>(&cuda.per_thread_stream()));
+        on_thread(|| {
+            let stream = cuda.per_thread_stream();
+            impulse.queue::<true>(&stream);
+            // On a GPU, a thread that ends with cuFFT work on this stream hangs in the driver.
+            // So only the test driver can show that the work was ordered.
+            if on_gpu() {
+                stream.synchronize().unwrap();
+            }
+        });
     }
     assert!(impulses.iter().all(Impulse::is_right));
 }
