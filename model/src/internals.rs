@@ -121,6 +121,10 @@
 //! A busy thread or a lease that is out of time does not wait for the stall. With no cap it may also
 //! pass the queue, which at worst makes the first waiter stall and create.
 //!
+//! Waking a thread can take far longer than a lease. Threads with short leases would then rejoin the
+//! queue as fast as it drains, and take turns one at a time beside idle handles. So with no cap, a
+//! newcomer whose stream has two idle handles takes one of them. The other is left for the first waiter.
+//!
 //! Two more waits are bounded by the clock. A lease whose create has failed goes back to the front of
 //! the queue for a second. And while a create is slow, new leases *pause* for up to 10 ms at a time,
 //! because threads that launch without a break keep `cublasCreate` out of the driver for ever. The

@@ -55,8 +55,8 @@
 //!   `per_thread` holds one handle for each live thread. Threads, streams, keys and contexts that
 //!   are gone leave no host memory behind.
 //! - **Progress.** If leases are dropped, nobody deadlocks, misses a wake-up or starves. Waiters
-//!   are served in order of arrival. A pool with no cap grants every lease, even if its leases can
-//!   only end together. A thread's exit waits for no lease and no close. Backend calls, callbacks and
+//!   are served in order of arrival, and under a cap no newcomer passes them. A pool with no cap grants
+//!   every lease, even if its leases can only end together. A thread's exit waits for no lease and no close. Backend calls, callbacks and
 //!   destructors run under no lock, and may call the core, fail or panic.
 //! - **Clean.** A lease begins bound to its stream, with the pool's settings: the defaults, and then
 //!   whatever its [setup](Config::setup) sets. Its context is entered then, and again at each [`Lease::enter`].

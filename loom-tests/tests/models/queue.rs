@@ -61,6 +61,49 @@ fn under_a_cap_a_busy_thread_does_not_pass() {
     pass_under_a_cap(TIMEOUT, "has waited");
 }
 
+/// Main holds every handle of the pool while a waiter queues, gives them all back, and asks again.
+/// Returns whether it was served before the waiter.
+fn newcomer_passes(policy: Policy, handles: usize) -> bool {
+    let gpu = Gpu::open(policy);
+    let leases: Vec<_> = (0..handles).map(|_| gpu.try_lease(0).unwrap()).collect();
+    // Its own stream, so that a rebind shows that it has been served.
+    let waiter = gpu.spawn_queued("waiter", |gpu| drop(gpu.lease(1).unwrap()));
+    drop(leases);
+    let lease = gpu.lease(0).unwrap();
+    let passed = gpu.context.stats().rebinds == 0;
+    note_if_waited();
+    drop(lease);
+    waiter.join();
+    gpu.close();
+    passed
+}
+
+#[test]
+fn with_no_cap_a_newcomer_takes_a_spare_handle() {
+    Model::exhaustive().reaches("main", "was served first").check(|| {
+        if newcomer_passes(Policy::pooled().keep(2), 2) {
+            note("was served first");
+        }
+        assert!(!has_waited("main"), "broke Progress: a lease queued beside a spare handle");
+    });
+}
+
+fn newcomer_waits(policy: Policy, handles: usize) {
+    Model::exhaustive().reaches("main", "has waited").check(move || {
+        assert!(!newcomer_passes(policy, handles), "broke Progress: a waiter was passed over");
+    });
+}
+
+#[test]
+fn a_newcomer_leaves_the_last_idle_handle() {
+    newcomer_waits(Policy::pooled().keep(1), 1);
+}
+
+#[test]
+fn under_a_cap_a_newcomer_takes_no_spare_handle() {
+    newcomer_waits(Policy::pooled().cap(2), 2);
+}
+
 /// Queues these threads in order. The time of the one named "timed" runs out at any point.
 fn time_out(model: Model, names: &'static [&'static str], closes: bool) {
     let other_case = if closes { "is sent away" } else { "has a lease" };

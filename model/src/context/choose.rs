@@ -86,6 +86,16 @@ impl<N: Native> Pool<N> {
         None
     }
 
+    /// A handle for a newcomer that finds a queue: the second idle one of its stream, which leaves
+    /// one for the first waiter. Short leases would otherwise rejoin the queue as fast as it wakes
+    /// its threads, and so keep it for ever, beside idle handles.
+    pub(super) fn choose_spare(&self, wanted: Binding) -> Option<Choice> {
+        let is_spare =
+            |it: &Member<N>| it.stream.binding == wanted && it.slot.freeze() == SlotState::Idle;
+        let mut spare = self.members.iter().enumerate().filter(|(_, it)| is_spare(it));
+        spare.nth(1).map(|(index, _)| Choice::Take(index))
+    }
+
     /// An idle member that other streams use: one that this stream uses too, or else the one with
     /// the fewest residents. On `None` every member is frozen.
     fn find_to_share(&mut self, wanted: Binding, haste: Haste) -> Option<usize> {

@@ -27,8 +27,13 @@ impl<N: Native> SharedContext<N> {
             let (haste, is_first) = (claim.haste(now), pool.queue.is_turn_of(ticket.as_ref()));
             // With no cap, a lease that passes the queue only makes the first waiter stall, and create.
             let may_look = is_first || (haste == Haste::Urgent && !policy.is_capped());
-            let choice =
-                may_look.then(|| pool.choose(claim.stream.binding, policy, haste, now)).flatten();
+            let choice = if may_look {
+                pool.choose(claim.stream.binding, policy, haste, now)
+            } else if ticket.is_none() && !policy.is_capped() {
+                pool.choose_spare(claim.stream.binding)
+            } else {
+                None
+            };
             let out_of_time = claim.limit().has_passed(now);
             if let Some(ticket) = ticket.as_ref().filter(|_| choice.is_some() || out_of_time) {
                 pool.queue.leave(ticket);

@@ -72,6 +72,17 @@ fn enter_cold_comes_first_in_a_warm_up_that_creates_nothing() {
 }
 
 #[test]
+fn call_at_once_does_not_enter_again_but_sees_an_abandon() {
+    let gpu = Table::new().open(FIRST_LIFE, Picky, Ownership::Owned, ()).unwrap();
+    let lease = gpu.lease::<Plain>(&(), &MAIN).unwrap();
+    COLD_ENTRIES.set(0);
+    assert_eq!(lease.call(|_| 7), Err(Error::Vendor("a stranger")));
+    assert_eq!(lease.call_at_once(|_| 7), Ok(7));
+    gpu.abandon();
+    assert_eq!(lease.call_at_once(|_| 7), Err(Error::Closed));
+}
+
+#[test]
 fn by_default_no_create_begins_on_a_thread_that_cannot_enter() {
     let rig = Rig::pooled();
     rig.device().enter_fails.store(true, SeqCst);

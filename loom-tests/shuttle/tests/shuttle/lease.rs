@@ -23,7 +23,7 @@ fn terms(timeout: Option<Duration>, capped: bool, busy: bool) -> Terms {
         (false, true) => Duration::ZERO,
         (false, false) => patience,
     };
-    Terms { patience, passes_after, busy }
+    Terms { patience, passes_after, capped, busy }
 }
 
 pub fn lease(op: Op) -> Option<Release> {

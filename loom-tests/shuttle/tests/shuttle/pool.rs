@@ -42,7 +42,8 @@ struct Asker {
 /// Progress: with one stream, waiters are served in the order they came, so none starves.
 ///
 /// A thread joins the line when it first lets go of the lock without a slot. From then on, nobody who
-/// came later may take one, by the warm path or the cold, unless the time of one of the two is up.
+/// came later may take one, by the warm path or the cold, unless the time of one of the two is up. The one
+/// exception is a newcomer to a pool with no cap, if it leaves another slot idle.
 pub fn check_order(log: &Log) {
     let (mut words, mut asking) = (Words::default(), BTreeMap::new());
     let mut line: Vec<Asker> = Vec::new();
@@ -70,6 +71,11 @@ pub fn check_order(log: &Log) {
                 let Some(taker) = taker else { continue };
                 if ahead > 0 && now - taker.since >= taker.terms.passes_after {
                     reach("passed the queue");
+                    continue;
+                }
+                let leaves_one = words.0.values().any(|word| *word == Word::Idle);
+                if ahead > 0 && place.is_none() && !taker.terms.capped && leaves_one {
+                    reach("took a spare handle");
                     continue;
                 }
                 for other in line.drain(..ahead) {

@@ -32,6 +32,8 @@ pub struct Terms {
     pub patience: Duration,
     /// How long it must have waited before it may pass the queue.
     pub passes_after: Duration,
+    /// Whether its pool has a cap.
+    pub capped: bool,
     /// Whether its thread holds a lease, or is inside a call from the core.
     pub busy: bool,
 }

@@ -103,7 +103,7 @@ fn pools_stay_bounded_with_many_streams() {
 
 #[test]
 fn the_default_policy_queues_in_order_and_loses_no_wake_up() {
-    let expected = ["served", "served before seven others"];
+    let expected = ["served", "served before seven others", "took a spare handle"];
     explore(1_400, &expected, || pool::check_order(&play(QUEUE, true)[0]));
 }
 
