@@ -17,7 +17,8 @@ fi
 
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="qemu-aarch64 -L /usr/aarch64-linux-gnu"
-cargo test --target $arm -p leasehold-model --all-features --tests
+echo "Skipping the tests of host memory: under qemu their many threads take gigabytes."
+cargo test --target $arm -p leasehold-model --all-features --test behaviour --test stress --test tracing
 for target in $arm $windows; do
     RUSTFLAGS="-D warnings" cargo check --target "$target" -p leasehold --all-features
 done

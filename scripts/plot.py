@@ -47,9 +47,9 @@ def main() -> None:
     gpu: dict = json.loads((DOCS / "data/gpu.json").read_text())
     cpu: dict[str, float] = json.loads((DOCS / "data/cpu.json").read_text())
     works: list[str] = [
-        "look-up, 1 thread",
-        "look-up, 16 threads, a stream each",
+        "32x32 GEMM, 1 thread",
         "32x32 GEMM, 16 threads",
+        "new thread, one GEMM, exit",
         "new thread, beside a cache",
         "64x64x65536 GEMM over 16 streams",
     ]
