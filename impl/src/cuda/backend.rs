@@ -13,7 +13,7 @@ use leasehold_model::Backend;
 use std::any::TypeId;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 /// What a library's first create may need besides its handle, to load its code.
 const LOADING_ROOM: usize = 128 * MIB;
@@ -98,6 +98,12 @@ impl<L: Library, As: 'static> Backend for LibraryBackend<L, As> {
             error.blame_memory(free.map(|free| free / MIB), idle());
         }
         error.is_out_of_memory()
+    }
+
+    /// The handle stays reachable, as in a static cache, so that a leak checker does not fail the exit.
+    fn abandon(handle: PooledHandle<L>) {
+        static ABANDONED: Mutex<Vec<Box<dyn Send>>> = Mutex::new(Vec::new());
+        ABANDONED.lock().unwrap_or_else(PoisonError::into_inner).push(Box::new(handle));
     }
 
     fn salvage(handle: PooledHandle<L>) {

@@ -7,7 +7,6 @@
 use crate::Result;
 use cudarc::driver::{CudaContext, CudaStream};
 use std::array::from_fn;
-use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -32,11 +31,18 @@ pub(super) unsafe fn parking_stream(cuda: &CudaContext) -> Result<&'static Arc<C
         let copy = unsafe {
             CudaContext::from_raw_context(cuda.ordinal(), cuda.cu_device(), cuda.cu_ctx())
         };
-        let copy = ManuallyDrop::new(copy?);
-        STREAMS.get_or_init(|| from_fn(|_| from_fn(|_| copy.per_thread_stream())))
+        let copy = copy?;
+        let streams = STREAMS.get_or_init(|| from_fn(|_| from_fn(|_| copy.per_thread_stream())));
+        free_without_drop(copy);
+        streams
     };
     // Relaxed: any number will do.
     Ok(&streams[TURN.fetch_add(1, Relaxed) % streams.len()][0])
+}
+
+/// Lets go of a cudarc value whose `Drop` must never run. Its memory is freed unless others hold it.
+pub(super) fn free_without_drop<T>(value: Arc<T>) {
+    std::mem::forget(Arc::try_unwrap(value));
 }
 
 /// The error of a wrapper's `create`, which no lease reaches: `with_cudarc` always has a cudarc stream.

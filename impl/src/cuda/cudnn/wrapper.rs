@@ -4,7 +4,7 @@
 //! the pool has the one reference to it, and a slot whose values are all held elsewhere adds another.
 
 use super::{Cudnn, load};
-use crate::cuda::parking::{NEEDS_CUDARC_STREAM, parking_stream};
+use crate::cuda::parking::{NEEDS_CUDARC_STREAM, free_without_drop, parking_stream};
 use crate::cuda::status::status_error;
 use crate::cuda::{Library, Prepare, Request};
 use crate::process::guard::cover_new_libraries;
@@ -13,7 +13,6 @@ use cudarc::cudnn::Cudnn as Wrapper;
 use cudarc::driver::CudaStream;
 use cudarc::driver::sys::CUstream;
 use std::cell::RefCell;
-use std::mem::ManuallyDrop;
 use std::panic::catch_unwind;
 use std::sync::Arc;
 
@@ -112,11 +111,16 @@ unsafe impl Library for PooledCudnn {
     unsafe fn destroy(handle: Self) -> Result<()> {
         // Only cudarc's `Drop` can destroy these, and it panics if that fails, as it does after a sticky
         // error. A wait for the context shows such an error first, and the handles are then leaked.
-        let mut wrappers = ManuallyDrop::new(handle.wrappers.into_inner());
+        let mut wrappers = scopeguard::guard(handle.wrappers.into_inner(), |left| {
+            left.into_iter().for_each(free_without_drop);
+        });
         cudarc::driver::result::ctx::synchronize()?;
         // One at a time, because a second panic during the first would abort the process.
         while wrappers.pop().is_some() {}
-        drop(ManuallyDrop::into_inner(wrappers));
         Ok(())
+    }
+
+    unsafe fn salvage(handle: Self) {
+        handle.wrappers.into_inner().into_iter().for_each(free_without_drop);
     }
 }
