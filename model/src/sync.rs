@@ -1,9 +1,9 @@
 //! Every primitive that the core synchronises with.
 //!
 //! The model checkers build the core with their own versions of this file and of
-//! `thread/storage.rs`, and change nothing else. `Counted` is an `Arc` whose count is part of a
-//! protocol; a plain `Arc` only ever frees memory. Locks ignore poisoning, because no panic can
-//! leave the data that they guard half-changed.
+//! `thread/storage.rs`. They add `context/sleeper.rs`, which only reads, and change nothing else.
+//! `Counted` is an `Arc` whose count is part of a protocol; a plain `Arc` only ever frees memory.
+//! Locks ignore poisoning, because no panic can leave the data that they guard half-changed.
 
 use std::sync::{self, PoisonError};
 use std::time::Instant;

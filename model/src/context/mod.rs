@@ -22,6 +22,8 @@ mod prepare;
 mod queue;
 mod release;
 mod shared;
+#[cfg(checker)]
+mod sleeper;
 pub(crate) mod state;
 mod wait;
 mod warm;

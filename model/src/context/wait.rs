@@ -75,6 +75,10 @@ impl<N: Native> SharedContext<N> {
                     continue;
                 }
             }
+            #[cfg(checker)]
+            let _watched =
+                super::sleeper::Sleeper { id, stream: claim.stream.binding, haste, now, wake_at }
+                    .watch(&state, ticket);
             state = state.wait(ticket, wake_at).0;
         }
     }

@@ -8,9 +8,9 @@
 //! A shadow on a flag that is only ever loaded would order all loads against each other for
 //! nothing. So an atomic starts unguarded, and a model that turns out to mix one is run again.
 
-use super::Canary;
 use super::journal::{Action, record};
 use super::thread::step;
+use super::{Canary, sleepers};
 use loom::sync::atomic as checked;
 use std::cell::{Cell, RefCell};
 use std::panic::Location;
@@ -97,33 +97,40 @@ impl Watch {
 
 /// A word that is written by read-modify-writes alone. The methods are std's.
 #[derive(Debug)]
-pub struct AtomicU64(checked::AtomicU64, Watch);
+pub struct AtomicU64(checked::AtomicU64, Watch, Latest);
+
+/// A copy of a word's latest value, which can be read without loom's knowledge.
+#[derive(Debug)]
+struct Latest(Cell<u64>);
+
+// SAFETY: one OS thread runs all the threads of a model.
+unsafe impl Sync for Latest {}
 
 #[expect(missing_docs)]
 impl AtomicU64 {
     #[track_caller]
     pub fn new(value: u64) -> Self {
-        Self(checked::AtomicU64::new(value), Watch::new())
+        Self(checked::AtomicU64::new(value), Watch::new(), Latest(value.into()))
     }
 
     #[track_caller]
     pub fn load(&self, order: Ordering) -> u64 {
-        self.1.load(|| self.0.load(order))
+        if sleepers::is_checking() { self.2.0.get() } else { self.1.load(|| self.0.load(order)) }
     }
 
     #[track_caller]
     pub fn swap(&self, value: u64, order: Ordering) -> u64 {
-        self.update(|| self.0.swap(value, order))
+        self.update(|| self.0.swap(value, order), |_| value)
     }
 
     #[track_caller]
     pub fn fetch_or(&self, bits: u64, order: Ordering) -> u64 {
-        self.update(|| self.0.fetch_or(bits, order))
+        self.update(|| self.0.fetch_or(bits, order), |old| old | bits)
     }
 
     #[track_caller]
     pub fn fetch_add(&self, amount: u64, order: Ordering) -> u64 {
-        self.update(|| self.0.fetch_add(amount, order))
+        self.update(|| self.0.fetch_add(amount, order), |old| old.wrapping_add(amount))
     }
 
     #[track_caller]
@@ -136,13 +143,17 @@ impl AtomicU64 {
     ) -> Result<u64, u64> {
         let result = self.1.write(|| self.0.compare_exchange(expected, new, success, failure));
         let (Ok(read) | Err(read)) = result;
+        if result.is_ok() {
+            self.2.0.set(new);
+        }
         record(Action::Atomic { read: Some(read), wrote: result.is_ok() });
         result
     }
 
     #[track_caller]
-    fn update(&self, update: impl FnOnce() -> u64) -> u64 {
+    fn update(&self, update: impl FnOnce() -> u64, written: impl FnOnce(u64) -> u64) -> u64 {
         let read = self.1.write(update);
+        self.2.0.set(written(read));
         record(Action::Atomic { read: Some(read), wrote: true });
         read
     }

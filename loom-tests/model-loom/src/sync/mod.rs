@@ -5,6 +5,7 @@
 mod atomic;
 mod clock;
 mod journal;
+pub(crate) mod sleepers;
 mod thread;
 
 pub(crate) use atomic::{AtomicBool, AtomicU64};
@@ -21,7 +22,9 @@ pub mod control {
     pub use super::atomic::{AtomicBool, AtomicU64, guard_mixed_atomics};
     pub use super::clock::{advance_clock, elapsed, fire_timeouts, keep_looking, reset_clock};
     pub use super::journal::{Action, Event, has_waited, holds_lock, note, take_journal};
-    pub use super::thread::{JoinHandle, Thread, at_exit, await_wait, thread_name};
+    pub use super::thread::{
+        JoinHandle, Thread, after_next_lock, at_exit, await_wait, thread_name,
+    };
 }
 
 use journal::{Action, record};
@@ -58,17 +61,28 @@ impl Drop for Canary {
 
 pub(crate) struct Mutex<T>(loom::sync::Mutex<T>, Canary);
 
-pub(crate) struct Guard<'a, T>(loom::sync::MutexGuard<'a, T>, RecordUnlock, &'a Mutex<T>);
+pub(crate) struct Guard<'a, T: 'static>(Option<loom::sync::MutexGuard<'a, T>>, &'a Mutex<T>);
 
-struct RecordUnlock;
+const LOCKED: &str = "a guard has its lock until it is consumed";
 
-impl Drop for RecordUnlock {
-    fn drop(&mut self) {
-        record(Action::Unlock);
+impl<'a, T> Guard<'a, T> {
+    /// Records the end of the critical section, and hands over the guard that is to end it.
+    #[track_caller]
+    fn leave(&mut self, action: Action) -> Option<loom::sync::MutexGuard<'a, T>> {
+        let inner = self.0.take()?;
+        record(action);
+        sleepers::check(&*inner);
+        Some(inner)
     }
 }
 
-impl<T> Mutex<T> {
+impl<T> Drop for Guard<'_, T> {
+    fn drop(&mut self) {
+        drop(self.leave(Action::Unlock));
+    }
+}
+
+impl<T: 'static> Mutex<T> {
     pub(crate) fn new(value: T) -> Self {
         Self(loom::sync::Mutex::new(value), Canary::new())
     }
@@ -78,13 +92,14 @@ impl<T> Mutex<T> {
         self.1.check();
         let guard = step(|| self.0.lock()).expect("loom never poisons");
         record(Action::Lock);
-        Guard(guard, RecordUnlock, self)
+        thread::announce_lock();
+        Guard(Some(guard), self)
     }
 
     pub(crate) fn try_lock(&self) -> Option<Guard<'_, T>> {
         let guard = step(|| self.0.try_lock()).ok()?;
         record(Action::Lock);
-        Some(Guard(guard, RecordUnlock, self))
+        Some(Guard(Some(guard), self))
     }
 }
 
@@ -92,13 +107,13 @@ impl<T> Deref for Guard<'_, T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        &self.0
+        self.0.as_ref().expect(LOCKED)
     }
 }
 
 impl<T> DerefMut for Guard<'_, T> {
     fn deref_mut(&mut self) -> &mut T {
-        &mut self.0
+        self.0.as_mut().expect(LOCKED)
     }
 }
 
@@ -112,14 +127,19 @@ impl Condvar {
     #[track_caller]
     pub(crate) fn notify_all(&self) {
         step(|| self.0.notify_all());
+        sleepers::notified(self);
         record(Action::Notify);
     }
 
     /// A deadline comes only if the model has called `fire_timeouts` or `keep_looking` for this thread.
     #[track_caller]
-    pub(crate) fn wait<'a, T>(&self, guard: Guard<'a, T>, until: Option<Instant>) -> Guard<'a, T> {
-        let Guard(mut guard, unlock, mutex) = guard;
-        record(Action::Wait);
+    pub(crate) fn wait<'a, T>(
+        &self,
+        mut guard: Guard<'a, T>,
+        until: Option<Instant>,
+    ) -> Guard<'a, T> {
+        let mutex = guard.1;
+        let mut guard = guard.leave(Action::Wait).expect(LOCKED);
         thread::announce_wait();
         if let Some(instant) = until
             && clock::take_timeout()
@@ -136,7 +156,7 @@ impl Condvar {
             guard = step(|| self.0.wait(guard)).expect("loom never poisons");
         }
         record(Action::Lock);
-        Guard(guard, unlock, mutex)
+        Guard(Some(guard), mutex)
     }
 }
 

@@ -15,6 +15,7 @@ struct Storage {
     local: Local,
     armed: Cell<bool>,
     destructors: RefCell<Vec<Box<dyn FnOnce()>>>,
+    after_lock: Cell<Option<Box<dyn FnOnce()>>>,
 }
 
 thread_local! {
@@ -60,6 +61,17 @@ pub fn at_exit(destructor: impl FnOnce() + 'static) {
     current().destructors.borrow_mut().push(Box::new(destructor));
 }
 
+/// Has the running thread call `action` as soon as it has next taken a lock.
+pub fn after_next_lock(action: impl FnOnce() + 'static) {
+    current().after_lock.set(Some(Box::new(action)));
+}
+
+pub(super) fn announce_lock() {
+    if let Some(action) = current().after_lock.take() {
+        action();
+    }
+}
+
 /// The name of the running thread; empty between threads.
 #[must_use]
 pub fn thread_name() -> &'static str {
@@ -91,8 +103,8 @@ impl Thread {
     /// A thread with empty storage.
     #[must_use]
     pub fn new(name: &'static str) -> Self {
-        let (armed, destructors) = Default::default();
-        Self(Rc::new(Storage { name, local: Local::new(), armed, destructors }))
+        let (armed, destructors, after_lock) = Default::default();
+        Self(Rc::new(Storage { name, local: Local::new(), armed, destructors, after_lock }))
     }
 
     /// Runs `past` now, with this thread's storage. It sets the stage, at no cost in executions.

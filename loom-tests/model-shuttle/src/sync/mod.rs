@@ -4,6 +4,8 @@
 //! left to loom. And the clock is a count, which a timeout or a test moves: see [`Condvar::wait`].
 
 pub mod control;
+#[path = "../../../model-loom/src/sync/sleepers.rs"]
+pub(crate) mod sleepers;
 pub(crate) mod storage;
 
 use control::{Event, emit, this_thread};
@@ -53,6 +55,7 @@ impl<'a, T> Guard<'a, T> {
     /// Reports the end of the critical section, and hands over the guard that is to end it.
     fn leave(&mut self) -> Option<shuttle::sync::MutexGuard<'a, T>> {
         let inner = self.inner.take()?;
+        sleepers::check(&*inner);
         emit(Event::Unlock { lock: self.mutex.id, data: &*inner });
         this_thread().lock.set(None);
         Some(inner)
@@ -90,6 +93,7 @@ impl Condvar {
 
     pub(crate) fn notify_all(&self) {
         self.0.notify_all();
+        sleepers::notified(self);
     }
 
     /// A near deadline passes at random. One beyond [`control::HORIZON`] never does, nor any once the
@@ -159,7 +163,11 @@ impl AtomicU64 {
     }
 
     pub(crate) fn load(&self, order: Ordering) -> u64 {
-        if control::note_probed(self.id) { self.value() } else { self.inner.load(order) }
+        if sleepers::is_checking() || control::note_probed(self.id) {
+            self.value()
+        } else {
+            self.inner.load(order)
+        }
     }
 
     /// Shuttle switches before an operation, so no thread has run since this write.
