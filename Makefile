@@ -4,7 +4,7 @@ TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 DRIVER := impl/test-driver/build.sh
 MUTANTS := cargo run --quiet -p leasehold-mutants --
 
-.PHONY: help demo test deep tools loom shuttle proptest prove mutants explain sanitize \
+.PHONY: help demo test deep tools loom shuttle proptest prove mutants explain sanitize races \
 	test-cuda test-opencl test-install test-cross test-driver lint bench plot gpu-bundle
 
 help: ## This list
@@ -26,12 +26,12 @@ test: tools loom ## Every test that needs no GPU
 	scripts/sanitize.sh
 
 deep: export LEASEHOLD_DEEP = 1
-deep: loom shuttle proptest prove mutants test-cuda sanitize ## The checks at full length
+deep: loom shuttle proptest prove mutants test-cuda sanitize races ## The checks at full length
 
 tools: ## Install z3 and an OpenCL platform, or name the command that does
 	@scripts/install-tools.sh
 
-loom: ## Every interleaving of small models
+loom: ## Small models: every interleaving of most, and a few preemptions of the largest
 	cargo test -p leasehold-loom-tests
 
 shuttle: ## Random and PCT schedules of 8 to 32 threads
@@ -52,6 +52,9 @@ explain: ## Three of those bugs as timelines
 
 sanitize: tools ## AddressSanitizer and LeakSanitizer
 	scripts/sanitize.sh
+
+races: ## The core's stress tests under ThreadSanitizer
+	scripts/races.sh
 
 test-cuda: ## The CUDA suite on the test driver
 	cargo test -p leasehold --all-features --test cuda

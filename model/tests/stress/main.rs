@@ -5,6 +5,8 @@
 
 #![cfg(not(loom))]
 
+mod bare;
+
 use leasehold_model::testing::{Call, Checked, CheckedLease, Checker, Failure, Fault};
 use leasehold_model::{Backend, Context, Error, Identity, Ownership, Policy, Prepare, Table};
 use std::cell::{Cell, RefCell};
@@ -209,12 +211,12 @@ fn run(mut random: Random) -> [u64; 3] {
     totals
 }
 
-#[test]
-fn every_guarantee_holds_under_a_storm_of_leases_exits_closes_and_faults() {
+/// Runs the rounds, and returns the sums of their counts.
+fn storm<const N: usize>(run: fn(Random) -> [u64; N]) -> [u64; N] {
     let rounds = if leasehold_switches::deep() { 4_000 } else { 40 };
     let seed = leasehold_switches::seed();
     let mut seeds = Random(seed);
-    let mut totals = [0; 3];
+    let mut totals = [0; N];
     for round in 0..rounds {
         let (random, (sender, result)) = (Random(seeds.next()), mpsc::channel());
         let runner = std::thread::spawn(move || sender.send(run(random)).unwrap());
@@ -224,7 +226,18 @@ fn every_guarantee_holds_under_a_storm_of_leases_exits_closes_and_faults() {
         runner.join().unwrap();
         totals.iter_mut().zip(counts).for_each(|(total, count)| *total += count);
     }
-    let [granted, destroyed, abandoned] = totals;
-    println!("{rounds} rounds: {granted} leases, {destroyed} destroyed, {abandoned} abandoned");
     assert!(totals.iter().all(|&total| total > rounds), "the storm did too little: {totals:?}");
+    totals
+}
+
+#[test]
+fn every_guarantee_holds_under_a_storm_of_leases_exits_closes_and_faults() {
+    let [granted, destroyed, abandoned] = storm(run);
+    println!("{granted} leases, {destroyed} destroyed, {abandoned} abandoned");
+}
+
+#[test]
+fn the_core_alone_orders_the_uses_of_a_handle_and_the_release_of_its_context() {
+    let [handles] = storm(bare::run);
+    println!("{handles} handles");
 }
