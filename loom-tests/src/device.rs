@@ -19,9 +19,18 @@ pub fn assert_unlocked() {
 #[derive(Clone, Copy, Debug)]
 pub struct Queue(pub usize);
 
+impl Queue {
+    /// The number of a stream that counts as gone as soon as it has been used.
+    pub const GONE: usize = usize::MAX;
+}
+
 impl Stream for Queue {
     fn id(&self) -> StreamId {
         StreamId::Pinned(self.0)
+    }
+
+    fn watch(&self) -> Option<Weak<dyn Any + Send + Sync>> {
+        (self.0 == Self::GONE).then(|| Weak::<()>::new() as _)
     }
 }
 
@@ -117,7 +126,8 @@ impl Device {
         (device.clone(), Owner { device, _alive: alive })
     }
 
-    pub(crate) fn during_next_create(&self, during: impl FnOnce() + 'static) {
+    /// Has the next create last until `during` has returned.
+    pub fn during_next_create(&self, during: impl FnOnce() + 'static) {
         self.during_create.set(Some(Box::new(during)));
     }
 

@@ -28,6 +28,8 @@ pub struct Gpu {
 impl Gpu {
     /// Where every life of the context is.
     pub const ADDRESS: usize = 0x1000;
+    /// Where a second context is.
+    pub const NEIGHBOUR: usize = 0x2000;
 
     /// The first life, in a new table, with one close callback.
     pub fn open(policy: Policy) -> Self {
@@ -41,15 +43,27 @@ impl Gpu {
     }
 
     fn open_on(device: Device, policy: Policy) -> Self {
-        let gpu = Self::open_in(&Table::new(), 1, Self::checker_of(device)).unwrap();
-        gpu.context.configure::<Blas>(policy).unwrap();
-        gpu.context.on_close(gpu.checker.callback()).unwrap();
-        gpu
+        Self::open_in(&Table::new(), 1, Self::checker_of(device)).unwrap().set_up(policy)
+    }
+
+    /// Another context in the same table, with one close callback.
+    pub fn open_neighbour(&self, policy: Policy) -> Self {
+        let identity = Identity { address: Self::NEIGHBOUR, life: 1 };
+        Self::open_as(&self.table, identity, Self::checker()).unwrap().set_up(policy)
+    }
+
+    fn set_up(self, policy: Policy) -> Self {
+        self.context.configure::<Blas>(policy).unwrap();
+        self.context.on_close(self.checker.callback()).unwrap();
+        self
     }
 
     /// Opens a life of the context.
     pub fn open_in(table: &Table<Checker>, life: u64, checker: Checker) -> Outcome<Self> {
-        let identity = Identity { address: Self::ADDRESS, life };
+        Self::open_as(table, Identity { address: Self::ADDRESS, life }, checker)
+    }
+
+    fn open_as(table: &Table<Checker>, identity: Identity, checker: Checker) -> Outcome<Self> {
         let context = table.open(identity, checker.clone(), Ownership::Owned, ())?;
         Ok(Self { table: table.clone(), context, checker })
     }

@@ -1,6 +1,6 @@
 //! The bugs: those in `bugs/`, and one for each ordering that could be weaker.
 //!
-//! A `.bug` file has a title, a `check:` line that names a model, an `expect:` line with the start
+//! A `.bug` file has a sentence that says what goes wrong, a `check:` line that names a model, an `expect:` line with the start
 //! of its message, and hunks. A hunk is `@@ path` and lines as in a diff. It has no line numbers:
 //! its old lines must be in the file exactly once, give or take their indentation.
 
@@ -15,6 +15,14 @@ pub struct Bug {
     pub expect: String,
     /// The files that change, as they are with the bug.
     pub files: Tree,
+}
+
+impl Bug {
+    /// Whether its name contains `part`. A number counts only at the start, so `03-` is not in `103-`.
+    pub fn is_named(&self, part: &str) -> bool {
+        let is_number = part.starts_with(|first: char| first.is_ascii_digit());
+        if is_number { self.name.starts_with(part) } else { self.name.contains(part) }
+    }
 }
 
 /// Reads the `.bug` files among `files`, and applies each to `core`.

@@ -42,6 +42,8 @@ fn read_tree(path: &Path) -> Result<Tree> {
 fn load() -> Result<(Tree, Vec<Bug>)> {
     let core = read_tree(Path::new("model/src"))?;
     let mut bugs = bug::planted(&read_tree(Path::new("loom-tests/mutants/bugs"))?, &core)?;
+    // By number: as text, 100 would come before 11.
+    bugs.sort_by_key(|bug| bug.name.find('-'));
     bugs.extend(bug::weakened(&core));
     Ok((core, bugs))
 }
@@ -52,12 +54,10 @@ fn choose<'a>(bugs: &'a [Bug], arguments: &[&str]) -> Result<Vec<&'a Bug>> {
         ["quick" | "all"] => bugs.len(),
         ["explain"] => 3,
         ["explain", names @ ..] => {
-            if let Some(name) =
-                names.iter().find(|&name| !bugs.iter().any(|b| b.name.contains(name)))
-            {
+            if let Some(name) = names.iter().find(|name| !bugs.iter().any(|it| it.is_named(name))) {
                 return Err(format!("no bug's name contains `{name}`").into());
             }
-            let named = |bug: &&Bug| names.iter().any(|name| bug.name.contains(name));
+            let named = |bug: &&Bug| names.iter().any(|name| bug.is_named(name));
             return Ok(bugs.iter().filter(named).collect());
         }
         _ => return Err(USAGE.into()),
@@ -127,11 +127,10 @@ fn main() -> ExitCode {
 }
 
 #[test]
-fn every_bug_applies_and_is_documented() {
+fn every_bug_applies_and_describes_itself() {
     let (_, bugs) = load().unwrap_or_else(|error| panic!("{error}"));
-    let page = fs::read_to_string(root().join("docs/planted-bugs.md")).unwrap();
-    assert!(bugs.len() >= 15);
+    assert!(bugs[0].name.starts_with("01-") && bugs[10].name.starts_with("11-"));
     for bug in bugs {
-        assert!(page.contains(&bug.name), "docs/planted-bugs.md lacks {}", bug.name);
+        assert!(bug.title.ends_with('.'), "{} does not begin with a sentence", bug.name);
     }
 }

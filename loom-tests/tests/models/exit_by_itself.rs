@@ -45,12 +45,16 @@ impl Process {
 
     /// Shuts the gate, which must not give up, and runs the vendor's exit handlers.
     fn exit(&self) {
+        self.exit_regardless();
+        assert!(!self.gpu.table.exit_gave_up(), "broke Progress: the gate gave up");
+    }
+
+    fn exit_regardless(&self) {
         note("exits the process");
         self.gpu.table.exit_by_itself();
         note("runs the exit handlers");
         // SAFETY: one OS thread runs all the threads of a model.
         self.vendor.0.with_mut(|ended| unsafe { *ended = true });
-        assert!(!self.gpu.table.exit_gave_up(), "broke Progress: the gate gave up");
     }
 
     /// Starts a worker that already has a lease, and keeps it until the caller runs the result.
@@ -182,6 +186,34 @@ fn giving_up_on_a_bare_handle() {
         assert_eq!(elapsed(), limit);
         thread.earlier(|| drop(lease));
     });
+}
+
+/// The time for a bare handle of the first context is up at once. That for a call is not.
+fn give_up_beside_a_call(context_of_the_call: fn(&Gpu) -> Gpu) {
+    Model::bounded(3, 5).reaches("worker", "calls the vendor").check(move || {
+        let (mut process, idler) = (Process::start(Duration::ZERO), Thread::new("idler"));
+        let limits = ExitLimits::new().sleep(Duration::ZERO).bare_handles(Duration::ZERO);
+        process.gpu.table.set_exit_limits(limits).unwrap();
+        let bare = idler.earlier(|| process.gpu.try_lease(1).unwrap());
+        idler.earlier(|| bare.enter().unwrap());
+        process.gpu = context_of_the_call(&process.gpu);
+        let end =
+            process.holder(|process, lease| note_if_refused(lease.call(|| process.routine())));
+        process.exit_regardless();
+        end();
+        assert!(process.gpu.table.exit_gave_up(), "broke Ordered: the gate gave up in silence");
+        idler.earlier(|| drop(bare));
+    });
+}
+
+#[test]
+fn giving_up_on_a_bare_handle_beside_a_call() {
+    give_up_beside_a_call(Gpu::clone);
+}
+
+#[test]
+fn giving_up_on_a_bare_handle_beside_a_call_in_another_context() {
+    give_up_beside_a_call(|gpu| gpu.open_neighbour(Policy::pooled()));
 }
 
 /// `attempt` comes while the gate waits for a call. It must fail only after that call and a whole

@@ -1,8 +1,10 @@
 //! When a pool with no cap creates another handle (Bounded and Progress).
 
-use leasehold_loom_tests::{Gpu, Model, note_if_waited};
+use leasehold_loom_tests::{Blas, Gpu, Key, Model, Queue, note_if_waited};
 use leasehold_model::Policy;
 use leasehold_model::control::{advance_clock, elapsed, fire_timeouts, note};
+use std::cell::Cell;
+use std::rc::Rc;
 use std::time::Duration;
 
 /// While the clock stands still, a pool at `keep` shares the handles that it has.
@@ -38,6 +40,24 @@ fn one_creator_at_a_time() {
         second.join();
         gpu.has_created(3);
         drop(lease.unwrap());
+        holder.release();
+        gpu.close();
+    });
+}
+
+/// The warm-up's release would wake the waiter too, so only the check at each unlock can tell that
+/// the end of its create did.
+#[test]
+fn a_warm_ups_create_against_a_waiter() {
+    Model::exhaustive().reaches("waiter", "create returns").check(|| {
+        let gpu = Gpu::open(Policy::pooled());
+        let (holder, waiter) = (gpu.holder("holder", 0), Rc::new(Cell::new(None)));
+        let (captured, started) = (gpu.clone(), Rc::clone(&waiter));
+        gpu.device().during_next_create(move || {
+            started.set(Some(captured.spawn_queued("waiter", |gpu| drop(gpu.lease(0).unwrap()))));
+        });
+        gpu.context.warm_up::<Blas>(&Key(0), &Queue(0), 2).unwrap();
+        waiter.take().expect("the warm-up made no create").join();
         holder.release();
         gpu.close();
     });
@@ -93,6 +113,25 @@ fn end_of_a_lease_resets_the_stall() {
         drop(lease);
         waiters.into_iter().for_each(|waiter| waiter.join());
         gpu.has_created(1);
+        gpu.close();
+    });
+}
+
+/// The lease that a stall has made room for ends with nobody waiting. That too ends the stall.
+#[test]
+fn end_of_a_lease_resets_the_stall_with_no_queue() {
+    Model::exhaustive().check(|| {
+        let gpu = Gpu::open(Policy::pooled().keep(1));
+        let holder = gpu.holder("holder", 0);
+        fire_timeouts("main", 1);
+        drop(gpu.lease(0).unwrap());
+        advance_clock(Duration::from_secs(1));
+        let lease = gpu.lease(0).unwrap();
+        let waiter = gpu.spawn("waiter", |gpu| drop(gpu.lease(0).unwrap()));
+        drop(lease);
+        waiter.join();
+        gpu.has_created(2);
+        holder.release();
         gpu.close();
     });
 }

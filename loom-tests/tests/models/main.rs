@@ -1,5 +1,7 @@
-//! The loom models, each named for its race. `docs/loom.md` lists them.
+//! The loom models, each named for its race. `docs/models.md` explains how they work.
 
+mod admission;
+mod contexts;
 mod defaults;
 mod eviction;
 mod exit_by_itself;
@@ -9,6 +11,7 @@ mod harness;
 mod lives;
 mod memory;
 mod object;
+mod order;
 mod pairs;
 mod pause;
 mod pool;

@@ -1,9 +1,11 @@
 //! A full device: creates that fail or are called off, and the out-of-memory hook.
 
 use leasehold_loom_tests::{
-    Blas, DeviceError, Gpu, Key, Lease, Model, Outcome, assert_unlocked, note_if_waited,
+    Blas, DeviceError, Gpu, Holder, Key, Lease, Model, Outcome, assert_unlocked, note_if_waited,
 };
-use leasehold_model::control::{advance_clock, await_wait, elapsed, fire_timeouts, note};
+use leasehold_model::control::{
+    JoinHandle, advance_clock, await_wait, elapsed, fire_timeouts, note, thread_name,
+};
 use leasehold_model::testing::Failure;
 use leasehold_model::{Config, Error, Policy};
 use std::cell::Cell;
@@ -75,6 +77,51 @@ fn failed_create_times_out_against_a_release() {
             gpu.close();
         },
     );
+}
+
+/// Leases from a pool at `keep` whose handles stay in use. It stalls, its create fails, and it must
+/// give up one second after `began`.
+fn stall_and_give_up(gpu: &Gpu, began: Duration) {
+    gpu.device().failing_creates.set(1);
+    // It stops being choosy, the pool stalls, and its time is up.
+    fire_timeouts(thread_name(), 3);
+    assert!(is_out_of_memory(&gpu.lease(0)), "the create's error was lost");
+    let on_time = elapsed() == began + Duration::from_secs(1);
+    assert!(on_time, "broke Progress: a lease whose create failed did not wait for one second");
+}
+
+/// The time that it spent in a queue that was moving does not count.
+#[test]
+fn failed_create_waits_from_the_last_end_of_a_lease() {
+    const QUEUED: Duration = Duration::from_secs(5);
+    Model::exhaustive().check(|| {
+        let gpu = Gpu::open(Policy::pooled().keep(1));
+        let lease = gpu.lease(0).unwrap();
+        let second: Rc<Cell<Option<JoinHandle>>> = Rc::default();
+        let next = Rc::clone(&second);
+        let first = gpu.spawn_queued("first", move |gpu| {
+            let _lease = gpu.lease(0).unwrap();
+            next.take().expect("it queued before the release").join();
+        });
+        second.set(Some(gpu.spawn_queued("second", |gpu| stall_and_give_up(gpu, QUEUED))));
+        advance_clock(QUEUED);
+        drop(lease);
+        first.join();
+        gpu.close();
+    });
+}
+
+/// Nor does the time that the pool was stalled before it came.
+#[test]
+fn failed_create_waits_from_its_own_arrival() {
+    Model::exhaustive().check(|| {
+        let gpu = Gpu::open(Policy::pooled().keep(1));
+        fire_timeouts("second", 1);
+        let holders = [gpu.holder("first", 0), gpu.holder("second", 0)];
+        stall_and_give_up(&gpu, elapsed());
+        holders.into_iter().for_each(Holder::release);
+        gpu.close();
+    });
 }
 
 /// Memory is short only once, but the pool goes on sharing until its back-off is over.

@@ -1,7 +1,9 @@
 //! The pause that makes way for a slow create, and each way in which it ends (Progress).
 
 use leasehold_loom_tests::{Gpu, Model, Outcome, note_if_waited};
-use leasehold_model::control::{JoinHandle, advance_clock, await_wait, elapsed, fire_timeouts};
+use leasehold_model::control::{
+    JoinHandle, advance_clock, await_wait, elapsed, fire_timeouts, has_waited,
+};
 use leasehold_model::{Error, Policy};
 use std::time::Duration;
 
@@ -63,6 +65,38 @@ fn times_out_beside_a_stuck_create() {
         fire_timeouts("worker", 1);
         beside_a_slow_create(&gpu, lease, |_, worker| worker.join()).0.unwrap();
         assert!(elapsed() < 10 * SLOW, "broke Progress: a pause was long");
+        gpu.close();
+    });
+}
+
+/// Another create begins and ends during the slow one.
+#[test]
+fn outlasts_a_second_create() {
+    Model::exhaustive().check(|| {
+        let gpu = Gpu::open(Policy::pooled());
+        let worker = gpu.warm_thread("worker", 0);
+        fire_timeouts("worker", 1);
+        let (slow, ()) = gpu.lease_slowly(1, move |gpu| {
+            drop(gpu.warm_thread("second", 2));
+            advance_clock(SLOW);
+            worker.earlier(|| lease(gpu));
+        });
+        drop(slow.unwrap());
+        gpu.has_created(3);
+        assert!(has_waited("worker"), "broke Progress: no lease made way for a slow create");
+        gpu.close();
+    });
+}
+
+#[test]
+fn ends_at_the_leases_own_timeout() {
+    const TIMEOUT: Duration = Duration::from_millis(1);
+    Model::exhaustive().reaches("worker", "times out").check(|| {
+        let gpu = Gpu::open(Policy::pooled());
+        fire_timeouts("worker", 1);
+        let work = |gpu: &Gpu| drop(gpu.lease_within(TIMEOUT, 0).unwrap());
+        beside_a_slow_create(&gpu, work, |_, worker| worker.join()).0.unwrap();
+        assert!(elapsed() == SLOW + TIMEOUT, "broke Progress: a lease paused past its timeout");
         gpu.close();
     });
 }

@@ -1,4 +1,4 @@
-//! Threads that exit while their context closes, and the user's own thread-local destructors.
+//! Threads that exit while their context is closed or trimmed, and the user's own thread-local destructors.
 
 use leasehold_loom_tests::{Gpu, Model, use_and_release};
 use leasehold_model::Policy;
@@ -100,6 +100,47 @@ fn exit_destroys_before_join_returns() {
         let gpu = Gpu::open(Policy::per_thread());
         gpu.spawn("worker", |gpu| drop(gpu.lease(0).unwrap())).join();
         assert!(gpu.checker.tally().destroyed == 1, "broke Bounded: a handle outlived its thread");
+        gpu.close();
+    });
+}
+
+/// A thread that has a per-thread handle for each of `keys` exits, while main does `rival`.
+fn exit_against(keys: usize, rival: fn(&Gpu)) {
+    let model = Model::exhaustive().reaches("worker", "destroy returns");
+    model.reaches("main", "destroy returns").check(move || {
+        let (gpu, worker) = (Gpu::open(Policy::per_thread()), Thread::new("worker"));
+        worker.earlier(|| (0..keys).for_each(|key| drop(gpu.lease_key(key, 0).unwrap())));
+        let worker = worker.spawn(|| ());
+        rival(&gpu);
+        worker.join();
+        let destroyed = gpu.checker.tally().destroyed;
+        assert!(destroyed == keys as u64, "broke Bounded: a handle outlived its thread");
+        gpu.close();
+    });
+}
+
+#[test]
+fn exit_with_two_handles_against_close() {
+    exit_against(2, Gpu::close);
+}
+
+#[test]
+fn exit_against_a_trim() {
+    exit_against(1, |gpu| _ = gpu.context.trim());
+}
+
+#[test]
+fn exit_with_two_handles_against_a_trim() {
+    exit_against(2, |gpu| _ = gpu.context.trim());
+}
+
+#[test]
+fn exit_against_a_trim_and_close() {
+    let model = Model::exhaustive().reaches("worker", "destroy returns");
+    model.reaches("trimmer", "destroy returns").reaches("main", "destroy returns").check(|| {
+        let gpu = Gpu::open(Policy::per_thread());
+        gpu.warm_thread("worker", 0).spawn(|| ());
+        gpu.spawn("trimmer", |gpu| _ = gpu.context.trim());
         gpu.close();
     });
 }
