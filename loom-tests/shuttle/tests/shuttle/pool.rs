@@ -39,7 +39,7 @@ struct Asker {
     terms: Terms,
 }
 
-/// Progress: with one stream, waiters are served in the order they came, so none starves.
+/// Progress: waiters are served in the order they came, whatever their streams, so none starves.
 ///
 /// A thread joins the line when it first lets go of the lock without a slot. From then on, nobody who
 /// came later may take one, by the warm path or the cold, unless the time of one of the two is up. The one
@@ -86,6 +86,29 @@ pub fn check_order(log: &Log) {
                 if place.is_some() {
                     reach(if line.len() >= 7 { "served before seven others" } else { "served" });
                 }
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Progress: while anyone waits, a warm-up takes no idle handle, and leaves a place under the `cap`
+/// for each waiter. Threads must not nest calls, so that a take outside a lease is a warm-up's.
+pub fn check_warm_ups(log: &Log, cap: usize) {
+    let (mut words, mut asking, mut waiting) = (Words::default(), BTreeSet::new(), BTreeSet::new());
+    for &(thread, ref fact) in log {
+        let slots = words.0.len();
+        match fact {
+            Fact::Asks(_) => drop(asking.insert(thread)),
+            Fact::Waits(_) if asking.contains(&thread) => drop(waiting.insert(thread)),
+            Fact::Answered => drop((asking.remove(&thread), waiting.remove(&thread))),
+            _ if !words.is_take(thread, fact) => {}
+            _ if asking.contains(&thread) => drop(waiting.remove(&thread)),
+            _ if !waiting.is_empty() => {
+                let handles = words.0.values().filter(|word| **word != Word::Ended).count();
+                let is_fair = words.0.len() > slots && handles + waiting.len() <= cap;
+                assert!(is_fair, "broke Progress: a warm-up overtook a waiter");
+                reach("warmed up beside a waiter");
             }
             _ => {}
         }

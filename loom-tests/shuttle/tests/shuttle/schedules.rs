@@ -91,6 +91,23 @@ fn waiters_are_served_in_order() {
 }
 
 #[test]
+fn waiters_of_many_streams_keep_their_order_beside_trims_and_warm_ups() {
+    let scenario = Scenario {
+        streams: 4,
+        policies: &[Capped { cap: 3 }],
+        ops: &[(3, Lease), (5, WarmUp), (3, Trim)],
+        nests: false,
+        mischief: false,
+        ..WAITERS
+    };
+    explore(1_400, &["served", "trimmed", "warmed up beside a waiter"], move || {
+        let log = &play(scenario, true)[0];
+        pool::check_order(log);
+        pool::check_warm_ups(log, 3);
+    });
+}
+
+#[test]
 fn pools_stay_bounded_with_one_stream() {
     explore(2_100, &["grew past keep"], || pool::check_growth(&play(BOUNDED, true)[0], 0));
 }
@@ -109,7 +126,8 @@ fn the_default_policy_queues_in_order_and_loses_no_wake_up() {
 
 #[test]
 fn streams_share_a_full_pool_and_lose_no_wake_up() {
-    check(Scenario { streams: 6, ..QUEUE }, 1_400, &["room"]);
+    let scenario = Scenario { streams: 6, ..QUEUE };
+    explore(1_400, &["room", "served"], move || pool::check_order(&play(scenario, true)[0]));
 }
 
 #[test]
