@@ -1,6 +1,6 @@
 //! Two live contexts in one table, and threads that use both.
 
-use leasehold_loom_tests::{Blas, Gpu, Key, Lease, Model, Outcome, Queue, afterwards};
+use leasehold_loom_tests::{Blas, Gpu, Key, Lease, Model, Outcome, Queue};
 use leasehold_model::control::{Thread, note};
 use leasehold_model::{Error, Ownership, Policy};
 use std::time::Duration;
@@ -107,12 +107,12 @@ fn exit_gate_against_a_moving_thread() {
 fn thread_exit_against_the_close_of_one() {
     Model::exhaustive().reaches("main", "destroy returns").check(|| {
         let ([first, second], worker) = open_both(Policy::per_thread());
-        worker.spawn(|| ());
+        let worker = worker.spawn(|| ());
         first.close();
-        afterwards(move || {
-            let destroyed = second.checker.tally().destroyed;
-            assert!(destroyed == 1, "broke Bounded: a handle outlived its thread");
-        });
+        worker.join();
+        let destroyed = second.checker.tally().destroyed;
+        assert!(destroyed == 1, "broke Bounded: a handle outlived its thread");
+        second.close();
     });
 }
 

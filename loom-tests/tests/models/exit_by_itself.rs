@@ -141,6 +141,7 @@ fn against_a_bare_handle() {
 fn against_a_lease_after_a_bare_handle() {
     Model::exhaustive().check(|| {
         let process = Process::start(SLEEP);
+        process.gpu.table.set_exit_limits(ExitLimits::new().bare_handles(Duration::ZERO)).unwrap();
         process.gpu.lease(0).unwrap().enter().unwrap();
         let holder = process.gpu.holder("worker", 0);
         process.exit();
