@@ -100,6 +100,8 @@ pub fn check_warm_ups(log: &Log, cap: usize) {
         let slots = words.0.len();
         match fact {
             Fact::Asks(_) => drop(asking.insert(thread)),
+            // One that sleeps with a slot is making way for a create, and is not in the queue.
+            Fact::Waits(_) if words.0.values().any(|word| *word == Word::Held(thread)) => {}
             Fact::Waits(_) if asking.contains(&thread) => drop(waiting.insert(thread)),
             Fact::Answered => drop((asking.remove(&thread), waiting.remove(&thread))),
             _ if !words.is_take(thread, fact) => {}
