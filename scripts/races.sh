@@ -26,5 +26,4 @@ fi
 
 # Sanitizers are unstable in rustc. With --target, build scripts stay uninstrumented.
 export RUSTC_BOOTSTRAP=1 RUSTFLAGS=-Zsanitizer=thread TSAN_OPTIONS=halt_on_error=1
-# The sanitizer is too slow for the deep number of rounds.
-LEASEHOLD_DEEP=0 cargo test -Zbuild-std --target "$host" -p leasehold-model --test stress -- "$@"
+cargo test -Zbuild-std --target "$host" -p leasehold-model --test stress -- "$@"

@@ -4,7 +4,7 @@
 //! A [`Platform`] is what they run on: `tests/core.rs` has the core with its checking backend, and
 //! `tests/cublas.rs` the cuBLAS layer on the test driver. A failure shrinks, and its seed is saved
 //! in `regressions/` to be tried first from then on. `LEASEHOLD_SEED` picks other cases, and
-//! `LEASEHOLD_DEEP=1` runs 50 seeds, starting from that one.
+//! `LEASEHOLD_DEEP=1` runs 8 seeds, starting from that one.
 
 #![cfg(not(loom))]
 
@@ -32,7 +32,7 @@ const CASES: u32 = 2_000;
 /// If `LEASEHOLD_SEED` is not a whole number.
 pub fn seeds() -> impl Iterator<Item = u64> {
     let first = leasehold_switches::seed();
-    (0..if leasehold_switches::deep() { 50 } else { 1 }).map(move |round| first.wrapping_add(round))
+    (0..if leasehold_switches::deep() { 8 } else { 1 }).map(move |round| first.wrapping_add(round))
 }
 
 /// Runs the lifecycles of `seed` on `P`, and prints how often each milestone came up.

@@ -45,8 +45,7 @@ fn one_creator_at_a_time() {
     });
 }
 
-/// The warm-up's release would wake the waiter too, so only the check at each unlock can tell that
-/// the end of its create did.
+/// The end of the create must wake the waiter. The warm-up's release would too, but later.
 #[test]
 fn a_warm_ups_create_against_a_waiter() {
     Model::exhaustive().reaches("waiter", "create returns").check(|| {

@@ -63,7 +63,7 @@ impl Backend for Counter {
 
 fn count(handle: &Cell<u64>) {
     let before = handle.get();
-    if before % 8 == 0 {
+    if before.is_multiple_of(8) {
         std::thread::yield_now();
     }
     assert_eq!(handle.replace(before + 1), before, "Exclusive");

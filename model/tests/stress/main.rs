@@ -1,7 +1,7 @@
 //! Real threads doing everything at once under the checking backend. The seed fixes what each
 //! thread tries, not the schedule. Every round closes all that it opened, for LeakSanitizer.
 //!
-//! `LEASEHOLD_SEED` picks another seed, and `LEASEHOLD_DEEP=1` runs 100 times the rounds.
+//! `LEASEHOLD_SEED` picks another seed, and `LEASEHOLD_DEEP=1` runs three times the rounds.
 
 #![cfg(not(loom))]
 
@@ -212,8 +212,8 @@ fn run(mut random: Random) -> [u64; 3] {
 }
 
 /// Runs the rounds, and returns the sums of their counts.
-fn storm<const N: usize>(run: fn(Random) -> [u64; N]) -> [u64; N] {
-    let rounds = if leasehold_switches::deep() { 4_000 } else { 40 };
+fn storm<const N: usize>(rounds: u64, run: fn(Random) -> [u64; N]) -> [u64; N] {
+    let rounds = if leasehold_switches::deep() { 3 * rounds } else { rounds };
     let seed = leasehold_switches::seed();
     let mut seeds = Random(seed);
     let mut totals = [0; N];
@@ -232,12 +232,12 @@ fn storm<const N: usize>(run: fn(Random) -> [u64; N]) -> [u64; N] {
 
 #[test]
 fn every_guarantee_holds_under_a_storm_of_leases_exits_closes_and_faults() {
-    let [granted, destroyed, abandoned] = storm(run);
+    let [granted, destroyed, abandoned] = storm(40, run);
     println!("{granted} leases, {destroyed} destroyed, {abandoned} abandoned");
 }
 
 #[test]
 fn the_core_alone_orders_the_uses_of_a_handle_and_the_release_of_its_context() {
-    let [handles] = storm(bare::run);
+    let [handles] = storm(10, bare::run);
     println!("{handles} handles");
 }

@@ -2,7 +2,7 @@
 //!
 //! | Variable | Effect |
 //! |---|---|
-//! | `LEASEHOLD_DEEP=1` | A hundred times as many schedules |
+//! | `LEASEHOLD_DEEP=1` | Ten times as many schedules |
 //! | `LEASEHOLD_REPLAY=pct3:17` | Only that batch; a failure prints the value to use |
 //!
 //! The test binary needs no other file, and uses every core.

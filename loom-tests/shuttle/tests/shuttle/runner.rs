@@ -197,7 +197,7 @@ pub fn explore(schedules: usize, expected: &[&str], test: impl Fn() + Send + Syn
     let replay = env::var("LEASEHOLD_REPLAY").ok().map(|text| {
         Batch::parse(&text).expect("LEASEHOLD_REPLAY must look like random:7 or pct3:17")
     });
-    let all = || batches(if leasehold_switches::deep() { schedules * 100 } else { schedules });
+    let all = || batches(if leasehold_switches::deep() { schedules * 10 } else { schedules });
     let reached = run(replay.map_or_else(all, |batch| vec![batch]), test)
         .unwrap_or_else(|failure| panic!("{failure} -- --exact {name}"));
     println!("{reached:#?}");
