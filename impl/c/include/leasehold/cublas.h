@@ -1,0 +1,70 @@
+/* cuBLAS for Leasehold. The functions whose names end in an underscore are not for direct use. */
+
+#ifndef LEASEHOLD_CUBLAS_H
+#define LEASEHOLD_CUBLAS_H
+
+#include <cublas_v2.h>
+#include <leasehold/leasehold.h>
+#include <leasehold/settings.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+LEASEHOLD_SETTING_(cublas, EmulationStrategy, int)
+LEASEHOLD_SETTING_(cublas, EmulationSpecialValuesSupport, int)
+LEASEHOLD_SETTING_(cublas, FixedPointEmulationMantissaControl, int)
+LEASEHOLD_SETTING_(cublas, FixedPointEmulationMaxMantissaBitCount, int)
+LEASEHOLD_SETTING_(cublas, FixedPointEmulationMantissaBitOffset, int)
+LEASEHOLD_SETTING_(cublas, FixedPointEmulationMantissaBitCountPointer, uintptr_t)
+
+/* Records or restores the emulation settings. The default bit count depends on the control. */
+static inline int32_t leasehold_cublas_emulation_(void *handle, int is_new) {
+    int32_t status = leasehold_cublasEmulationStrategy_(handle, is_new);
+    if (!status) status = leasehold_cublasEmulationSpecialValuesSupport_(handle, is_new);
+    if (!status) status = leasehold_cublasFixedPointEmulationMantissaControl_(handle, is_new);
+    if (!status) status = leasehold_cublasFixedPointEmulationMaxMantissaBitCount_(handle, is_new);
+    if (!status) status = leasehold_cublasFixedPointEmulationMantissaBitOffset_(handle, is_new);
+    if (!status) status = leasehold_cublasFixedPointEmulationMantissaBitCountPointer_(handle, is_new);
+    return status;
+}
+
+/* The `create` of leasehold_cublas. */
+static inline int32_t leasehold_cublas_create_(void **handle) {
+    cublasHandle_t blas = NULL;
+    const int32_t status = (int32_t)cublasCreate(&blas);
+    *handle = blas;
+    return status ? status : leasehold_cublas_emulation_(blas, 1);
+}
+
+/* The `prepare` of leasehold_cublas. Setting the stream also discards a workspace that was set. */
+static inline int32_t leasehold_cublas_prepare_(void *handle, leasehold_stream stream, int32_t reset) {
+    const cublasHandle_t blas = (cublasHandle_t)handle;
+    int32_t status = (int32_t)cublasSetStream(blas, stream);
+    if (status || !reset) return status;
+    status = (int32_t)cublasSetPointerMode(blas, CUBLAS_POINTER_MODE_HOST);
+    if (!status) status = (int32_t)cublasSetMathMode(blas, CUBLAS_DEFAULT_MATH);
+    if (!status) status = (int32_t)cublasSetAtomicsMode(blas, CUBLAS_ATOMICS_NOT_ALLOWED);
+    if (!status) status = (int32_t)cublasSetSmCountTarget(blas, 0);
+    return status ? status : leasehold_cublas_emulation_(handle, 0);
+}
+
+/* The `destroy` of leasehold_cublas. */
+static inline int32_t leasehold_cublas_destroy_(void *handle) {
+    return (int32_t)cublasDestroy((cublasHandle_t)handle);
+}
+
+/* Returns the description of cuBLAS, whose handles are cublasHandle_t. A lease begins with the default
+ * workspace, pointer mode, math mode, atomics mode, SM count target and emulation settings. */
+static inline const leasehold_library *leasehold_cublas(void) {
+    static const leasehold_library library = {
+        sizeof(leasehold_library), "cuBLAS", (void (*)(void))cublasCreate, 0,
+        leasehold_cublas_create_, leasehold_cublas_prepare_, leasehold_cublas_destroy_};
+    return &library;
+}
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

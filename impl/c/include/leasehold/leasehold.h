@@ -1,0 +1,285 @@
+/* Leasehold: pools of cuBLAS and other CUDA library handles, for any thread.
+ *
+ * A lease is the exclusive use of one handle, bound to a stream. A pool is the handles of one
+ * library in one context. This header is C99 and needs no CUDA header. Most programs include
+ * <leasehold/cublas.h> or one of its neighbours, each of which describes a library.
+ *
+ * Any thread may call any function. One that returns a status gives LEASEHOLD_OK, or else leaves a
+ * message for leasehold_last_error. A callback must return: it may not throw or end its thread. The
+ * code of a callback that Leasehold keeps is never unloaded. */
+
+#ifndef LEASEHOLD_LEASEHOLD_H
+#define LEASEHOLD_LEASEHOLD_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Both cudaStream_t and CUstream. The built-in streams are 0, the legacy and the per-thread one. */
+typedef struct CUstream_st *leasehold_stream;
+
+/* A CUcontext. NULL is the calling thread's current context, or else device 0's primary one. */
+typedef struct CUctx_st *leasehold_context;
+
+typedef int32_t leasehold_status;
+enum {
+    LEASEHOLD_OK = 0,
+    LEASEHOLD_INVALID = 1,           /* An argument is wrong. Nothing was changed. */
+    LEASEHOLD_WRONG_THREAD = 2,      /* Another thread acquired this lease. */
+    LEASEHOLD_STALE = 3,             /* This is a copy of a lease that has ended. */
+    LEASEHOLD_CLOSED = 4,            /* The context is being closed, or was abandoned. */
+    LEASEHOLD_SHUT_DOWN = 5,         /* Leasehold was shut down, or the process is exiting. */
+    LEASEHOLD_FORKED = 6,            /* The parent of this process had used Leasehold. */
+    LEASEHOLD_WOULD_DEADLOCK = 7,    /* It could wait, and this thread holds a lease. */
+    LEASEHOLD_EXHAUSTED = 8,         /* All handles are in use, and the policy allows no more. */
+    LEASEHOLD_TIMED_OUT = 9,         /* Leases were still held when the time was up. */
+    LEASEHOLD_POLICY_FIXED = 10,     /* The pool has had a handle under another policy. */
+    LEASEHOLD_BEYOND_CAP = 11,       /* The policy does not allow that many handles. */
+    LEASEHOLD_NO_DRIVER = 12,        /* The CUDA driver is missing, or older than CUDA 12. */
+    LEASEHOLD_NO_DEVICE = 13,        /* The driver has no device. */
+    LEASEHOLD_CANNOT_GUARD_EXIT = 14, /* leasehold_guard_exit cannot work in this process. */
+    LEASEHOLD_OUT_OF_MEMORY = 15,    /* A vendor's call failed for lack of device memory. */
+    LEASEHOLD_VENDOR = 16,           /* A call of the driver or a library failed otherwise. */
+    LEASEHOLD_INTERNAL = 17          /* Leasehold has a bug. */
+};
+
+/* Returns the message of the calling thread's latest failure, or "" if it has had none. The text
+ * lasts until the thread's next failure. Unless `vendor_status` is NULL, it receives the status that
+ * the driver or library returned, or 0 if the failure was not theirs. */
+const char *leasehold_last_error(int32_t *vendor_status);
+
+/* Returns the version of the library that is running, such as "0.1.0". */
+const char *leasehold_version(void);
+
+/* ---- Libraries ---- */
+
+/* How to make, bind and destroy the handles of one library. Leasehold copies what it needs, so the
+ * struct and its name may be temporary.
+ *
+ * The three functions run with the handle's context current, in relaxed capture mode. A handle must
+ * tolerate being used by different threads in turn, and being rebound or destroyed after its last
+ * stream was destroyed or while work on that stream is still running. */
+typedef struct leasehold_library {
+    uint32_t size; /* sizeof(leasehold_library) */
+    const char *name; /* for messages */
+    void (*identity)(void); /* With `variant`, names the pool. NULL means `create`. Never called. */
+    uint64_t variant; /* Tells apart handles that are set up differently. */
+    /* These return 0, or the vendor's status. */
+    int32_t (*create)(void **handle);
+    /* Runs as each lease begins. It binds the stream and, if `reset` is not 0, restores the default
+     * settings. */
+    int32_t (*prepare)(void *handle, leasehold_stream stream, int32_t reset);
+    int32_t (*destroy)(void *handle);
+} leasehold_library;
+
+/* For use inside a library's `create`: stores a stream that Leasehold destroys together with the new
+ * handle. Anywhere else it returns LEASEHOLD_INVALID. */
+leasehold_status leasehold_private_stream(leasehold_stream *stream);
+
+/* ---- Leases ---- */
+
+/* All zero is empty. A lease may be copied, but only its own thread can release it, and only once. */
+typedef struct leasehold_lease {
+    void *handle;
+    uint64_t opaque[3];
+} leasehold_lease;
+
+enum {
+    /* Never wait for another thread's lease. With no handle to be had, give LEASEHOLD_EXHAUSTED. */
+    LEASEHOLD_NO_WAIT = 1,
+    /* A promise to change no setting of the handle, so that its next lease has none to restore. */
+    LEASEHOLD_KEEP_SETTINGS = 2
+};
+
+/* Fills the empty `lease` with a handle that is bound to `stream` and has the pool's settings.
+ * `flags` is 0 or a union of the flags above. After a failure the lease is unchanged.
+ *
+ * A created stream must outlive the lease, and brings its own context. A built-in stream is that of
+ * the current context. If there is none, this starts device 0's primary context. Until the release,
+ * the context is current and the thread is in relaxed capture mode. */
+leasehold_status leasehold_acquire(const leasehold_library *library, leasehold_stream stream,
+                                   uint32_t flags, leasehold_lease *lease);
+
+/* Like leasehold_acquire, but waits for other threads' leases no longer than `timeout_ms`, which a
+ * thread that holds a lease may do too. A negative time is no limit. */
+leasehold_status leasehold_acquire_within(const leasehold_library *library, leasehold_stream stream,
+                                          uint32_t flags, int64_t timeout_ms,
+                                          leasehold_lease *lease);
+
+/* Gives the handle back, restores the thread's context and capture mode, and empties `lease`. Work
+ * that was queued goes on running. Leases may end in any order, and an empty one succeeds. Returns
+ * LEASEHOLD_STALE, LEASEHOLD_WRONG_THREAD, or LEASEHOLD_INVALID for a lease that this copy of the
+ * library did not make; none of them changes anything. A lease that its thread never releases ends
+ * when that thread does. */
+leasehold_status leasehold_release(leasehold_lease *lease);
+
+/* Tells the pools that `stream` gets no more leases, so that other streams may have its handles.
+ * Call it just before or after destroying the stream. It makes no CUDA call. */
+leasehold_status leasehold_stream_done(leasehold_stream stream);
+
+/* ---- Pools ---- */
+
+enum {
+    LEASEHOLD_POOLED = 0,     /* A handle for each stream or lease in use. */
+    LEASEHOLD_PER_THREAD = 1, /* A handle for each thread, destroyed when the thread ends. */
+    LEASEHOLD_SHARED = 2      /* One handle, on which threads take turns. */
+};
+
+/* Set `size`, and leave 0 in each field that should keep its default. */
+typedef struct leasehold_config {
+    uint32_t size; /* sizeof(leasehold_config) */
+    int32_t policy;
+    /* For LEASEHOLD_POOLED only: the number of handles from which streams share them (default 16),
+     * and the most that there may ever be (default no limit). */
+    uint32_t keep;
+    uint32_t cap;
+    /* The bytes of device memory that must stay free after a create that a lease could do without.
+     * The default is 512 MiB, and a negative number turns the check off. */
+    int64_t reserve;
+    /* Makes settings that every lease begins with, such as TF32. It runs on each new handle and after
+     * each restore of the defaults. It returns 0, or the vendor's status, which fails the lease. */
+    int32_t (*setup)(void *handle, void *data);
+    /* Runs when a lease is about to fail for lack of memory. If it returns other than 0, the lease
+     * tries again, up to three times. It may acquire and trim, but not close. */
+    int32_t (*on_out_of_memory)(leasehold_context context, void *data);
+    void *data; /* Passed to both, on any thread, for as long as any pool has this configuration. */
+} leasehold_config;
+
+/* Configures the pool of `library` in a live `context`, until that is closed or reset. Returns
+ * LEASEHOLD_POLICY_FIXED if the pool has had a handle under another policy. */
+leasehold_status leasehold_configure(leasehold_context context, const leasehold_library *library,
+                                     const leasehold_config *config);
+
+/* Configures each pool of `library` that has had no handle and no leasehold_configure, now and in
+ * future contexts. It outlasts every close and reset, and makes no CUDA call. */
+leasehold_status leasehold_set_default(const leasehold_library *library,
+                                       const leasehold_config *config);
+
+/* Creates handles until `stream` has `count`, so that no lease pays for that. It finds the context
+ * as leasehold_acquire does. Returns LEASEHOLD_BEYOND_CAP if the policy allows fewer. */
+leasehold_status leasehold_warm_up(const leasehold_library *library, leasehold_stream stream,
+                                   uint32_t count);
+
+typedef struct leasehold_counts {
+    uint32_t size; /* sizeof(leasehold_counts) */
+    int32_t last_status; /* Of the latest create, prepare or destroy that failed, on any thread. */
+    uint64_t created;
+    uint64_t destroyed;
+    uint64_t abandoned; /* Given up with no vendor call. */
+    uint64_t idle;
+    uint64_t leased;
+    uint64_t peak;    /* The most handles at one time. */
+    uint64_t waits;   /* Leases that had to queue. */
+    uint64_t rebinds; /* Moves of a handle to another stream. */
+} leasehold_counts;
+
+/* Fills `counts`, whose `size` must be set, for one library in `context`, or for all if `library` is
+ * NULL. The counts start from zero again after a close or a reset. */
+leasehold_status leasehold_stats(leasehold_context context, const leasehold_library *library,
+                                 leasehold_counts *counts);
+
+/* Destroys the idle handles of one library in `context`, or of all if `library` is NULL. Unless
+ * `destroyed` is NULL, it receives their number. Like any destroy, this waits for the work in the
+ * context and spoils any graph capture in it. */
+leasehold_status leasehold_trim(leasehold_context context, const leasehold_library *library,
+                                uint64_t *destroyed);
+
+/* ---- The end of a context ---- */
+
+/* Refuses new leases in `context`, waits for the current ones, destroys every handle and runs the
+ * callbacks. Call it before you destroy a context. A lease that begins after it starts afresh.
+ *
+ * A negative `timeout_ms` is no limit, and gives LEASEHOLD_WOULD_DEADLOCK if this thread holds a
+ * lease. After LEASEHOLD_TIMED_OUT the context refuses leases until a later close succeeds. Once the
+ * process is exiting, this does nothing and succeeds. */
+leasehold_status leasehold_close(leasehold_context context, int64_t timeout_ms);
+
+/* Forgets the handles of a context that was destroyed without a close. Call it before any other use
+ * of Leasehold with that context, which includes the end of a thread under LEASEHOLD_PER_THREAD. It
+ * destroys no handle, runs no callback and does not wait. */
+leasehold_status leasehold_abandon(leasehold_context context);
+
+typedef struct leasehold_callback leasehold_callback;
+
+/* Has the thread that closes the live `context` call `callback(data)`, after the handles are
+ * destroyed and with the context current. The newest callback runs first, and none runs after a
+ * reset, an abandon or an exit. Unless `token` is NULL, it receives a value that must be given to
+ * leasehold_remove_callback. */
+leasehold_status leasehold_on_close(leasehold_context context, void (*callback)(void *data),
+                                    void *data, leasehold_callback **token);
+
+/* Frees `*token` and sets it to NULL. Its callback will not run, unless this returns
+ * LEASEHOLD_CLOSED, which means that a close has begun to run it or the context has ended. */
+leasehold_status leasehold_remove_callback(leasehold_callback **token);
+
+/* ---- The end of the process ---- */
+
+/* Closes every context and refuses all later leases. It waits for every lease, and gives
+ * LEASEHOLD_WOULD_DEADLOCK if this thread holds one. */
+leasehold_status leasehold_shutdown(void);
+
+/* Makes it safe for this thread to exit the process: refuses all later leases, and waits for those
+ * of other threads. Returns LEASEHOLD_TIMED_OUT if some outlast `timeout_ms`; negative is no limit.
+ * With glibc, the main thread can exit without it. */
+leasehold_status leasehold_prepare_exit(int64_t timeout_ms);
+
+/* Call this once, early, to let any thread exit the process. It makes the exit handlers of CUDA's
+ * shared libraries wait for leases. It cannot reach those of a library that is linked statically:
+ * with one of those, use leasehold_prepare_exit. Returns LEASEHOLD_CANNOT_GUARD_EXIT without glibc. */
+leasehold_status leasehold_guard_exit(void);
+
+/* Sets how long an exit without leasehold_prepare_exit waits for other threads' creates and destroys
+ * (a minute by default) and for their leases (2 s), and how long a thread that it refuses sleeps
+ * before it gets its error (2 s). A negative time selects the default. */
+leasehold_status leasehold_set_exit_limits(int64_t calls_ms, int64_t leases_ms, int64_t sleep_ms);
+
+/* In a file that is compiled with `--default-stream per-thread`, stream 0 means the per-thread
+ * stream, here as in CUDA's own functions. */
+#ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
+
+/* Returns the stream that `stream` means in this file. */
+static inline leasehold_stream leasehold_stream_ptds(leasehold_stream stream) {
+    return stream ? stream : (leasehold_stream)0x2;
+}
+
+/* leasehold_acquire, for this file. */
+static inline leasehold_status leasehold_acquire_ptds(const leasehold_library *library,
+                                                      leasehold_stream stream, uint32_t flags,
+                                                      leasehold_lease *lease) {
+    return leasehold_acquire(library, leasehold_stream_ptds(stream), flags, lease);
+}
+
+/* leasehold_acquire_within, for this file. */
+static inline leasehold_status leasehold_acquire_within_ptds(const leasehold_library *library,
+                                                             leasehold_stream stream,
+                                                             uint32_t flags, int64_t timeout_ms,
+                                                             leasehold_lease *lease) {
+    return leasehold_acquire_within(library, leasehold_stream_ptds(stream), flags, timeout_ms, lease);
+}
+
+/* leasehold_stream_done, for this file. */
+static inline leasehold_status leasehold_stream_done_ptds(leasehold_stream stream) {
+    return leasehold_stream_done(leasehold_stream_ptds(stream));
+}
+
+/* leasehold_warm_up, for this file. */
+static inline leasehold_status leasehold_warm_up_ptds(const leasehold_library *library,
+                                                      leasehold_stream stream, uint32_t count) {
+    return leasehold_warm_up(library, leasehold_stream_ptds(stream), count);
+}
+
+#define leasehold_acquire leasehold_acquire_ptds
+#define leasehold_acquire_within leasehold_acquire_within_ptds
+#define leasehold_stream_done leasehold_stream_done_ptds
+#define leasehold_warm_up leasehold_warm_up_ptds
+
+#endif
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

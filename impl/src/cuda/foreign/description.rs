@@ -1,0 +1,110 @@
+//! A library as a C caller describes it, which is also the key of its pool.
+
+use super::pin;
+use cudarc::driver::sys::CUstream;
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::hash::{Hash, Hasher};
+use std::sync::OnceLock;
+
+/// The functions of a library. Each returns zero, or the vendor's status.
+#[derive(Clone, Copy, Debug)]
+pub struct Functions {
+    /// Stores a new handle.
+    pub create: unsafe extern "C" fn(*mut *mut c_void) -> i32,
+    /// Binds a handle to a stream, and restores its default settings unless the last argument is zero.
+    pub prepare: unsafe extern "C" fn(*mut c_void, CUstream, i32) -> i32,
+    /// Destroys a handle.
+    pub destroy: unsafe extern "C" fn(*mut c_void) -> i32,
+}
+
+/// Two descriptions with the same identity and variant are equal, and share a pool.
+///
+/// Making one copies no name, since a warm lease does that. A clone does not depend on its caller.
+#[derive(Debug)]
+pub struct Description {
+    name: *const c_char,
+    identity: usize,
+    variant: u64,
+    functions: Functions,
+}
+
+// SAFETY: the name is only read, and the contract of `Library` lets any thread call the functions.
+unsafe impl Send for Description {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Description {}
+
+/// What Leasehold keeps of a description, until the process ends. Its code stays loaded.
+#[derive(Debug)]
+pub(super) struct Kept {
+    pub(super) name: String,
+    pub(super) functions: Functions,
+    c_name: CString,
+    code: [usize; 4],
+    next: OnceLock<Box<Kept>>,
+}
+
+impl Description {
+    /// # Safety
+    /// `name` is a C string that outlives this value, though not its clones. The functions meet the
+    /// contract of [`Library`](crate::cuda::Library), and do not unwind.
+    #[inline]
+    pub unsafe fn new(
+        name: *const c_char,
+        identity: usize,
+        variant: u64,
+        functions: Functions,
+    ) -> Self {
+        Self { name, identity, variant, functions }
+    }
+
+    /// Equal for equal descriptions, and for no others.
+    #[inline]
+    pub(super) fn number(&self) -> u128 {
+        (self.identity as u128) << 64 | u128::from(self.variant)
+    }
+
+    /// Finds this description in a list of write-once cells, or appends it. Variants share an entry.
+    pub(super) fn keep(&self) -> &'static Kept {
+        static FIRST: OnceLock<Box<Kept>> = OnceLock::new();
+        // SAFETY: the caller of `new` vouched for the name, and that of a clone is in the list.
+        let c_name = unsafe { CStr::from_ptr(self.name) };
+        let functions @ Functions { create, prepare, destroy } = self.functions;
+        let code = [self.identity, create as usize, prepare as usize, destroy as usize];
+        let mut cell = &FIRST;
+        loop {
+            match cell.get() {
+                Some(kept) if kept.code == code && *kept.c_name == *c_name => return kept,
+                Some(kept) => cell = &kept.next,
+                None => {
+                    code.into_iter().for_each(pin);
+                    let (name, c_name) = (c_name.to_string_lossy().into_owned(), c_name.to_owned());
+                    let kept = Kept { name, functions, c_name, code, next: OnceLock::new() };
+                    // If another thread has filled the cell first, the next round looks at its entry.
+                    let _ = cell.set(Box::new(kept));
+                }
+            }
+        }
+    }
+}
+
+impl Clone for Description {
+    fn clone(&self) -> Self {
+        Self { name: self.keep().c_name.as_ptr(), ..*self }
+    }
+}
+
+impl PartialEq for Description {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.number() == other.number()
+    }
+}
+
+impl Eq for Description {}
+
+impl Hash for Description {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.number().hash(state);
+    }
+}
