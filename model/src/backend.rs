@@ -64,6 +64,10 @@ pub trait Native: Send + Sync + 'static {
 pub trait Backend: 'static {
     /// The library's name in errors and traces.
     const NAME: &'static str;
+    /// Whether each lease hands its bare handle to code that will never ask the core before a use, as
+    /// C code will not. Every lease then begins with a [`prepare`](Self::prepare), and the exit gate
+    /// treats it as [entered](crate::Lease::enter) from its start.
+    const LENDS_BARE_HANDLES: bool = false;
     /// What handles are created in.
     type Native: Native;
     /// Tells apart handles that cannot stand in for each other; each key has its own pool.
@@ -83,6 +87,13 @@ pub trait Backend: 'static {
     #[must_use]
     fn counts_as() -> TypeId {
         TypeId::of::<Self>()
+    }
+
+    /// For a backend that serves many libraries which are known only at run time: the number and the
+    /// name of the one that `key` belongs to. Each has a configuration and counts of its own.
+    fn library_of(key: &Self::Key) -> (u128, &'static str) {
+        let _ = key;
+        (0, Self::NAME)
     }
 
     /// Creates a handle with default settings.

@@ -32,7 +32,7 @@
 //! Table                       a mutex; the open contexts, by address
 //! └─ SharedContext            one life of a native context; `Context` and `Object` point here
 //!    └─ State                 under the context's mutex: how far a close has got, and its callbacks
-//!       └─ Library            one for each `Backend`: its configuration and counts
+//!       └─ Library            one for each `LibraryId`: its configuration and counts
 //!          └─ Pool            one for each key (and, under `per_thread`, each thread); its queue
 //!             └─ Slot ◄──┐    the state word, the handle and its key; points to its SharedContext
 //!                        │

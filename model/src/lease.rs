@@ -50,7 +50,7 @@ pub struct Lease<B: Backend> {
 impl<B: Backend> Lease<B> {
     #[inline(always)]
     pub(crate) fn new((held, busy): (Held<B>, Busy)) -> Self {
-        held.activity().lease_begins();
+        held.activity().lease_begins(B::LENDS_BARE_HANDLES);
         Self { held, _busy: busy }
     }
 

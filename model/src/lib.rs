@@ -65,7 +65,7 @@
 //!
 //! Bounded has two limits. Each key has its own pool, whose handles stay until a `trim` unless
 //! [`max_keys`](Config::max_keys) is set. And the end of an [unpinned](StreamId::Unpinned) stream
-//! cannot be seen, so such streams count as in use, up to *keep*.
+//! cannot be seen, so such streams count as in use, up to *keep*, until [`Context::stream_done`].
 //!
 //! [`internals`] explains how the core keeps these promises.
 
@@ -81,6 +81,7 @@ pub(crate) mod identity;
 pub mod internals;
 pub(crate) mod key;
 pub(crate) mod lease;
+pub(crate) mod library_id;
 pub(crate) mod number;
 pub(crate) mod object;
 pub(crate) mod policy;

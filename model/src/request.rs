@@ -1,5 +1,6 @@
 //! A lease with options.
 
+use crate::backend::Vendor;
 use crate::deadline::Patience;
 use crate::error::Outcome;
 use crate::{Backend, Context, Lease, Table};
@@ -60,6 +61,25 @@ impl<'a, B: Backend> Request<'a, B> {
         open: impl FnOnce() -> Outcome<Context<B::Native>, B::Native>,
     ) -> Outcome<Lease<B>, B::Native> {
         table.lease_with(address, self.key, self.stream, self.patience, open)
+    }
+
+    /// Like [`lease_at`](Self::lease_at), where it takes a vendor call to find the address. `locate`
+    /// makes that call, once, as a backend call that a shutdown and the exit gate wait for.
+    ///
+    /// It takes no lock if this thread has a warm handle for the key and the stream at `guess`, and
+    /// holds that handle during `locate`. A wrong guess costs only time.
+    ///
+    /// # Errors
+    /// Those of `locate`, of [`Table::admit`] and of `lease_at`.
+    #[inline(always)]
+    pub fn lease_located(
+        self,
+        table: &Table<B::Native>,
+        guess: usize,
+        locate: impl FnOnce() -> Result<usize, Vendor<B>>,
+        open: impl FnOnce() -> Outcome<Context<B::Native>, B::Native>,
+    ) -> Outcome<Lease<B>, B::Native> {
+        table.lease_located(guess, (self.key, self.stream, self.patience), locate, open)
     }
 }
 

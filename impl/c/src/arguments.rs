@@ -42,7 +42,11 @@ pub(crate) unsafe fn require_size<T>(pointer: *const T, what: &str) -> Outcome {
     require(pointer, what)?;
     // SAFETY: passed on from the caller.
     let size = unsafe { pointer.cast::<u32>().read() };
-    if size as usize == size_of::<T>() { Ok(()) } else { Err(wrong_size(what, size, size_of::<T>())) }
+    if size as usize == size_of::<T>() {
+        Ok(())
+    } else {
+        Err(wrong_size(what, size, size_of::<T>()))
+    }
 }
 
 /// # Safety

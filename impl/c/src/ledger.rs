@@ -109,7 +109,9 @@ fn key() -> Option<libc::pthread_key_t> {
 /// Has `thread_ends` called with `round`, which is not zero. Says whether it will be.
 fn call_at_end(round: usize) -> bool {
     // SAFETY: the key is valid, and its value is never dereferenced.
-    key().is_some_and(|key| unsafe { libc::pthread_setspecific(key, ptr::without_provenance(round)) } == 0)
+    key().is_some_and(
+        |key| unsafe { libc::pthread_setspecific(key, ptr::without_provenance(round)) } == 0,
+    )
 }
 
 impl Ledger {

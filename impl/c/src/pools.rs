@@ -59,7 +59,10 @@ impl Config {
 
 /// # Safety
 /// Each pointer is null, or as the header asks.
-unsafe fn configuration(library: *const Library, config: *const Config) -> Outcome<foreign::Config> {
+unsafe fn configuration(
+    library: *const Library,
+    config: *const Config,
+) -> Outcome<foreign::Config> {
     // SAFETY: the struct is read only once its size is known to be right.
     let (library, config) = unsafe {
         let library = arguments::description(library)?;

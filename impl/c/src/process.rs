@@ -17,7 +17,8 @@ extern "C" fn leasehold_shutdown() -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn leasehold_prepare_exit(timeout_ms: i64) -> Status {
-    let late = || Failure::new(Status::TimedOut, "another thread still has a lease or is in a call");
+    let late =
+        || Failure::new(Status::TimedOut, "another thread still has a lease or is in a call");
     answer(|| leasehold::prepare_exit(timeout(timeout_ms)).then_some(()).ok_or_else(late))
 }
 

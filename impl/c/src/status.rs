@@ -103,8 +103,9 @@ impl From<Error> for Failure {
 #[inline(always)]
 pub(crate) fn answer(body: impl FnOnce() -> Outcome) -> Status {
     // Unwind safety: the core stays consistent across a panic, and so does a thread's ledger.
-    let outcome = catch_unwind(AssertUnwindSafe(body))
-        .unwrap_or_else(|_| Err(Failure::new(Status::Internal, "Leasehold panicked, which is a bug")));
+    let outcome = catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| {
+        Err(Failure::new(Status::Internal, "Leasehold panicked, which is a bug"))
+    });
     outcome.map_or_else(|Failure(status)| status, |()| Status::Ok)
 }
 
@@ -124,7 +125,10 @@ mod tests {
 
     fn message() -> String {
         // SAFETY: null is allowed, and the result is a C string.
-        unsafe { CStr::from_ptr(leasehold_last_error(std::ptr::null_mut())) }.to_str().unwrap().into()
+        unsafe { CStr::from_ptr(leasehold_last_error(std::ptr::null_mut())) }
+            .to_str()
+            .unwrap()
+            .into()
     }
 
     #[test]

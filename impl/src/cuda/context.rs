@@ -78,7 +78,7 @@ impl Context {
     }
 
     /// [`primary`](Self::primary), without its sleep at exit.
-    fn retaining(ordinal: usize) -> Result<Self> {
+    pub(super) fn retaining(ordinal: usize) -> Result<Self> {
         with_driver(|| {
             let count = usize::try_from(CudaContext::device_count()?).unwrap_or(0);
             if ordinal >= count {
@@ -121,7 +121,7 @@ impl Context {
 
     /// # Safety
     /// `raw` is the context of `cuda`, or else meets the contract of `from_native`.
-    unsafe fn open(
+    pub(super) unsafe fn open(
         raw: CUcontext,
         id: Result<u64, CUresult>,
         ownership: Ownership,

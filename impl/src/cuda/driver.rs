@@ -48,7 +48,8 @@ pub(super) static DRIVER: Dylib = dylib!(
         cuStreamDestroy_v2,
         cuStreamWaitEvent,
         cuThreadExchangeStreamCaptureMode,
-        cuGetErrorName
+        cuGetErrorName,
+        cuStreamGetCtx
     ]
 );
 

@@ -27,6 +27,9 @@ mod config;
 mod context;
 mod driver;
 pub(crate) mod dylib;
+#[cfg(all(feature = "c-api", target_os = "linux"))]
+#[doc(hidden)]
+pub mod foreign;
 mod lease;
 mod library;
 mod native;

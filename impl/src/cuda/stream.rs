@@ -7,7 +7,7 @@ use std::any::Any;
 use std::sync::{Arc, Weak};
 
 const LEGACY: usize = 1;
-const PER_THREAD: usize = 2;
+pub(super) const PER_THREAD: usize = 2;
 
 /// The stream of a lease: cudarc's, or a raw one.
 pub(crate) trait LeaseStream: 'static {

@@ -8,6 +8,7 @@ use super::{Context, PoolId, SharedContext, ready, take_cached};
 use crate::contain::{contain, quietly};
 use crate::deadline::Patience;
 use crate::error::Outcome;
+use crate::library_id::LibraryId;
 use crate::slot::Held;
 use crate::thread::{self, Busy, Label, Origin, Scope};
 use crate::{Backend, Error, Native, trace};
@@ -69,7 +70,7 @@ impl<N: Native> SharedContext<N> {
     ) -> Outcome<(Held<B>, bool), N> {
         let mut state = self.lock()?;
         state.check_open()?;
-        let library = state.find_library::<B>();
+        let library = state.find_library(claim.library);
         let capped = state.libraries[library].policy.is_capped();
         if capped && claim.could_deadlock() {
             return Err(Error::WouldDeadlock);
@@ -117,7 +118,7 @@ impl<N: Native> SharedContext<N> {
     ) -> Outcome<Option<Held<B>>, N> {
         let mut state = self.lock()?;
         state.check_open()?;
-        let library = state.find_library::<B>();
+        let library = state.find_library(claim.library);
         let policy = state.libraries[library].policy;
         if count > policy.hard_limit() {
             return Err(Error::BeyondCap { requested: count, cap: policy.hard_limit() });
@@ -166,7 +167,7 @@ impl<N: Native> SharedContext<N> {
             let out_of_memory = claim.failure.take().is_some_and(|failure| failure.out_of_memory);
             if !(out_of_memory
                 && matches!(outcome, Err(Error::Vendor(_)))
-                && self.call_hook::<B>()?)
+                && self.call_hook(claim.library)?)
             {
                 return outcome;
             }
@@ -175,9 +176,9 @@ impl<N: Native> SharedContext<N> {
     }
 
     /// Says whether the library has a hook, and that hook asks for another try.
-    fn call_hook<B: Backend<Native = N>>(self: &Arc<Self>) -> Outcome<bool, N> {
+    fn call_hook(self: &Arc<Self>, library: LibraryId) -> Outcome<bool, N> {
         let mut state = self.lock()?;
-        let library = state.find_library::<B>();
+        let library = state.find_library(library);
         let hook =
             state.libraries[library].rules.on_out_of_memory.clone().filter(|_| state.is_open());
         drop(state);

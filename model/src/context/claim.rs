@@ -8,6 +8,7 @@ use super::pool::Purpose;
 use crate::backend::Vendor;
 use crate::deadline::{Deadline, Patience};
 use crate::key::SharedKey;
+use crate::library_id::LibraryId;
 use crate::thread::{self, Busy};
 use crate::{Backend, Error};
 use rustc_hash::FxBuildHasher;
@@ -20,6 +21,7 @@ const CHOOSY: Duration = Duration::from_millis(10);
 
 /// A cold lease or a warm-up. Making one runs all of the user's code that it needs, but for `Eq`.
 pub(super) struct Claim<'s, B: Backend> {
+    pub(super) library: LibraryId,
     pub(super) key: Arc<SharedKey<B::Key>>,
     pub(super) key_hash: u64,
     pub(super) stream: KnownStream,
@@ -52,6 +54,7 @@ impl<'s, B: Backend> Claim<'s, B> {
         patience: Patience,
     ) -> Self {
         Self {
+            library: LibraryId::of_key::<B>(key),
             key: Arc::new(SharedKey::new(key.clone())),
             key_hash: FxBuildHasher.hash_one(key),
             stream: KnownStream::new(stream),
@@ -90,7 +93,7 @@ impl<'s, B: Backend> Claim<'s, B> {
         match &self.failure {
             Some(failure) => failure.error.clone(),
             None if self.deadline == Deadline::Never => Error::WouldDeadlock,
-            None => Error::Exhausted { library: B::NAME },
+            None => Error::Exhausted { library: self.library.name },
         }
     }
 

@@ -3,9 +3,10 @@
 use super::{Context, SharedContext};
 use crate::backend::Vendor;
 use crate::error::Outcome;
+use crate::library_id::LibraryId;
 use crate::slot::Setup;
 use crate::{Backend, Error, Native, Policy};
-use std::any::{Any, TypeId};
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
@@ -22,6 +23,7 @@ const DEFAULT_RESERVE: usize = 512 << 20;
 /// ```
 #[must_use]
 pub struct Config<B: Backend> {
+    library: LibraryId,
     policy: Policy,
     rules: Rules<B::Native>,
 }
@@ -39,7 +41,13 @@ pub(super) struct Rules<N: Native> {
 impl<B: Backend> Config<B> {
     /// The default policy, a reserve of 512 MiB, no limit on keys, no setup and no hook.
     pub fn new() -> Self {
-        Self { policy: Policy::default(), rules: Rules::default() }
+        Self { library: LibraryId::of::<B>(), policy: Policy::default(), rules: Rules::default() }
+    }
+
+    /// Makes this the configuration of the [library that `key` belongs to](Backend::library_of).
+    pub fn for_library_of(mut self, key: &B::Key) -> Self {
+        self.library = LibraryId::of_key::<B>(key);
+        self
     }
 
     /// Sets who a handle belongs to, and how many there may be.
@@ -113,10 +121,9 @@ impl<B: Backend> Config<B> {
 
 /// A table's default for one library.
 pub(crate) struct DefaultConfig<N: Native> {
-    pub(crate) backend: TypeId,
+    pub(crate) library: LibraryId,
     /// Greater for a later default, so that two racing ones leave every context with the same.
     pub(crate) version: u64,
-    pub(super) name: &'static str,
     pub(super) policy: Policy,
     pub(super) rules: Rules<N>,
 }
@@ -124,8 +131,8 @@ pub(crate) struct DefaultConfig<N: Native> {
 impl<N: Native> DefaultConfig<N> {
     pub(crate) fn new<B: Backend<Native = N>>(config: Config<B>) -> Outcome<Self, N> {
         config.check()?;
-        let Config { policy, rules } = config;
-        Ok(Self { backend: B::counts_as(), version: 0, name: B::NAME, policy, rules })
+        let Config { library, policy, rules } = config;
+        Ok(Self { library, version: 0, policy, rules })
     }
 }
 
@@ -135,7 +142,7 @@ impl<N: Native> SharedContext<N> {
         Config::<B>::new().policy(policy).check()?;
         let mut state = self.lock()?;
         state.check_open()?;
-        let library = state.find_library::<B>();
+        let library = state.find_library(LibraryId::of::<B>());
         state.libraries[library].set_policy(policy)
     }
 
@@ -146,7 +153,7 @@ impl<N: Native> SharedContext<N> {
         config.check()?;
         let mut state = self.lock()?;
         state.check_open()?;
-        let library = state.find_library::<B>();
+        let library = state.find_library(config.library);
         state.libraries[library].set_policy(config.policy)?;
         let old = state.libraries[library].set_rules(config.rules);
         state.discard(Some(old));
@@ -157,7 +164,7 @@ impl<N: Native> SharedContext<N> {
         if let Ok(mut state) = self.lock()
             && state.is_open()
         {
-            let library = state.find_library_by(default.backend, default.name);
+            let library = state.find_library(default.library);
             let old = state.libraries[library].apply_default(default);
             state.discard(old);
         }
@@ -184,7 +191,7 @@ impl<B: Backend> Default for Config<B> {
 
 impl<B: Backend> Clone for Config<B> {
     fn clone(&self) -> Self {
-        Self { policy: self.policy, rules: self.rules.clone() }
+        Self { library: self.library, policy: self.policy, rules: self.rules.clone() }
     }
 }
 

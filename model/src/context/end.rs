@@ -5,18 +5,18 @@ use super::lock::Locked;
 use super::state::Fate;
 use crate::contain::clone_error;
 use crate::error::Outcome;
+use crate::library_id::LibraryId;
 use crate::slot::{Disposal, Ended};
 use crate::thread::{Busy, ThreadId};
 use crate::{Error, Native, trace};
-use std::any::TypeId;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 impl<N: Native> SharedContext<N> {
     /// Ends every idle handle of one library, or of all, and says how many there were.
-    pub(crate) fn trim(&self, backend: Option<TypeId>) -> usize {
+    pub(crate) fn trim(&self, only: Option<LibraryId>) -> usize {
         let Ok(mut state) = self.lock() else { return 0 };
-        let ended = state.end_idle_of(backend);
+        let ended = state.end_idle_of(only);
         let count = ended.len();
         self.end_and_unlock(state, ended);
         count

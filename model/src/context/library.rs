@@ -3,6 +3,7 @@
 use super::config::{DefaultConfig, Rules};
 use super::pool::Pool;
 use crate::key::SharedKey;
+use crate::library_id::LibraryId;
 use crate::slot::SlotState;
 use crate::thread::ThreadId;
 use crate::{Backend, Error, Native, Policy, Stats};
@@ -25,8 +26,7 @@ pub(crate) struct PoolId {
 }
 
 pub(crate) struct Library<N: Native> {
-    pub(super) backend: TypeId,
-    pub(super) name: &'static str,
+    pub(super) id: LibraryId,
     pub(super) policy: Policy,
     pub(super) rules: Rules<N>,
     /// What was set for this context in particular, and so does not follow the table's default.
@@ -46,10 +46,9 @@ enum Own {
 }
 
 impl<N: Native> Library<N> {
-    pub(super) fn new(backend: TypeId, name: &'static str) -> Self {
+    pub(super) fn new(id: LibraryId) -> Self {
         Self {
-            backend,
-            name,
+            id,
             policy: Policy::default(),
             rules: Rules::default(),
             own: Own::Nothing,
@@ -65,7 +64,7 @@ impl<N: Native> Library<N> {
 
     pub(super) fn set_policy(&mut self, policy: Policy) -> Result<(), Error<N::Error>> {
         if policy != self.policy && self.has_been_used() {
-            return Err(Error::PolicyFixed { library: self.name });
+            return Err(Error::PolicyFixed { library: self.id.name });
         }
         self.policy = policy;
         self.own = self.own.max(Own::Policy);

@@ -7,11 +7,11 @@ use super::PoolId;
 use super::state::State;
 use crate::contain::quietly;
 use crate::deadline::Deadline;
+use crate::library_id::LibraryId;
 use crate::slot::{AnySlot, Ended, Held};
 use crate::sync::{Condvar, Guard};
 use crate::thread::Busy;
 use crate::{Backend, Error, Native};
-use std::any::TypeId;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
@@ -63,10 +63,9 @@ impl<'a, N: Native> Locked<'a, N> {
 
     /// The same for the slots of one library, or of all.
     #[must_use]
-    pub(super) fn end_idle_of(&mut self, backend: Option<TypeId>) -> Ended<N> {
+    pub(super) fn end_idle_of(&mut self, only: Option<LibraryId>) -> Ended<N> {
         let mut ended = Vec::new();
-        let libraries =
-            self.libraries.iter().filter(|it| backend.is_none_or(|only| only == it.backend));
+        let libraries = self.libraries.iter().filter(|it| only.is_none_or(|id| id == it.id));
         let pools = libraries.flat_map(|library| library.pools.keys());
         for pool in pools.copied().collect::<Vec<_>>() {
             self.pool(pool).end_idle(&mut ended);

@@ -92,6 +92,17 @@ impl<N: Native> Member<N> {
         self.guests.retain(|guest| !guest.is_gone());
     }
 
+    /// Treats `stream` as gone. Says whether the handle was last given to it.
+    pub(super) fn forget_stream(&mut self, stream: Binding) -> bool {
+        self.move_out(stream);
+        self.guests.retain(|guest| guest.binding != stream);
+        let is_bound = self.stream.binding == stream;
+        if is_bound {
+            self.stream.watch = Some(Weak::<()>::new());
+        }
+        is_bound
+    }
+
     pub(super) fn move_in(&mut self, stream: &KnownStream) {
         self.guests.retain(|guest| guest.binding != stream.binding);
         if !self.has_spare_seat() {

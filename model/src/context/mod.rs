@@ -37,7 +37,9 @@ pub(crate) use warm::take_cached;
 
 use crate::deadline::Deadline;
 use crate::error::Outcome;
-use crate::{Backend, Error, Native, Policy, Stats, thread};
+use crate::library_id::LibraryId;
+use crate::thread::{self, Binding};
+use crate::{Backend, Error, Native, Policy, Stats, StreamId};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -124,7 +126,12 @@ impl<N: Native> Context<N> {
 
     /// The counts of library `B`.
     pub fn stats_of<B: Backend<Native = N>>(&self) -> Stats<Error<N::Error>> {
-        self.0.stats(Some(B::counts_as()))
+        self.0.stats(Some(LibraryId::of::<B>()))
+    }
+
+    /// The counts of the [library that `key` belongs to](Backend::library_of).
+    pub fn stats_of_library<B: Backend<Native = N>>(&self, key: &B::Key) -> Stats<Error<N::Error>> {
+        self.0.stats(Some(LibraryId::of_key::<B>(key)))
     }
 
     /// Destroys every idle handle, whichever thread used it last, and returns their number.
@@ -135,7 +142,28 @@ impl<N: Native> Context<N> {
 
     /// Like [`trim`](Self::trim), for the handles of library `B` alone.
     pub fn trim_of<B: Backend<Native = N>>(&self) -> usize {
-        self.0.trim(Some(B::counts_as()))
+        self.0.trim(Some(LibraryId::of::<B>()))
+    }
+
+    /// Like [`trim`](Self::trim), for the [library that `key` belongs to](Backend::library_of).
+    pub fn trim_of_library<B: Backend<Native = N>>(&self, key: &B::Key) -> usize {
+        self.0.trim(Some(LibraryId::of_key::<B>(key)))
+    }
+
+    /// Tells the pools that `stream` gets no more leases, so that other streams may have its handles.
+    /// A stream that has a [watch](crate::Stream::watch) needs no such call.
+    pub fn stream_done(&self, stream: StreamId) {
+        let stream = Binding::new(stream);
+        if let Ok(mut state) = self.0.lock() {
+            state.forget_stream(stream);
+        }
+    }
+
+    /// Asks the platform whether this life of the context goes on, and abandons it if not. It answers
+    /// `false`, and asks nothing, once the context is closed or abandoned.
+    #[must_use]
+    pub fn check_alive(&self) -> bool {
+        self.0.check_alive()
     }
 
     /// Refuses new leases, waits for the current ones, destroys every handle, runs the callbacks

@@ -5,6 +5,7 @@ use super::member::{KnownStream, Member};
 use super::queue::Queue;
 use crate::key::SharedKey;
 use crate::slot::{Access, AnySlot, Ended, Held, SlotState};
+use crate::thread::Binding;
 use crate::{Backend, Native};
 use std::any::Any;
 use std::sync::Arc;
@@ -82,6 +83,17 @@ impl<N: Native> Pool<N> {
             self.members[home].move_out(stream.binding);
         }
         self.members[index].move_in(stream);
+    }
+
+    /// Frees the seats of a stream that has ended. A waiter may have been holding out for one.
+    pub(super) fn forget_stream(&mut self, stream: Binding) {
+        for member in &mut self.members {
+            if member.forget_stream(stream) {
+                // A later stream with this number then comes to the lock, and is seated there.
+                let _ = member.slot.freeze();
+            }
+        }
+        self.queue.wake_first();
     }
 
     pub(super) fn position(&self, slot: &dyn AnySlot<N>) -> usize {

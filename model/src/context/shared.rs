@@ -7,9 +7,10 @@ use super::state::State;
 use crate::contain::{is_alive, quietly};
 use crate::deadline::Deadline;
 use crate::error::Outcome;
+use crate::library_id::LibraryId;
 use crate::sync::{AtomicBool, Condvar, Mutex};
 use crate::{Error, Identity, Native, Ownership, Stats};
-use std::any::{Any, TypeId};
+use std::any::Any;
 use std::panic::{AssertUnwindSafe, RefUnwindSafe};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
@@ -90,7 +91,7 @@ impl<N: Native> SharedContext<N> {
     ) -> Arc<Self> {
         let mut state = State::new(parent);
         for default in defaults {
-            let library = state.find_library_by(default.backend, default.name);
+            let library = state.find_library(default.library);
             // The rules that this replaces have no hook.
             drop(state.libraries[library].apply_default(default));
         }
@@ -174,7 +175,7 @@ impl<N: Native> SharedContext<N> {
     }
 
     /// The counts of one library, or of all.
-    pub(crate) fn stats(&self, library: Option<TypeId>) -> Stats<Error<N::Error>> {
+    pub(crate) fn stats(&self, library: Option<LibraryId>) -> Stats<Error<N::Error>> {
         // The error is cloned only once the lock has been dropped.
         match self.lock().map(|state| state.stats(library)) {
             Ok(stats) => stats.map_error(Arc::unwrap_or_clone),

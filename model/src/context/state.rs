@@ -5,9 +5,9 @@ use super::library::Library;
 use super::pause::Creates;
 use super::pool::Pool;
 use crate::error::Outcome;
-use crate::thread::ThreadId;
-use crate::{Backend, Error, Native, Stats};
-use std::any::TypeId;
+use crate::library_id::LibraryId;
+use crate::thread::{Binding, ThreadId};
+use crate::{Error, Native, Stats};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -74,14 +74,10 @@ impl<N: Native> State<N> {
     }
 
     /// The position of a library, which is added at its first use and then stays.
-    pub(super) fn find_library<B: Backend>(&mut self) -> usize {
-        self.find_library_by(B::counts_as(), B::NAME)
-    }
-
-    pub(super) fn find_library_by(&mut self, backend: TypeId, name: &'static str) -> usize {
-        let found = self.libraries.iter().position(|library| library.backend == backend);
+    pub(super) fn find_library(&mut self, id: LibraryId) -> usize {
+        let found = self.libraries.iter().position(|library| library.id == id);
         found.unwrap_or_else(|| {
-            self.libraries.push(Library::new(backend, name));
+            self.libraries.push(Library::new(id));
             self.libraries.len() - 1
         })
     }
@@ -93,6 +89,11 @@ impl<N: Native> State<N> {
 
     pub(super) fn pools(&self) -> impl Iterator<Item = &Pool<N>> {
         self.libraries.iter().flat_map(|library| library.pools.values())
+    }
+
+    pub(super) fn forget_stream(&mut self, stream: Binding) {
+        let pools = self.libraries.iter_mut().flat_map(|library| library.pools.values_mut());
+        pools.for_each(|pool| pool.forget_stream(stream));
     }
 
     pub(super) fn has_slots(&self) -> bool {
@@ -129,20 +130,20 @@ impl<N: Native> State<N> {
 
     /// Each library that has slots, with their number. In a close, all of those are leased.
     pub(super) fn leases(&self) -> Vec<(&'static str, usize)> {
-        let counts = self.libraries.iter().map(|library| (library.name, library.peek().count()));
+        let counts = self.libraries.iter().map(|library| (library.id.name, library.peek().count()));
         counts.filter(|(_, count)| *count > 0).collect()
     }
 
-    pub(super) fn stats(&self, backend: Option<TypeId>) -> Stats<Arc<Error<N::Error>>> {
+    pub(super) fn stats(&self, only: Option<LibraryId>) -> Stats<Arc<Error<N::Error>>> {
         let mut stats = Stats::default();
         for library in &self.libraries {
-            if backend.is_none_or(|backend| backend == library.backend) {
+            if only.is_none_or(|id| id == library.id) {
                 library.add_counts_to(&mut stats);
                 stats.peak = library.counts.peak;
                 stats.last_error.clone_from(&library.counts.last_error);
             }
         }
-        if backend.is_none() {
+        if only.is_none() {
             stats.peak = self.peak;
             stats.last_error.clone_from(&self.last_error);
         }

@@ -33,10 +33,11 @@ impl ActivityFlags {
         Self { calling, exposed }
     }
 
+    /// A handle that is `exposed` from the start needs no fence: the gate never sees it resting.
     #[inline]
-    pub(crate) fn lease_begins(&self) {
+    pub(crate) fn lease_begins(&self, exposed: bool) {
         // Relaxed: the next store publishes it.
-        self.exposed.store(false, Relaxed);
+        self.exposed.store(exposed, Relaxed);
         self.stop_calling();
     }
 

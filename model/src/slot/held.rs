@@ -230,7 +230,7 @@ impl<B: Backend> Held<B> {
     /// Notes that a prepare for `stream` has succeeded.
     pub(crate) fn mark_prepared(&self, stream: StreamId) {
         // Another stream may have this number by the next lease.
-        let rebind = matches!(stream, StreamId::Unpinned(_));
+        let rebind = B::LENDS_BARE_HANDLES || matches!(stream, StreamId::Unpinned(_));
         let needs = Prepare { rebind, reset: false };
         self.set_readiness(Readiness { needs, ..self.readiness() });
     }

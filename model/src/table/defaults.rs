@@ -28,7 +28,7 @@ impl<N: Native> Table<N> {
         default.version = fresh_number();
         let default = Arc::new(default);
         let old: Vec<_> =
-            rows.defaults.extract_if(.., |old| old.backend == default.backend).collect();
+            rows.defaults.extract_if(.., |old| old.library == default.library).collect();
         rows.defaults.push(Arc::clone(&default));
         let contexts = rows.contexts();
         drop(rows);

@@ -2,6 +2,7 @@
 
 mod defaults;
 mod gate;
+mod locate;
 mod shutdown;
 
 pub use gate::{ExitLimits, Pending};
@@ -176,6 +177,14 @@ impl<N: Native> Table<N> {
             }
             displaced = Some(newest);
         }
+    }
+
+    /// Every context that has not finished closing. Those at one address come oldest first.
+    ///
+    /// # Errors
+    /// [`Error::Forked`].
+    pub fn contexts(&self) -> Outcome<Vec<Context<N>>, N> {
+        Ok(self.lock_for_defaults()?.contexts().into_iter().map(Context).collect())
     }
 
     /// Leases from the context that is at `address` now. A warm lease skips the table; any other

@@ -75,6 +75,13 @@ impl<N: Native> Table<N> {
         Ok(rows.shut())
     }
 
+    /// Whether this process is a forked child in which the table gives [`Error::Forked`].
+    #[inline]
+    #[must_use]
+    pub fn is_forked(&self) -> bool {
+        self.forked.check::<()>().is_err()
+    }
+
     /// Call this in the child of a fork, before it starts a thread. If the table has been used for
     /// more than setting defaults,
     /// it and its contexts give [`Error::Forked`] from now on, and take no lock.

@@ -97,6 +97,7 @@ impl<B: Backend> Checked<B> {
 
 impl<B: Backend> Backend for Checked<B> {
     const NAME: &'static str = B::NAME;
+    const LENDS_BARE_HANDLES: bool = B::LENDS_BARE_HANDLES;
     type Native = Checker<B::Native>;
     type Key = B::Key;
     type Handle = Tracked<B>;
@@ -150,6 +151,10 @@ impl<B: Backend> Backend for Checked<B> {
         checker.pulse();
         let destroyed = B::destroy(checker.inner(), handle.inner).map_err(Failure::Inner);
         checker.interfere(Call::Destroy).and(destroyed)
+    }
+
+    fn library_of(key: &B::Key) -> (u128, &'static str) {
+        B::library_of(key)
     }
 
     fn has_room(checker: &Self::Native, creates: usize, reserve: usize) -> bool {

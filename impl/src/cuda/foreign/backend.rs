@@ -104,6 +104,7 @@ type Ordinary = LibraryBackend<Described>;
 
 impl Backend for Foreign {
     const NAME: &'static str = Described::NAME;
+    const LENDS_BARE_HANDLES: bool = true;
     type Native = NativeContext;
     type Key = Description;
     type Handle = PooledHandle<Described>;
@@ -175,7 +176,10 @@ impl Config {
     }
 
     /// Sets the hook.
-    pub fn on_out_of_memory(self, hook: impl Fn(CUcontext) -> bool + Send + Sync + 'static) -> Self {
+    pub fn on_out_of_memory(
+        self,
+        hook: impl Fn(CUcontext) -> bool + Send + Sync + 'static,
+    ) -> Self {
         Self { core: self.core.on_out_of_memory(move |it| hook(it.native().raw())), ..self }
     }
 

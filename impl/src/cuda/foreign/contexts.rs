@@ -129,7 +129,7 @@ pub fn abandon(context: CUcontext) -> Result<()> {
 /// Those of [`abandon`].
 pub fn trim(context: CUcontext, library: Option<&Description>) -> Result<usize> {
     Ok(find_alive(context)?.map_or(0, |context| match library {
-        Some(library) => context.0.trim_library_of::<Foreign>(library),
+        Some(library) => context.0.trim_of_library::<Foreign>(library),
         None => context.trim(),
     }))
 }

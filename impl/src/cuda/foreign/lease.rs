@@ -46,32 +46,25 @@ impl Lease {
         timeout: Duration,
         keeps_settings: bool,
     ) -> Result<Self> {
-        let last = stream.addr() % GUESSES;
-        loop {
-            // SAFETY: passed on from the caller.
-            let visit = unsafe { Visit::new(stream) };
-            let leased = Request::<Foreign>::new(library, &visit).timeout(timeout).lease_located(
-                &TABLE,
-                LAST_CONTEXT.with(|contexts| contexts[last].get()),
-                || visit.locate().map(<*mut _>::addr),
-                // SAFETY: the caller vouches for the stream's context.
-                || unsafe { contexts::open(visit.context()) }.map(|it| it.0).map_err(Vendor),
-            );
-            LAST_CONTEXT.with(|contexts| contexts[last].set(visit.context().addr()));
-            match leased.map_err(Error::from_core) {
-                Ok(core) if core.lend_bare(keeps_settings) => {
-                    // A prepare has done this, unless a warm-up has left none to do.
-                    visit.relax_capture().inspect_err(|_| visit.leave())?;
-                    return Ok(Self { core, visit });
-                }
-                // The context has just been given up. The next round reports why, or opens its next life.
-                Ok(_) => leave_if_legal(&visit),
-                Err(error) => {
-                    leave_if_legal(&visit);
-                    return Err(error);
-                }
-            }
+        // SAFETY: passed on from the caller.
+        let visit = unsafe { Visit::new(stream) };
+        let entry = stream.addr() % GUESSES;
+        let guess = LAST_CONTEXT.with(|contexts| contexts[entry].get());
+        let leased = Request::<Foreign>::new(library, &visit).timeout(timeout).lease_located(
+            &TABLE,
+            guess,
+            || visit.locate().map(<*mut _>::addr),
+            // SAFETY: the caller vouches for the stream's context.
+            || unsafe { contexts::open(visit.context()) }.map(|it| it.0).map_err(Vendor),
+        );
+        if visit.context().addr() != guess {
+            LAST_CONTEXT.with(|contexts| contexts[entry].set(visit.context().addr()));
         }
+        let core = leased.map_err(Error::from_core).inspect_err(|_| leave_if_legal(&visit))?;
+        if !keeps_settings {
+            core.mark_dirty();
+        }
+        Ok(Self { core, visit })
     }
 
     /// The vendor's handle.
