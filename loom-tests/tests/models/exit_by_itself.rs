@@ -21,14 +21,14 @@ unsafe impl Sync for Vendor {}
 unsafe impl Send for Vendor {}
 
 #[derive(Clone)]
-struct Process {
-    gpu: Gpu,
+pub struct Process {
+    pub gpu: Gpu,
     vendor: std::sync::Arc<Vendor>,
 }
 
 impl Process {
     /// Refused threads sleep for `sleep`.
-    fn start(sleep: Duration) -> Self {
+    pub fn start(sleep: Duration) -> Self {
         let gpu = Gpu::open(Policy::pooled());
         gpu.table.set_exit_limits(ExitLimits::new().sleep(sleep)).unwrap();
         keep_looking("main");
@@ -36,7 +36,7 @@ impl Process {
     }
 
     /// A call into the vendor's library, during which other threads can run.
-    fn routine(&self) {
+    pub fn routine(&self) {
         note("calls the vendor");
         self.vendor.read();
         _ = self.gpu.table.exit_gave_up();
@@ -44,7 +44,7 @@ impl Process {
     }
 
     /// Shuts the gate, which must not give up, and runs the vendor's exit handlers.
-    fn exit(&self) {
+    pub fn exit(&self) {
         note("exits the process");
         self.gpu.table.exit_by_itself();
         note("runs the exit handlers");
@@ -74,7 +74,7 @@ impl Vendor {
     }
 }
 
-fn note_if_refused<T, E>(outcome: Result<T, Error<E>>) {
+pub fn note_if_refused<T, E>(outcome: Result<T, Error<E>>) {
     if outcome.is_err() {
         note("is told to stop");
     }

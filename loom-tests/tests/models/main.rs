@@ -7,6 +7,7 @@ mod exit_gate;
 mod growth;
 mod harness;
 mod lives;
+mod located;
 mod memory;
 mod object;
 mod pairs;
