@@ -1,0 +1,23 @@
+/* A plugin that describes a library, and that nothing but Leasehold keeps loaded. */
+
+#include <leasehold/leasehold.h>
+
+int live_handles = 0;
+
+static int32_t create(void **handle) {
+    *handle = &live_handles;
+    ++live_handles;
+    return 0;
+}
+
+static int32_t prepare(void *handle, leasehold_stream stream, int32_t reset) {
+    (void)handle, (void)stream, (void)reset;
+    return 0;
+}
+
+static int32_t destroy(void *handle) {
+    --*(int *)handle;
+    return 0;
+}
+
+const leasehold_library library = {sizeof library, "a plugin's", NULL, 0, create, prepare, destroy};

@@ -1,0 +1,73 @@
+// The end of the process. Most of these cases check only that its status is zero.
+
+#include "workers.hpp"
+
+#include <cstdlib>
+
+namespace {
+
+void join(std::vector<std::thread> *workers) {
+    for (std::thread &worker : *workers) worker.join();
+}
+
+}  // namespace
+
+// A worker that was refused at once would throw, and so abort the process.
+REPEATED_CASE(main_returns_beside_busy_workers) { start_workers(OnRefusal::Throw); }
+
+CASE(an_exit_handler_may_join_the_workers) {
+    static std::vector<std::thread> *workers = nullptr;
+    OK(leasehold_set_exit_limits(-1, -1, 200));
+    workers = start_workers(OnRefusal::Return);
+    std::atexit([] { join(workers); });
+}
+
+CASE(any_thread_may_exit_after_prepare_exit) {
+    auto *const workers = start_workers(OnRefusal::Return);
+    on_another_thread([workers] {
+        OK(leasehold_prepare_exit(-1));
+        join(workers);
+        std::exit(0);
+    });
+    CHECK(false);
+}
+
+CASE(prepare_exit_reports_a_lease_that_outlasts_it) {
+    const Holder holder(leasehold_cublas());
+    CHECK_IS(leasehold_prepare_exit(10), LEASEHOLD_TIMED_OUT);
+}
+
+CASE(a_shutdown_destroys_every_handle_and_is_final) {
+    static int closes = 0;
+    OK(leasehold_on_close(new_context(), [](void *) { ++closes; }, nullptr, nullptr));
+    auto blas = leasehold::cublas(nullptr);
+    CHECK_IS(leasehold_shutdown(), LEASEHOLD_WOULD_DEADLOCK);
+    OK(blas.release());
+    OK(leasehold_shutdown());
+    CHECK_IS(closes, 1);
+    CHECK_IS(leasehold::cublas(nullptr, std::nothrow).status(), LEASEHOLD_SHUT_DOWN);
+    if (!on_gpu()) CHECK_IS(counter("live_handles"), 0);
+}
+
+namespace {
+
+// It is made before CUDA starts, and so is destroyed after CUDA's own exit handlers have run.
+struct OutlivesMain {
+    leasehold::lease<cublasHandle_t> lease;
+    ~OutlivesMain() {
+        if (!lease) return;
+        CHECK_IS(leasehold::cublas(nullptr, std::nothrow).status(), LEASEHOLD_SHUT_DOWN);
+        CHECK_IS(leasehold_warm_up(leasehold_cublas(), nullptr, 1), LEASEHOLD_SHUT_DOWN);
+        OK(lease.release());
+        OK(leasehold_trim(nullptr, nullptr, nullptr));
+        OK(leasehold_stream_done(nullptr));
+        OK(leasehold_close(nullptr, -1));
+    }
+} outlives_main;
+
+}  // namespace
+
+CASE(after_main_a_lease_is_refused_and_the_rest_is_harmless) {
+    outlives_main.lease = leasehold::cublas(new_stream());
+    Product().run(nullptr);
+}

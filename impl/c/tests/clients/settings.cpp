@@ -1,0 +1,105 @@
+// The settings that a cuBLAS lease begins with.
+
+#include "restored.hpp"
+
+#include <leasehold/cublaslt.hpp>
+
+namespace {
+
+cublasMath_t math_mode_of(cublasHandle_t blas) {
+    cublasMath_t mode = CUBLAS_DEFAULT_MATH;
+    OK(cublasGetMathMode(blas, &mode));
+    return mode;
+}
+
+int32_t turn_on_tf32(void *handle, void *calls) {
+    ++*static_cast<int *>(calls);
+    return cublasSetMathMode(static_cast<cublasHandle_t>(handle), CUBLAS_TF32_TENSOR_OP_MATH);
+}
+
+}  // namespace
+
+extern "C" {
+DECLARE(cublas, PointerMode_v2);
+DECLARE(cublas, MathMode);
+DECLARE(cublas, AtomicsMode);
+DECLARE(cublas, SmCountTarget);
+DECLARE(cublas, EmulationStrategy);
+DECLARE(cublas, EmulationSpecialValuesSupport);
+DECLARE(cublas, FixedPointEmulationMantissaControl);
+DECLARE(cublas, FixedPointEmulationMaxMantissaBitCount);
+DECLARE(cublas, FixedPointEmulationMantissaBitOffset);
+}
+
+CASE(cublas_settings_are_restored) {
+    are_restored(leasehold_cublas(), {
+        SETTING(cublas, PointerMode_v2, 1),
+        SETTING(cublas, MathMode, 3),
+        SETTING(cublas, AtomicsMode, 1),
+        SETTING(cublas, SmCountTarget, 7),
+        SETTING(cublas, EmulationStrategy, 2),
+        SETTING(cublas, EmulationSpecialValuesSupport, 1),
+        SETTING(cublas, FixedPointEmulationMantissaControl, 1),
+        SETTING(cublas, FixedPointEmulationMaxMantissaBitCount, 40),
+        SETTING(cublas, FixedPointEmulationMantissaBitOffset, 3),
+    });
+}
+
+DRIVER_CASE(cublas_forgets_the_callers_memory) {
+    const auto workspace_of = look_up<void *(void *)>("test_driver_workspace");
+    const auto get = look_up<int(void *, void **)>("cublasGetFixedPointEmulationMantissaBitCountPointer");
+    const auto set = look_up<int(void *, void *)>("cublasSetFixedPointEmulationMantissaBitCountPointer");
+    void *memory = nullptr, *pointer = nullptr;
+    OK(cudaMalloc(&memory, 1 << 20));
+    for (int round = 0; round < 2; ++round) {
+        const auto blas = leasehold::cublas(nullptr);
+        OK(get(blas.get(), &pointer));
+        CHECK(!pointer && !workspace_of(blas.get()));
+        OK(set(blas.get(), memory));
+        OK(cublasSetWorkspace(blas, memory, 1 << 20));
+    }
+}
+
+CASE(a_setup_holds_for_every_lease_and_outlasts_a_close) {
+    static int calls = 0;
+    leasehold_config config = config_with(LEASEHOLD_POOLED);
+    config.setup = turn_on_tf32;
+    config.data = &calls;
+    OK(leasehold_set_default(leasehold_cublas(), &config));
+    for (int round = 0; round < 4; ++round) {
+        if (round == 2) OK(leasehold_close(nullptr, -1));
+        const auto blas = leasehold::cublas(nullptr);
+        CHECK_IS(math_mode_of(blas), CUBLAS_TF32_TENSOR_OP_MATH);
+        OK(cublasSetMathMode(blas, CUBLAS_DEFAULT_MATH));
+    }
+    CHECK_IS(calls, 4);
+    // Only the first of these follows a lease that may have changed something.
+    for (int round = 0; round < 10; ++round) {
+        const auto blas = leasehold::cublas(nullptr, LEASEHOLD_KEEP_SETTINGS);
+        CHECK_IS(math_mode_of(blas), CUBLAS_TF32_TENSOR_OP_MATH);
+    }
+    CHECK_IS(calls, 5);
+}
+
+CASE(a_failed_setup_fails_the_lease_and_loses_no_handle) {
+    static int32_t outcome = 7;
+    leasehold_config config = config_with(LEASEHOLD_POOLED);
+    config.setup = [](void *, void *) { return outcome; };
+    OK(leasehold_configure(nullptr, leasehold_cublas(), &config));
+    CHECK_IS(leasehold::cublas(nullptr, std::nothrow).status(), LEASEHOLD_VENDOR);
+    int32_t vendor_status = 0;
+    leasehold_last_error(&vendor_status);
+    CHECK(vendor_status == 7 && message_has("cuBLAS") && message_has("setup"));
+    CHECK_IS(capture_mode(), CU_STREAM_CAPTURE_MODE_GLOBAL);
+    CHECK_IS(counts_of(leasehold_cublas()).last_status, LEASEHOLD_VENDOR);
+    outcome = 0;
+    Product().run(nullptr);
+    CHECK_IS(counts_of(nullptr).created, 1);
+}
+
+CASE(cublaslt_has_its_own_pool) {
+    const auto light = leasehold::cublaslt(nullptr);
+    CHECK(light.get());
+    CHECK_IS(counts_of(leasehold_cublaslt()).leased, 1);
+    CHECK_IS(counts_of(leasehold_cublas()).created, 0);
+}
