@@ -2,10 +2,13 @@
 
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 DRIVER := impl/test-driver/build.sh
+STAGE := impl/c/package/stage.sh
+PREFIX ?= /usr/local
 MUTANTS := cargo run --quiet -p leasehold-mutants --
 
 .PHONY: help demo test deep tools loom shuttle proptest prove mutants explain sanitize \
-	test-cuda test-opencl test-install test-cross test-driver lint bench plot gpu-bundle
+	test-cuda test-opencl test-c test-install test-cross test-driver lint bench plot gpu-bundle \
+	install dist
 
 help: ## This list
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -16,6 +19,14 @@ demo: ## Threads multiply matrices while contexts close under them; on the GPU i
 	echo "Running on the test driver, which computes on the CPU."; \
 	folder=$$($(DRIVER)) && LD_LIBRARY_PATH=$$folder $(TARGET)/debug/examples/demo
 
+install: ## Put the C library, its headers, and its pkg-config and CMake files in PREFIX
+	@stage=$$($(STAGE)) && mkdir -p "$(DESTDIR)$(PREFIX)" && \
+	cp -RP --remove-destination "$$stage"/* "$(DESTDIR)$(PREFIX)"
+
+dist: ## Pack the same files for hosts with no Rust, and print the archive's path
+	@stage=$$($(STAGE)) && tar -C "$${stage%/*}" --owner=0 --group=0 -czf "$$stage.tar.gz" "$${stage##*/}" && \
+	echo "$$stage.tar.gz"
+
 # One cargo command builds once what shuttle, proptest, prove, test-cuda and test-opencl run. loom
 # stands apart to check the core without `tracing`; shuttle checks it with.
 test: tools loom ## Every test that needs no GPU
@@ -24,11 +35,12 @@ test: tools loom ## Every test that needs no GPU
 	$(MUTANTS) quick
 	$(MUTANTS) explain
 	scripts/sanitize.sh
+	scripts/test-c.sh
 
 deep: export LEASEHOLD_DEEP = 1
 deep: loom shuttle proptest prove mutants test-cuda sanitize ## The checks at full length
 
-tools: ## Install z3 and an OpenCL platform, or name the command that does
+tools: ## Install the programs that the tests need, or name the command that does
 	@scripts/install-tools.sh
 
 loom: ## Every interleaving of small models
@@ -60,8 +72,12 @@ test-opencl: tools ## The OpenCL suite and example, built with no CUDA feature
 	cargo test -p leasehold --no-default-features --features opencl --test opencl
 	cargo run -p leasehold --no-default-features --features opencl --example opencl_threads
 
-test-install: ## Use Leasehold from new crates outside the checkout
+test-c: tools ## The C and C++ clients and examples on the test driver, also under AddressSanitizer
+	scripts/test-c.sh
+
+test-install: tools ## Use Leasehold from new Rust and C projects outside the checkout
 	impl/tests/install/run.sh
+	impl/c/tests/outside/run.sh
 
 test-cross: ## The core on aarch64 under qemu, and the build for Windows
 	scripts/cross.sh

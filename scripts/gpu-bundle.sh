@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Packs the GPU tests, examples and benchmark for a host that has no toolchain. Prints the folder.
+# Packs the GPU tests, examples and benchmark for a host that has no Rust. Prints the folder.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 target=${CARGO_TARGET_DIR:-target}
@@ -20,6 +20,10 @@ cargo build --release -p leasehold -p leasehold-bench --all-features \
     done
 cargo build --release -p leasehold-fixtures --lib
 strip -o "$bundle/plugin.so" "$target/release/libleasehold_plugin.so"
+mkdir "$bundle/c"
+cp -R impl/c/{bench,examples,tests} "$bundle/c"
+prefix=$(impl/c/package/stage.sh)
+cp -RL "$prefix" "$bundle/c/installed"
 cp scripts/gpu-run.sh "$bundle/run"
 tar -C "$target" -czf "$bundle.tar.gz" gpu-bundle
 echo "Copy $bundle.tar.gz to the GPU host, unpack it, and start gpu-bundle/run."

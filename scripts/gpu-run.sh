@@ -1,11 +1,13 @@
 #!/usr/bin/env bash
-# Runs a GPU bundle: run [examples] [cuda] [opencl] [sanitizer] [bench]. With no argument, all.
+# Runs a GPU bundle: run [examples] [cuda] [opencl] [c] [sanitizer] [bench]. With no argument, all.
 # A list narrows a part: cuda=load::,full:: runs the tests whose names contain either word, as
 # opencl= does, and bench=burst,crowd runs those groups of measurements.
 # The benchmark writes gpu.json to LEASEHOLD_BENCH_OUT, or to the current folder.
 set -u
 here=$(cd "$(dirname "$0")" && pwd)
 export LEASEHOLD_GPU=1 LEASEHOLD_PLUGIN=$here/plugin.so
+build=$(mktemp -d)
+trap 'rm -rf "$build"' EXIT
 passed=0 failed=0 skipped=0
 
 step() {
@@ -32,18 +34,36 @@ suite() {
     done
 }
 
+# Runs the benchmark, with its C++ contenders where nvcc can build them.
+bench() {
+    local lib=$here/c/installed/lib
+    if command -v nvcc >/dev/null; then
+        export LEASEHOLD_CPP=$build/contenders.so
+        step nvcc -O2 --shared -Xcompiler=-fPIC -cudart none "$here/c/bench/contenders.cpp" -o "$LEASEHOLD_CPP" \
+            -I"$lib/../include" -L"$lib" -Xlinker=-rpath,"$lib" -lleasehold -lcublas
+    fi
+    step "$here/gpu-bench" "${LEASEHOLD_BENCH_OUT:-.}/gpu.json" "$@"
+}
+
 # The benchmark includes PyTorch where Python has it.
 if torch=$(python3 -c 'import importlib.util as u; print(u.find_spec("torch").origin)' 2>/dev/null); then
     export LEASEHOLD_TORCH=${LEASEHOLD_TORCH-${torch%/*}/lib/libtorch_cuda.so}
 fi
 
-[ $# -gt 0 ] || set -- examples cuda opencl sanitizer bench
+[ $# -gt 0 ] || set -- examples cuda opencl c sanitizer bench
 for argument; do
     part=${argument%%=*} filters=()
     [ "$part" = "$argument" ] || IFS=, read -ra filters <<<"${argument#*=}"
     case $part in
     examples) for example in "$here"/examples/*; do step "$example"; done ;;
     cuda | opencl) suite "$part" "${filters[@]}" ;;
+    c)
+        if command -v nvcc >/dev/null && command -v cmake >/dev/null; then
+            step "$here/c/tests/run.sh" "$here/c/installed" "$build/c"
+        else
+            skip "the C and C++ clients need nvcc and cmake on the PATH"
+        fi
+        ;;
     sanitizer)
         if command -v compute-sanitizer >/dev/null; then
             step compute-sanitizer --leak-check full --error-exitcode 1 "$here/examples/demo"
@@ -51,7 +71,7 @@ for argument; do
             skip "compute-sanitizer is not on the PATH"
         fi
         ;;
-    bench) step "$here/gpu-bench" "${LEASEHOLD_BENCH_OUT:-.}/gpu.json" "${filters[@]}" ;;
+    bench) bench "${filters[@]}" ;;
     *) echo "unknown part: $part" >&2 && exit 2 ;;
     esac
 done

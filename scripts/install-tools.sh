@@ -4,8 +4,10 @@ set -euo pipefail
 
 missing=()
 command -v z3 >/dev/null || missing+=(z3)
-command -v cc >/dev/null || missing+=(build-essential)
-command -v git >/dev/null || missing+=(git)
+command -v g++ >/dev/null || missing+=(build-essential)
+for tool in clang cmake git pkg-config; do
+    command -v $tool >/dev/null || missing+=("$tool")
+done
 compgen -G '/etc/OpenCL/vendors/*.icd' >/dev/null || missing+=(pocl-opencl-icd)
 [ -e "$(cc -print-file-name=libOpenCL.so 2>/dev/null)" ] || missing+=(ocl-icd-opencl-dev)
 [ ${#missing[@]} -gt 0 ] || exit 0

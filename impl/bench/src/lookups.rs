@@ -1,5 +1,6 @@
 //! The cost of getting a handle for a stream, and of giving it back.
 
+use crate::cpp::{Cpp, KEEP_SETTINGS};
 use crate::race::{Contender, race};
 use crate::report::Report;
 use crate::torch::{StreamGuard, Torch};
@@ -51,7 +52,7 @@ fn on_streams<'a>(
     })
 }
 
-pub fn run(cuda: &Arc<CudaContext>, torch: Option<Torch>, report: &mut Report) {
+pub fn run(cuda: &Arc<CudaContext>, torch: Option<Torch>, cpp: Option<Cpp>, report: &mut Report) {
     let touch = |blas: &CudaBlas| _ = black_box(blas.handle());
     let touch_raw = |handle: &cublasHandle_t| _ = black_box(handle);
     let shared = Mutex::new(CudaBlas::new(cuda.default_stream()).unwrap());
@@ -85,6 +86,12 @@ pub fn run(cuda: &Arc<CudaContext>, torch: Option<Torch>, report: &mut Report) {
                 touch(&CudaBlas::new(Arc::clone(stream)).unwrap());
             }),
         ];
+        for (name, flags) in [("C++ keeping settings", KEEP_SETTINGS), ("C++", 0)] {
+            contenders.extend(cpp.map(|cpp| {
+                // SAFETY: the stream is alive.
+                on_streams(name, 50_000, move |it| unsafe { (cpp.look_up)(it.cu_stream(), flags) })
+            }));
+        }
         // PyTorch takes no stream as an argument, and a change of its current one would be extra work.
         contenders.extend(torch.filter(|_| streams_each <= 1).map(|torch| {
             Contender::new("PyTorch", 5_000, move |_, _| _ = black_box(torch.handle()))
@@ -99,5 +106,6 @@ pub fn run(cuda: &Arc<CudaContext>, torch: Option<Torch>, report: &mut Report) {
         };
         report.add(work, "ns", race(threads, 31, start, |_| (), &contenders));
         Context::of(cuda).unwrap().trim();
+        cpp.inspect(|cpp| (cpp.close)());
     }
 }

@@ -1,8 +1,10 @@
 //! Leasehold beside PyTorch and cudarc's `CudaBlas`, all in one run on one GPU.
 //!
 //! `gpu-bench OUT.json [GROUP...]` runs the named [`GROUPS`] of measurements, or all of them.
-//! `LEASEHOLD_TORCH` names PyTorch's `libtorch_cuda.so`; without it, those contenders are skipped.
+//! `LEASEHOLD_TORCH` names PyTorch's `libtorch_cuda.so`, and `LEASEHOLD_CPP` the [C++ contenders](cpp).
+//! Without one of them, its contenders are skipped.
 
+mod cpp;
 mod load;
 mod lookups;
 mod memory;
@@ -54,15 +56,16 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let is_chosen = |group: &str| chosen.is_empty() || chosen.iter().any(|name| name == group);
     let needs_torch = is_chosen("memory") || is_chosen("lookups");
     let torch = if needs_torch { torch::Torch::load()? } else { None };
+    let cpp = cpp::Cpp::load()?;
     let cuda = device()?;
 
     let mut report = Report::new(cuda.name()?);
     for group in GROUPS.into_iter().filter(|group| is_chosen(group)) {
         match group {
-            "products" => products::run(&cuda, &mut report),
+            "products" => products::run(&cuda, cpp, &mut report),
             "streams" => products::run_many_streams(&cuda, &mut report),
             "memory" => memory::run(&cuda, torch, &mut report),
-            "lookups" => lookups::run(&cuda, torch, &mut report),
+            "lookups" => lookups::run(&cuda, torch, cpp, &mut report),
             _ => load::run(group, &cuda, &mut report),
         }
         // The next group starts with no handle and no policy, and cannot lose this one's results.

@@ -1,5 +1,6 @@
 //! The cost of real work through a lease.
 
+use crate::cpp::{self, Cpp};
 use crate::lookups::{with_mutex, with_thread_local};
 use crate::race::{Contender, race};
 use crate::report::Report;
@@ -7,7 +8,7 @@ use leasehold::Policy;
 use leasehold::cuda::{Context, Cublas, request};
 use leasehold::cudarc::cublas::sys::cublasOperation_t::CUBLAS_OP_N;
 use leasehold::cudarc::cublas::{CudaBlas, Gemm, GemmConfig};
-use leasehold::cudarc::driver::{CudaContext, CudaSlice, CudaStream};
+use leasehold::cudarc::driver::{CudaContext, CudaSlice, CudaStream, DevicePtr};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
@@ -69,6 +70,13 @@ impl Lane {
         with_mutex(shared, &self.stream, |blas| self.job.run(blas));
     }
 
+    fn in_cpp(&mut self, gemm: cpp::Gemm) {
+        let Job { cfg, a, b, c } = &self.job;
+        let [a, b, c] = [a, b, c].map(|matrix| matrix.device_ptr(&self.stream).0);
+        // SAFETY: the matrices are square, alive and used on this stream alone.
+        unsafe { gemm(self.stream.cu_stream(), cfg.m, a, b, c) };
+    }
+
     fn wait(&mut self) {
         self.stream.synchronize().unwrap();
     }
@@ -85,7 +93,7 @@ impl Lane {
     }
 }
 
-pub fn run(cuda: &Arc<CudaContext>, report: &mut Report) {
+pub fn run(cuda: &Arc<CudaContext>, cpp: Option<Cpp>, report: &mut Report) {
     let shared = Mutex::new(CudaBlas::new(cuda.default_stream()).unwrap());
     let small = || Lane::new(cuda, 32, 32);
     let mut add = |work: &str, samples: Vec<(&str, Vec<f64>)>| {
@@ -94,7 +102,7 @@ pub fn run(cuda: &Arc<CudaContext>, report: &mut Report) {
     };
 
     for (work, threads) in [("32x32 GEMM, 1 thread", 1), ("32x32 GEMM, 16 threads", 16)] {
-        let contenders = [
+        let mut contenders = vec![
             Contender::new("Leasehold", 500, |lane: &mut Lane, _| lane.leased()),
             Contender::new("own CudaBlas", 500, |lane: &mut Lane, _| lane.owned()),
             Contender::new("with_cudarc", 500, |lane: &mut Lane, _| {
@@ -106,7 +114,13 @@ pub fn run(cuda: &Arc<CudaContext>, report: &mut Report) {
                 lane.job.run(&CudaBlas::new(Arc::clone(&lane.stream)).unwrap());
             }),
         ];
-        add(work, race(threads, 45, small, Lane::wait, &contenders));
+        for (name, gemm) in
+            cpp.iter().flat_map(|it| [("C++", it.gemm_leased), ("C++ own handle", it.gemm_in_hand)])
+        {
+            contenders.push(Contender::new(name, 500, move |lane: &mut Lane, _| lane.in_cpp(gemm)));
+        }
+        add(work, race(threads, 101, small, Lane::wait, &contenders));
+        cpp.inspect(|cpp| (cpp.close)());
     }
 
     // Two races, because the long sleeps in a destroy slow the wake-ups of whatever runs next.

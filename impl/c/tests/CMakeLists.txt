@@ -35,6 +35,10 @@ foreach(example runtime solver)
   add_test(NAME examples/${example} COMMAND ${example})
 endforeach()
 
+# The benchmark's contenders are only compiled here.
+add_library(contenders OBJECT ../bench/contenders.cpp)
+target_link_libraries(contenders PRIVATE CUDA::cublas)
+
 add_library(callbacks MODULE callbacks.c)
 add_library(second_copy MODULE second_copy.c)
 target_link_libraries(second_copy PRIVATE leasehold::static -Wl,--exclude-libs,ALL)
@@ -44,7 +48,7 @@ foreach(file legacy_file per_thread_file)
 endforeach()
 target_compile_definitions(per_thread_file PRIVATE CUDA_API_PER_THREAD_DEFAULT_STREAM)
 
-file(GLOB clients clients/*.cpp)
+file(GLOB clients CONFIGURE_DEPENDS clients/*.cpp)
 set(examples ../examples/runtime/runtime.cpp ../examples/solver/solver.cpp)
 if(NOT TEST_DRIVER)
   set_source_files_properties(${clients} ${examples} PROPERTIES LANGUAGE CUDA)

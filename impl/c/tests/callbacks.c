@@ -1,4 +1,4 @@
-/* A plugin that describes a library, and that nothing but Leasehold keeps loaded. */
+/* A library that only counts its handles. As a plugin, nothing but Leasehold keeps it loaded. */
 
 #include <leasehold/leasehold.h>
 
@@ -20,4 +20,4 @@ static int32_t destroy(void *handle) {
     return 0;
 }
 
-const leasehold_library library = {sizeof library, "a plugin's", NULL, 0, create, prepare, destroy};
+const leasehold_library library = {sizeof library, "counted", NULL, 0, create, prepare, destroy};

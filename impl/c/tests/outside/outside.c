@@ -1,0 +1,16 @@
+/* A user's program. Its library is described in callbacks.c, so it needs no CUDA header. */
+
+#include <leasehold/leasehold.h>
+
+#include <stdio.h>
+
+#include "../callbacks.c"
+
+int main(void) {
+    leasehold_lease lease = {0};
+    if (leasehold_acquire(&library, NULL, 0, &lease) != LEASEHOLD_OK) {
+        puts(leasehold_last_error(NULL));
+        return 1;
+    }
+    return live_handles != 1 || leasehold_release(&lease) || leasehold_shutdown() || live_handles != 0;
+}
