@@ -80,7 +80,8 @@ function(add_variant variant)
   foreach(name ${it_WITHOUT})
     list(FILTER sources EXCLUDE REGEX "/${name}$")
   endforeach()
-  add_executable(${variant} ${sources} $<TARGET_OBJECTS:legacy_file> $<TARGET_OBJECTS:per_thread_file>)
+  add_executable(${variant} ${sources} clients/setting_lists.c
+    $<TARGET_OBJECTS:legacy_file> $<TARGET_OBJECTS:per_thread_file>)
   add_dependencies(${variant} callbacks second_copy)
   target_compile_definitions(${variant} PRIVATE VERSION="${leasehold_VERSION}"
     CALLBACKS="$<TARGET_FILE:callbacks>" SECOND_COPY="$<TARGET_FILE:second_copy>")
@@ -93,15 +94,15 @@ function(add_variant variant)
     list(APPEND programs ${variant}-${example})
   endforeach()
   foreach(program ${programs})
-    target_compile_options(${program} PRIVATE ${it_OPTIONS})
+    target_compile_options(${program} PRIVATE "$<$<NOT:$<COMPILE_LANGUAGE:C>>:${it_OPTIONS}>")
     target_link_libraries(${program} PRIVATE ${it_LINK} CUDA::cuda_driver)
   endforeach()
 endfunction()
 
 if(TEST_DRIVER)
   add_variant(shared LINK leasehold::shared)
-  add_variant(sanitized OPTIONS -DCUDA_API_PER_THREAD_DEFAULT_STREAM -fsanitize=address -g1
-    LINK ${SANITIZED_LEASEHOLD} -fsanitize=address)
+  add_variant(sanitized OPTIONS -DCUDA_API_PER_THREAD_DEFAULT_STREAM -DCUBLAS_VER_MAJOR=12
+    -fsanitize=address -g1 LINK ${SANITIZED_LEASEHOLD} -fsanitize=address)
 else()
   find_library(cudnn cudnn HINTS ${CUDAToolkit_LIBRARY_DIR} REQUIRED)
   set(shared leasehold::shared CUDA::cudart CUDA::cublas CUDA::cublasLt CUDA::cusolver CUDA::cusparse ${cudnn})

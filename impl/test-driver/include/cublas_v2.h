@@ -5,12 +5,17 @@
 
 #include <cuda_runtime_api.h>
 
+#ifndef CUBLAS_VER_MAJOR
+#define CUBLAS_VER_MAJOR 13
+#endif
+
 typedef struct cublasContext *cublasHandle_t;
 typedef enum { CUBLAS_STATUS_SUCCESS, CUBLAS_STATUS_ALLOC_FAILED = 3 } cublasStatus_t;
 typedef enum { CUBLAS_OP_N, CUBLAS_OP_T } cublasOperation_t;
 typedef enum { CUBLAS_POINTER_MODE_HOST, CUBLAS_POINTER_MODE_DEVICE } cublasPointerMode_t;
 typedef enum { CUBLAS_DEFAULT_MATH, CUBLAS_TF32_TENSOR_OP_MATH = 3 } cublasMath_t;
 typedef enum { CUBLAS_ATOMICS_NOT_ALLOWED, CUBLAS_ATOMICS_ALLOWED } cublasAtomicsMode_t;
+typedef enum { CUBLAS_EMULATION_STRATEGY_DEFAULT, CUBLAS_EMULATION_STRATEGY_EAGER = 2 } cublasEmulationStrategy_t;
 
 #define cublasCreate cublasCreate_v2
 #define cublasDestroy cublasDestroy_v2
@@ -38,6 +43,7 @@ TEST_DRIVER_SETTING(cublasGetPointerMode, cublasSetPointerMode, cublasPointerMod
 TEST_DRIVER_SETTING(cublasGetMathMode, cublasSetMathMode, cublasMath_t)
 TEST_DRIVER_SETTING(cublasGetAtomicsMode, cublasSetAtomicsMode, cublasAtomicsMode_t)
 TEST_DRIVER_SETTING(cublasGetSmCountTarget, cublasSetSmCountTarget, int)
+TEST_DRIVER_SETTING(cublasGetEmulationStrategy, cublasSetEmulationStrategy, cublasEmulationStrategy_t)
 
 TEST_DRIVER_API cublasStatus_t cublasSgemm(cublasHandle_t handle, cublasOperation_t op_a,
                                            cublasOperation_t op_b, int m, int n, int k,

@@ -11,7 +11,21 @@
 extern "C" {
 #endif
 
+/* cuBLAS 13 always has these two and overloads them, and nvcc refuses a weak reference to an overload. */
+#if CUBLAS_VER_MAJOR >= 13
+static inline int leasehold_cublasGetEmulationStrategy_(void *handle, int *value) {
+    cublasEmulationStrategy_t strategy = CUBLAS_EMULATION_STRATEGY_DEFAULT;
+    const int status = (int)cublasGetEmulationStrategy((cublasHandle_t)handle, &strategy);
+    *value = (int)strategy;
+    return status;
+}
+static inline int leasehold_cublasSetEmulationStrategy_(void *handle, int value) {
+    return (int)cublasSetEmulationStrategy((cublasHandle_t)handle, (cublasEmulationStrategy_t)value);
+}
+LEASEHOLD_RESTORER_(cublas, EmulationStrategy, int)
+#else
 LEASEHOLD_SETTING_(cublas, EmulationStrategy, int)
+#endif
 LEASEHOLD_SETTING_(cublas, EmulationSpecialValuesSupport, int)
 LEASEHOLD_SETTING_(cublas, FixedPointEmulationMantissaControl, int)
 LEASEHOLD_SETTING_(cublas, FixedPointEmulationMaxMantissaBitCount, int)

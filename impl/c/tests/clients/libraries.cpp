@@ -6,17 +6,6 @@
 #include <leasehold/cusolver.hpp>
 #include <leasehold/cusparse.hpp>
 
-extern "C" {
-DECLARE(cusolverDn, DeterministicMode);
-DECLARE(cusolverDn, MathMode);
-DECLARE(cusolverDn, EmulationStrategy);
-DECLARE(cusolverDn, EmulationSpecialValuesSupport);
-DECLARE(cusolverDn, FixedPointEmulationMantissaControl);
-DECLARE(cusolverDn, FixedPointEmulationMaxMantissaBitCount);
-DECLARE(cusolverDn, FixedPointEmulationMantissaBitOffset);
-DECLARE(cusparse, PointerMode);
-}
-
 CASE(each_preset_binds_its_stream_and_destroys_its_handles) {
     for (const cudaStream_t stream : {new_stream(), cudaStreamPerThread}) {
         const auto solver = leasehold::cusolver(stream);
@@ -34,16 +23,8 @@ CASE(each_preset_binds_its_stream_and_destroys_its_handles) {
 }
 
 CASE(cusolver_and_cusparse_settings_are_restored) {
-    are_restored(leasehold_cusparse(), {SETTING(cusparse, PointerMode, 1)});
-    are_restored(leasehold_cusolver(), {
-        SETTING(cusolverDn, DeterministicMode, 2),
-        SETTING(cusolverDn, MathMode, 2),
-        SETTING(cusolverDn, EmulationStrategy, 2),
-        SETTING(cusolverDn, EmulationSpecialValuesSupport, 1),
-        SETTING(cusolverDn, FixedPointEmulationMantissaControl, 1),
-        SETTING(cusolverDn, FixedPointEmulationMaxMantissaBitCount, 40),
-        SETTING(cusolverDn, FixedPointEmulationMantissaBitOffset, 3),
-    });
+    are_restored(leasehold_cusparse(), cusparse_settings);
+    are_restored(leasehold_cusolver(), cusolver_settings);
 }
 
 DRIVER_CASE(cusolver_keeps_its_workspace_for_a_private_stream) {

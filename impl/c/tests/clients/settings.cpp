@@ -19,30 +19,20 @@ int32_t turn_on_tf32(void *handle, void *calls) {
 
 }  // namespace
 
-extern "C" {
-DECLARE(cublas, PointerMode_v2);
-DECLARE(cublas, MathMode);
-DECLARE(cublas, AtomicsMode);
-DECLARE(cublas, SmCountTarget);
-DECLARE(cublas, EmulationStrategy);
-DECLARE(cublas, EmulationSpecialValuesSupport);
-DECLARE(cublas, FixedPointEmulationMantissaControl);
-DECLARE(cublas, FixedPointEmulationMaxMantissaBitCount);
-DECLARE(cublas, FixedPointEmulationMantissaBitOffset);
-}
+CASE(cublas_settings_are_restored) { are_restored(leasehold_cublas(), cublas_settings); }
 
-CASE(cublas_settings_are_restored) {
-    are_restored(leasehold_cublas(), {
-        SETTING(cublas, PointerMode_v2, 1),
-        SETTING(cublas, MathMode, 3),
-        SETTING(cublas, AtomicsMode, 1),
-        SETTING(cublas, SmCountTarget, 7),
-        SETTING(cublas, EmulationStrategy, 2),
-        SETTING(cublas, EmulationSpecialValuesSupport, 1),
-        SETTING(cublas, FixedPointEmulationMantissaControl, 1),
-        SETTING(cublas, FixedPointEmulationMaxMantissaBitCount, 40),
-        SETTING(cublas, FixedPointEmulationMantissaBitOffset, 3),
-    });
+CASE(a_preset_with_another_create_spoils_no_default) {
+    leasehold_library own = *leasehold_cublas();
+    own.create = [](void **handle) -> int32_t {
+        return cublasCreate(reinterpret_cast<cublasHandle_t *>(handle));
+    };
+    void *fresh = nullptr;
+    OK(cudaFree(nullptr));
+    OK(own.create(&fresh));
+    for (int round = 0; round < 2; ++round) {
+        const auto lease = leasehold::acquire<void *>(own, nullptr);
+        CHECK(values_of(lease, cublas_settings) == values_of(fresh, cublas_settings));
+    }
 }
 
 DRIVER_CASE(cublas_forgets_the_callers_memory) {
