@@ -15,9 +15,10 @@ pub struct Cpp {
     /// Takes a lease with the given flags, and ends it.
     pub look_up: unsafe extern "C" fn(CUstream, u32),
     pub gemm_leased: Gemm,
+    pub gemm_keeping_settings: Gemm,
     pub gemm_in_hand: Gemm,
-    /// Destroys the handles of the current context.
-    pub close: extern "C" fn(),
+    /// Destroys the handles of the current context, and returns their number.
+    pub trim: extern "C" fn() -> u64,
 }
 
 impl Cpp {
@@ -33,7 +34,8 @@ impl Cpp {
                 look_up: *library.get("look_up")?,
                 gemm_leased: *library.get("gemm_leased")?,
                 gemm_in_hand: *library.get("gemm_in_hand")?,
-                close: *library.get("close_current")?,
+                gemm_keeping_settings: *library.get("gemm_keeping_settings")?,
+                trim: *library.get("trim")?,
             }))
         }
     }

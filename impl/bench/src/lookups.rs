@@ -106,6 +106,6 @@ pub fn run(cuda: &Arc<CudaContext>, torch: Option<Torch>, cpp: Option<Cpp>, repo
         };
         report.add(work, "ns", race(threads, 31, start, |_| (), &contenders));
         Context::of(cuda).unwrap().trim();
-        cpp.inspect(|cpp| (cpp.close)());
+        cpp.inspect(|cpp| println!("  The pool of C++ had {} handles.", (cpp.trim)()));
     }
 }

@@ -114,13 +114,17 @@ pub fn run(cuda: &Arc<CudaContext>, cpp: Option<Cpp>, report: &mut Report) {
                 lane.job.run(&CudaBlas::new(Arc::clone(&lane.stream)).unwrap());
             }),
         ];
-        for (name, gemm) in
-            cpp.iter().flat_map(|it| [("C++", it.gemm_leased), ("C++ own handle", it.gemm_in_hand)])
-        {
+        for (name, gemm) in cpp.iter().flat_map(|it| {
+            [
+                ("C++", it.gemm_leased),
+                ("C++ keeping settings", it.gemm_keeping_settings),
+                ("C++ own handle", it.gemm_in_hand),
+            ]
+        }) {
             contenders.push(Contender::new(name, 500, move |lane: &mut Lane, _| lane.in_cpp(gemm)));
         }
         add(work, race(threads, 101, small, Lane::wait, &contenders));
-        cpp.inspect(|cpp| (cpp.close)());
+        cpp.inspect(|cpp| _ = (cpp.trim)());
     }
 
     // Two races, because the long sleeps in a destroy slow the wake-ups of whatever runs next.

@@ -31,6 +31,12 @@ void gemm_leased(cudaStream_t stream, int side, const float *a, const float *b, 
     multiply(blas, side, a, b, c);
 }
 
+void gemm_keeping_settings(cudaStream_t stream, int side, const float *a, const float *b,
+                           float *c) noexcept {
+    const auto blas = leasehold::cublas(stream, LEASEHOLD_KEEP_SETTINGS);
+    multiply(blas, side, a, b, c);
+}
+
 // Each thread keeps to one stream.
 void gemm_in_hand(cudaStream_t stream, int side, const float *a, const float *b, float *c) noexcept {
     thread_local const std::unique_ptr<cublasContext, decltype(&cublasDestroy)> blas(create(stream),
@@ -38,5 +44,9 @@ void gemm_in_hand(cudaStream_t stream, int side, const float *a, const float *b,
     multiply(blas.get(), side, a, b, c);
 }
 
-void close_current() noexcept { leasehold::check(leasehold_close(nullptr, -1)); }
+uint64_t trim() noexcept {
+    uint64_t destroyed = 0;
+    leasehold::check(leasehold_trim(nullptr, nullptr, &destroyed));
+    return destroyed;
+}
 }

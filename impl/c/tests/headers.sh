@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# headers.sh PREFIX: checks the installed headers against the compilers and against the libraries.
+# headers.sh PREFIX: checks the installed headers against the compilers, the manual and the libraries.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 prefix=$1
@@ -26,6 +26,14 @@ for compiler in gcc clang; do
     done
     echo "ok: $compiler takes the headers without a warning, and refuses each misuse"
 done
+
+blocks=$(mktemp -d)
+trap 'rm -rf "$blocks"' EXIT
+awk -v to="$blocks" '/^```/ {file = /^```(c|cpp)$/ ? to "/" NR "." substr($0, 4) : ""; next} file {print >file}' \
+    "$here"/../../../{README.md,docs/c.md}
+gcc -std=c99 "${with_cuda[@]}" "$blocks"/*.c
+g++ -std=c++14 "${with_cuda[@]}" "$blocks"/*.cpp
+echo "ok: the manual's C and C++ compile"
 
 declared=$(gcc -E -P "$prefix/include/leasehold/leasehold.h" | grep -o 'leasehold_[a-z_]*(' | tr -d '(' | sort)
 for exports in "nm --dynamic $prefix/lib/libleasehold.so" "nm --extern-only $prefix/lib/libleasehold.a"; do

@@ -9,6 +9,7 @@ mod entering;
 mod errors;
 mod eviction;
 mod faults;
+mod foreign;
 mod growth;
 mod hook;
 mod keys;
