@@ -19,7 +19,8 @@ use report::Report;
 use std::sync::Arc;
 
 /// In the order in which they run. PyTorch never gives memory back, so its groups come last.
-const GROUPS: [&str; 7] = ["products", "streams", "burst", "crowd", "full", "memory", "lookups"];
+const GROUPS: [&str; 9] =
+    ["products", "streams", "bits", "burst", "crowd", "full", "exits", "memory", "lookups"];
 
 fn device() -> Result<Arc<CudaContext>, DriverError> {
     let cuda = CudaContext::new(0)?;
@@ -48,6 +49,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let (output, chosen) = match &arguments[..] {
         [flag, work] if flag == load::CHILD => return load::run_child(&device()?, work),
+        [flag, kind] if flag == load::exits::CHILD => {
+            return load::exits::run_child(&device()?, kind);
+        }
         [output, chosen @ ..] if chosen.iter().all(|group| GROUPS.contains(&group.as_str())) => {
             (output, chosen)
         }
@@ -64,6 +68,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         match group {
             "products" => products::run(&cuda, cpp, &mut report),
             "streams" => products::run_many_streams(&cuda, &mut report),
+            "bits" => products::run_repeats(&cuda, &mut report),
+            "exits" => load::exits::run(&mut report),
             "memory" => memory::run(&cuda, torch, &mut report),
             "lookups" => lookups::run(&cuda, torch, cpp, &mut report),
             _ => load::run(group, &cuda, &mut report),

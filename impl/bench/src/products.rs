@@ -9,7 +9,7 @@ use leasehold::cuda::{Context, Cublas, request};
 use leasehold::cudarc::cublas::sys::cublasOperation_t::CUBLAS_OP_N;
 use leasehold::cudarc::cublas::{CudaBlas, Gemm, GemmConfig};
 use leasehold::cudarc::driver::{CudaContext, CudaSlice, CudaStream, DevicePtr};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Barrier, Mutex};
 use std::thread;
 
 /// `c = ab`, where `c` is `side` square and the sum is `depth` long.
@@ -77,6 +77,11 @@ impl Lane {
         unsafe { gemm(self.stream.cu_stream(), cfg.m, a, b, c) };
     }
 
+    /// Waits for the product, and returns its bits.
+    fn result(&self) -> Vec<u32> {
+        self.stream.clone_dtoh(&self.job.c).unwrap().into_iter().map(f32::to_bits).collect()
+    }
+
     fn wait(&mut self) {
         self.stream.synchronize().unwrap();
     }
@@ -127,20 +132,15 @@ pub fn run(cuda: &Arc<CudaContext>, cpp: Option<Cpp>, report: &mut Report) {
         cpp.inspect(|cpp| _ = (cpp.trim)());
     }
 
-    // Two races, because the long sleeps in a destroy slow the wake-ups of whatever runs next.
-    let rivals = [
-        ("new thread, one GEMM, exit", "ready CudaBlas", Lane::owned as fn(&mut Lane)),
-        ("new thread, beside a cache", "thread_local!", Lane::thread_local),
+    let contenders = [
+        Contender::new("Leasehold", 4, |lane: &mut Lane, _| {
+            lane.on_new_thread(false, Lane::leased)
+        }),
+        Contender::new("thread_local!", 4, |lane: &mut Lane, _| {
+            lane.on_new_thread(true, Lane::thread_local)
+        }),
     ];
-    for (work, rival, step) in rivals {
-        let contenders = [
-            Contender::new("Leasehold", 4, |lane: &mut Lane, _| {
-                lane.on_new_thread(false, Lane::leased)
-            }),
-            Contender::new(rival, 4, move |lane: &mut Lane, _| lane.on_new_thread(true, step)),
-        ];
-        add(work, race(1, 1_001, small, Lane::wait, &contenders));
-    }
+    add("new thread, one GEMM, exit", race(1, 1_001, small, Lane::wait, &contenders));
 
     let contenders = [
         Contender::new("Leasehold", 320, |lanes: &mut Vec<Lane>, turn| lanes[turn % 16].leased()),
@@ -156,9 +156,49 @@ pub fn run(cuda: &Arc<CudaContext>, cpp: Option<Cpp>, report: &mut Report) {
     add("64x64x65536 GEMM over 16 streams", race(1, 21, deep, wait, &contenders));
 }
 
+/// The side and depth of a GEMM that cuBLAS splits, and sums in its workspace.
+fn long_shape(cuda: &CudaContext) -> (i32, i32) {
+    if crate::is_rehearsal(cuda) { (4, 1_024) } else { (64, 65_536) }
+}
+
+/// How many results of 16 threads, with a stream each, differ in their bits from the same GEMM run alone.
+pub fn run_repeats(cuda: &Arc<CudaContext>, report: &mut Report) {
+    const THREADS: usize = 16;
+    const ROUNDS: usize = 16;
+    let (side, depth) = long_shape(cuda);
+    let mut lanes: Vec<_> = (0..THREADS).map(|_| Lane::new(cuda, side, depth)).collect();
+    lanes[0].owned();
+    let alone = lanes[0].result();
+    let shared = Mutex::new(CudaBlas::new(cuda.default_stream()).unwrap());
+    let mut differing = |step: &(dyn Fn(&mut Lane) + Sync)| {
+        let together = Barrier::new(THREADS);
+        let life = |lane: &mut Lane| {
+            cuda.bind_to_thread().unwrap();
+            let differs = |_: &usize| {
+                together.wait();
+                // Several in a row, so that every stream is busy when the last one starts.
+                (0..8).for_each(|_| step(lane));
+                lane.result() != alone
+            };
+            (0..ROUNDS).filter(differs).count()
+        };
+        thread::scope(|scope| {
+            let running: Vec<_> = lanes.iter_mut().map(|lane| scope.spawn(|| life(lane))).collect();
+            vec![running.into_iter().map(|thread| thread.join().unwrap()).sum::<usize>() as f64]
+        })
+    };
+    let contenders = vec![
+        ("Leasehold", differing(&Lane::leased)),
+        ("mutex", differing(&|lane| lane.locked(&shared))),
+        ("thread_local!", differing(&Lane::thread_local)),
+    ];
+    let work = format!("long GEMMs on {THREADS} threads, of {}", THREADS * ROUNDS);
+    report.add(&work, "differ", contenders);
+}
+
 /// More busy streams than the pool keeps handles, beside a handle for each.
 pub fn run_many_streams(cuda: &Arc<CudaContext>, report: &mut Report) {
-    let (side, depth) = if crate::is_rehearsal(cuda) { (4, 1_024) } else { (64, 65_536) };
+    let (side, depth) = long_shape(cuda);
     for (streams, keep) in [(17, 16), (32, 16), (16, 8)] {
         let gpu = Context::of(cuda).unwrap();
         gpu.configure::<Cublas>(Policy::pooled().keep(keep)).unwrap();

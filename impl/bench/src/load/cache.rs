@@ -19,6 +19,20 @@ pub enum Kind {
     ThreadLocal,
 }
 
+impl Kind {
+    /// Leasehold as it comes, and the two caches that projects write by hand.
+    pub const RIVALS: [Self; 3] = [Self::Leasehold, Self::Shared, Self::ThreadLocal];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Leasehold => "Leasehold",
+            Self::Capped => "Leasehold cap(4)",
+            Self::Shared => "mutex",
+            Self::ThreadLocal => "thread_local!",
+        }
+    }
+}
+
 pub enum Cache {
     Pool(Context),
     Shared(Mutex<CudaBlas>),
@@ -35,7 +49,7 @@ impl Cache {
         };
         match kind {
             Kind::Leasehold => pool(Policy::pooled()),
-            Kind::Capped => pool(Policy::pooled().cap(16)),
+            Kind::Capped => pool(Policy::pooled().cap(4)),
             Kind::Shared => Self::Shared(Mutex::new(CudaBlas::new(Arc::clone(stream)).unwrap())),
             Kind::ThreadLocal => Self::ThreadLocal(AtomicU64::new(0)),
         }

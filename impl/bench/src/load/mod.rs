@@ -1,6 +1,7 @@
-//! Many threads on a cold pool: a burst, a sustained crowd, and a device that is nearly full.
+//! Many threads on a cold pool: a burst, a sustained crowd, a device that is nearly full, and an exit.
 
 mod cache;
+pub mod exits;
 mod trial;
 
 use crate::report::Report;
@@ -15,16 +16,9 @@ use trial::{Figures, Length, Stage, Work};
 /// The argument that makes the benchmark a child that runs `thread_local!` on one work.
 pub const CHILD: &str = "--thread-local";
 
-/// Each work with its group, and how often Leasehold and `cap(16)` take turns at it.
+/// Each work with its group, and how often Leasehold and `cap(4)` take turns at it.
 fn works(cuda: &CudaContext) -> [(&'static str, usize, Work); 7] {
-    let small = |name, threads, stream_each, length| Work {
-        name,
-        threads,
-        stream_each,
-        length,
-        side: 32,
-        free_mib: None,
-    };
+    let small = Work::small;
     let crowd = Length::Time(Duration::from_secs(3));
     // More launches than a stream queues without blocking, and 4 s of work for an H100.
     let large = small("burst, 512 threads, 3 GEMMs of 4096^3", 512, false, Length::Gemms(3));
@@ -53,14 +47,15 @@ pub fn run(group: &str, cuda: &Arc<CudaContext>, report: &mut Report) {
         let ([default, capped], shared) = (samples, vec![stage.run(Kind::Shared)]);
         drop(stage);
         let mut contenders = vec![
-            ("Leasehold", default),
-            ("Leasehold cap(16)", capped),
-            ("shared CudaBlas", shared),
+            (Kind::Leasehold.name(), default),
+            (Kind::Capped.name(), capped),
+            (Kind::Shared.name(), shared),
         ];
-        let local = in_child(work.name).map(|run| contenders.push(("thread_local!", vec![run])));
+        let name = Kind::ThreadLocal.name();
+        let local = in_child(work.name).map(|run| contenders.push((name, vec![run])));
         report.add_table(work.name, trial::COLUMNS, &contenders);
         if let Err(error) = local {
-            report.add_failure(work.name, "thread_local!", &error.to_string());
+            report.add_failure(work.name, name, &error.to_string());
         }
     }
 }

@@ -29,6 +29,13 @@ pub struct Work {
     pub free_mib: Option<usize>,
 }
 
+impl Work {
+    /// GEMMs so small that launching them is all of their cost.
+    pub fn small(name: &'static str, threads: usize, stream_each: bool, length: Length) -> Self {
+        Self { name, threads, stream_each, length, side: 32, free_mib: None }
+    }
+}
+
 /// How long each thread goes on. It gets a handle anew for every GEMM.
 #[derive(Clone, Copy)]
 pub enum Length {
@@ -113,7 +120,7 @@ impl Stage {
         stage
     }
 
-    fn job(&self, thread: usize) -> Job<'_> {
+    pub fn job(&self, thread: usize) -> Job<'_> {
         let output = &self.outputs[thread % self.outputs.len()];
         let (stream, side) = (output.stream(), self.work.side);
         Job { stream, side, input: &self.input, output: output.device_ptr(stream).0 }
