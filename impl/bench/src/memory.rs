@@ -13,10 +13,16 @@ const THREADS: usize = 64;
 /// Gets a handle, and calls its argument while it has it.
 type User<'a> = (&'static str, Box<dyn Fn(&dyn Fn()) + Sync + 'a>);
 
+/// The wait has the device's memory pool give back what earlier work has freed.
+pub fn free_memory(cuda: &CudaContext) -> usize {
+    cuda.synchronize().unwrap();
+    cuda.mem_get_info().unwrap().0
+}
+
 pub fn run(cuda: &Arc<CudaContext>, torch: Option<Torch>, report: &mut Report) {
     let stream = cuda.new_stream().unwrap();
     let gpu = Context::of(cuda).unwrap();
-    let free_mib = || cuda.mem_get_info().unwrap().0 as f64 / f64::from(1 << 20);
+    let free_mib = || free_memory(cuda) as f64 / f64::from(1 << 20);
     let mut users: Vec<User> = vec![
         (
             "Leasehold",

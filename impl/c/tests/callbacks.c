@@ -20,4 +20,11 @@ static int32_t destroy(void *handle) {
     return 0;
 }
 
+int32_t set_nothing(void *handle, void *data) {
+    (void)handle, (void)data;
+    return 0;
+}
+
+void do_nothing(void *data) { (void)data; }
+
 const leasehold_library library = {sizeof library, "counted", NULL, 0, create, prepare, destroy};

@@ -199,6 +199,12 @@ impl<N: Native> Table<N> {
         Ok(())
     }
 
+    /// Whether [`exit_by_itself`](Self::exit_by_itself) has been called.
+    #[must_use]
+    pub fn is_exiting(&self) -> bool {
+        self.lock_for_defaults().is_ok_and(|rows| rows.gate.stage != Stage::Open)
+    }
+
     /// Whether [`exit_by_itself`](Self::exit_by_itself) has reached a limit, and so has let the exit
     /// go on while another thread may have been in a vendor call.
     #[must_use]

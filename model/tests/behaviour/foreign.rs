@@ -98,6 +98,17 @@ fn a_finished_stream_leaves_its_handle_to_the_next() {
 }
 
 #[test]
+fn a_shutdown_is_no_exit() {
+    let rig = Rig::pooled();
+    rig.table.shutdown().unwrap();
+    assert!(!rig.table.is_exiting() && !rig.table.is_forked());
+    rig.spawn(|rig| rig.table.exit_by_itself()).join();
+    assert!(rig.table.is_exiting());
+    rig.table.after_fork();
+    assert!(rig.table.is_forked());
+}
+
+#[test]
 fn a_context_that_is_found_dead_is_abandoned() {
     let rig = Rig::pooled();
     rig.touch(&MAIN);

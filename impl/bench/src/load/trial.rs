@@ -1,6 +1,7 @@
 //! One contender's run at one work, from a cold pool.
 
 use super::cache::{Cache, Kind};
+use crate::memory::free_memory;
 use crate::products::shape;
 use crate::report::{Column, Summary};
 use leasehold::cudarc::cublas::Gemm;
@@ -193,11 +194,6 @@ impl Stage {
             ]
         })
     }
-}
-
-fn free_memory(cuda: &CudaContext) -> usize {
-    cuda.synchronize().unwrap();
-    cuda.mem_get_info().unwrap().0
 }
 
 /// Allocates all but `free` bytes of the device, to within one 2 MiB page.

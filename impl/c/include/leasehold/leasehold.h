@@ -6,7 +6,8 @@
  *
  * Any thread may call any function. One that returns a status gives LEASEHOLD_OK, or else leaves a
  * message for leasehold_last_error. A callback must return: it may not throw or end its thread. The
- * code of a callback that Leasehold keeps is never unloaded. */
+ * code of a callback that Leasehold keeps is never unloaded. That comes too late for a plugin that is
+ * already being unloaded, so its static destructors must not take its first lease. */
 
 #ifndef LEASEHOLD_LEASEHOLD_H
 #define LEASEHOLD_LEASEHOLD_H
@@ -61,12 +62,15 @@ const char *leasehold_version(void);
  *
  * The three functions run with the handle's context current, in relaxed capture mode. A handle must
  * tolerate being used by different threads in turn, and being rebound or destroyed after its last
- * stream was destroyed or while work on that stream is still running. */
+ * stream was destroyed or while work on that stream is still running.
+ *
+ * A preset's `prepare` restores the defaults that its `create` has read. To change how a preset's
+ * handles start, give its pool a `setup`, and do not replace `create`. */
 typedef struct leasehold_library {
     uint32_t size; /* sizeof(leasehold_library) */
     const char *name; /* for messages */
     void (*identity)(void); /* With `variant`, names the pool. NULL means `create`. Never called. */
-    uint64_t variant; /* Tells apart handles that are set up differently. */
+    uint64_t variant; /* Tells apart handles that are configured differently. */
     /* These return 0, or the vendor's status. */
     int32_t (*create)(void **handle);
     /* Runs as each lease begins. It binds the stream and, if `reset` is not 0, restores the default
@@ -99,17 +103,22 @@ enum {
  *
  * A created stream must outlive the lease, and brings its own context. A built-in stream is that of
  * the current context. If there is none, this starts device 0's primary context. Until the release,
- * the context is current and the thread is in relaxed capture mode. */
+ * the context is current and the thread is in relaxed capture mode.
+ *
+ * While another thread exits the process, this sleeps for 2 s, or as long as it may wait if that is
+ * less, and then returns LEASEHOLD_SHUT_DOWN. */
 leasehold_status leasehold_acquire(const leasehold_library *library, leasehold_stream stream,
                                    uint32_t flags, leasehold_lease *lease);
 
 /* Like leasehold_acquire, but waits for other threads' leases no longer than `timeout_ms`, which a
- * thread that holds a lease may do too. A negative time is no limit. */
+ * thread that holds a lease may do too. A negative time is no limit. When the time is up it creates a
+ * handle if the policy allows, and otherwise returns LEASEHOLD_EXHAUSTED. */
 leasehold_status leasehold_acquire_within(const leasehold_library *library, leasehold_stream stream,
                                           uint32_t flags, int64_t timeout_ms,
                                           leasehold_lease *lease);
 
-/* Gives the handle back, restores the thread's context and capture mode, and empties `lease`. Work
+/* Gives the handle back, restores the thread's context and capture mode, and empties `lease`. A
+ * thread that had no context keeps device 0's primary one, as after a call of the CUDA runtime. Work
  * that was queued goes on running. Leases may end in any order, and an empty one succeeds. Returns
  * LEASEHOLD_STALE, LEASEHOLD_WRONG_THREAD, or LEASEHOLD_INVALID for a lease that this copy of the
  * library did not make; none of them changes anything. A lease that its thread never releases ends
@@ -137,10 +146,12 @@ typedef struct leasehold_config {
     uint32_t keep;
     uint32_t cap;
     /* The bytes of device memory that must stay free after a create that a lease could do without.
-     * The default is 512 MiB, and a negative number turns the check off. */
+     * A handle counts as 64 MiB. The default is 512 MiB, and a negative number turns the check off. */
     int64_t reserve;
     /* Makes settings that every lease begins with, such as TF32. It runs on each new handle and after
-     * each restore of the defaults. It returns 0, or the vendor's status, which fails the lease. */
+     * each restore of the defaults. It returns 0, or the vendor's status, which fails the lease.
+     * It must not lease from its own library. It cannot set a cuBLAS workspace, which cuBLAS forgets
+     * whenever the handle is bound to a stream. */
     int32_t (*setup)(void *handle, void *data);
     /* Runs when a lease is about to fail for lack of memory. If it returns other than 0, the lease
      * tries again, up to three times. It may acquire and trim, but not close. */
@@ -223,12 +234,13 @@ leasehold_status leasehold_shutdown(void);
 
 /* Makes it safe for this thread to exit the process: refuses all later leases, and waits for those
  * of other threads. Returns LEASEHOLD_TIMED_OUT if some outlast `timeout_ms`; negative is no limit.
- * With glibc, the main thread can exit without it. */
+ * With glibc, the main thread can exit without it, unless another thread loaded libleasehold. */
 leasehold_status leasehold_prepare_exit(int64_t timeout_ms);
 
 /* Call this once, early, to let any thread exit the process. It makes the exit handlers of CUDA's
- * shared libraries wait for leases. It cannot reach those of a library that is linked statically:
- * with one of those, use leasehold_prepare_exit. Returns LEASEHOLD_CANNOT_GUARD_EXIT without glibc. */
+ * shared libraries wait for leases. It cannot reach those of a library that is linked statically, and
+ * cannot tell that there is one: use leasehold_prepare_exit then. It returns
+ * LEASEHOLD_CANNOT_GUARD_EXIT without glibc. */
 leasehold_status leasehold_guard_exit(void);
 
 /* Sets how long an exit without leasehold_prepare_exit waits for other threads' creates and destroys

@@ -51,10 +51,13 @@ CASE(a_new_stream_at_an_old_address_spoils_no_capture) {
     const Product captured(LONG), other(LONG);
     const cudaStream_t capturing = new_stream();
     cudaStream_t stream = new_stream();
-    for (int round = 0; round < 8; ++round) {
-        other.run(stream);
-        OK(cudaStreamDestroy(stream));
+    for (int round = 0, reuses = 0; reuses < 8; ++round) {
+        CHECK(round < 200);
+        const cudaStream_t old = stream;
+        other.run(old);
+        OK(cudaStreamDestroy(old));
         stream = new_stream();
+        reuses += stream == old;
         capture(capturing, captured, [&] {
             const auto blas = leasehold::cublas(stream, LEASEHOLD_KEEP_SETTINGS);
             OK(other.launch(blas));

@@ -107,16 +107,43 @@ DRIVER_CASE(counting_and_closing_start_no_context) {
     CHECK_IS(counter("live_handles"), 1);
 }
 
-CASE(a_plugins_callbacks_stay_loaded) {
+namespace {
+
+// Has `keep` give Leasehold one of a plugin's functions, and checks that only this keeps the plugin loaded.
+template <class Keep>
+void stays_loaded_after(Keep keep) {
     const auto load = [](int flags) { return dlopen(CALLBACKS, RTLD_NOW | flags); };
-    OK(dlclose(load(0)));
+    void *plugin = load(0);
+    counts_of(look_up<leasehold_library>("library", plugin));
+    OK(dlclose(plugin));
     CHECK(!load(RTLD_NOLOAD));
 
-    void *const plugin = load(0);
-    int *const live_handles = look_up<int>("live_handles", plugin);
-    CHECK(leasehold::acquire<void *>(*look_up<leasehold_library>("library", plugin), nullptr));
+    plugin = load(0);
+    keep(plugin, *look_up<leasehold_library>("library", plugin));
     OK(dlclose(plugin));
-    CHECK_IS(*live_handles, 1);
+    CHECK(load(RTLD_NOLOAD));
     OK(leasehold_close(nullptr, -1));
-    CHECK_IS(*live_handles, 0);
+}
+
+}  // namespace
+
+CASE(a_plugins_library_stays_loaded) {
+    CHECK(leasehold::cublas(nullptr));
+    stays_loaded_after([](void *, const leasehold_library &library) {
+        CHECK(leasehold::acquire<void *>(library, nullptr));
+    });
+}
+
+CASE(a_plugins_setup_stays_loaded) {
+    stays_loaded_after([](void *plugin, const leasehold_library &) {
+        leasehold_config config = config_with(LEASEHOLD_POOLED);
+        config.setup = look_up<int32_t(void *, void *)>("set_nothing", plugin);
+        OK(leasehold_set_default(leasehold_cublas(), &config));
+    });
+}
+
+CASE(a_plugins_close_callback_stays_loaded) {
+    stays_loaded_after([](void *plugin, const leasehold_library &) {
+        OK(leasehold_on_close(nullptr, look_up<void(void *)>("do_nothing", plugin), nullptr, nullptr));
+    });
 }

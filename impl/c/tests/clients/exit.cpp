@@ -49,6 +49,25 @@ CASE(a_shutdown_destroys_every_handle_and_is_final) {
     if (!on_gpu()) CHECK_IS(counter("live_handles"), 0);
 }
 
+CASE(a_waiter_that_a_shutdown_refuses_keeps_its_context) {
+    const leasehold_config config = config_with(LEASEHOLD_SHARED);
+    OK(leasehold_set_default(leasehold_cublas(), &config));
+    const cudaStream_t stream = new_stream();
+    std::thread closer;
+    {
+        const Holder holder(leasehold_cublas(), stream);
+        std::thread waiter([stream] {
+            const CUcontext own = new_context();
+            CHECK_IS(leasehold::cublas(stream, std::nothrow).status(), LEASEHOLD_CLOSED);
+            CHECK(current_context() == own);
+        });
+        wait_until([] { return counts_of(nullptr).waits == 1; });
+        closer = std::thread([] { OK(leasehold_shutdown()); });
+        waiter.join();
+    }
+    closer.join();
+}
+
 namespace {
 
 // It is made before CUDA starts, and so is destroyed after CUDA's own exit handlers have run.

@@ -94,6 +94,38 @@ DRIVER_CASE(each_device_has_its_own_handles) {
     CHECK_IS(counter("implicit_binds"), 0);
 }
 
+DRIVER_CASE(a_lease_moves_no_thread_to_another_device) {
+    OK(cudaSetDevice(0));
+    const cudaStream_t on_first = new_stream();
+    OK(cudaSetDevice(1));
+    const cudaStream_t on_second = new_stream();
+    on_another_thread([&] {
+        for (int round = 0; round < 2; ++round) CHECK(leasehold::cublas(on_second));
+        CHECK(!current_context());
+    });
+    const CUcontext second = current_context();
+    OK(cudaDeviceReset());
+    CHECK(leasehold::cublas(on_first));
+    CHECK(current_context() == second);
+}
+
+CASE(the_threads_own_context_may_end_during_a_lease) {
+    const cudaStream_t stream = new_stream();
+    const CUcontext own = new_context();
+    auto blas = leasehold::cublas(stream);
+    on_another_thread([own] { OK(cuCtxDestroy(own)); });
+    OK(blas.release());
+    CHECK(leasehold::cublas(stream));
+}
+
+CASE(a_close_keeps_the_context_that_a_lease_started) {
+    CHECK(leasehold::cublas(nullptr));
+    CUdeviceptr memory = 0;
+    OK(cuMemAlloc(&memory, 256));
+    OK(leasehold_close(nullptr, -1));
+    OK(cuMemFree(memory));
+}
+
 DRIVER_CASE(the_driver_is_never_asked_about_a_built_in_stream) {
     for (const uintptr_t built_in : {0, 1, 2}) {
         CHECK(leasehold::cublas(reinterpret_cast<cudaStream_t>(built_in)));

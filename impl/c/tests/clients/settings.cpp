@@ -19,7 +19,14 @@ int32_t turn_on_tf32(void *handle, void *calls) {
 
 }  // namespace
 
-CASE(cublas_settings_are_restored) { are_restored(leasehold_cublas(), cublas_settings); }
+CASE(cublas_settings_are_restored) {
+#if CUBLAS_VERSION >= 130100
+    // A static link has a setting's functions only if the program names one, as one that changes it would.
+    CHECK(cublasSetFixedPointEmulationMantissaBitOffset(nullptr, 0) != CUBLAS_STATUS_SUCCESS);
+    for (const Setting *setting = cublas_settings; setting->name; ++setting) CHECK(setting->set);
+#endif
+    are_restored(leasehold_cublas(), cublas_settings);
+}
 
 CASE(a_preset_with_another_create_spoils_no_default) {
     leasehold_library own = *leasehold_cublas();

@@ -8,8 +8,9 @@
 
 int main(void) {
     leasehold_lease lease = {0};
-    if (leasehold_acquire(&library, NULL, 0, &lease) != LEASEHOLD_OK) {
-        puts(leasehold_last_error(NULL));
+    const leasehold_status status = leasehold_acquire(&library, NULL, 0, &lease);
+    if (status != LEASEHOLD_OK) {
+        printf("%s%s\n", status == LEASEHOLD_NO_DRIVER ? "No driver: " : "", leasehold_last_error(NULL));
         return 1;
     }
     return live_handles != 1 || leasehold_release(&lease) || leasehold_shutdown() || live_handles != 0;

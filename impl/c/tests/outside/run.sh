@@ -49,6 +49,6 @@ done
 if [[ $(ldconfig -p) == *libcuda.so* ]]; then
     echo "SKIPPED: a host with no driver, since this one has a driver"
 else
-    [[ $(./shared) == *"CUDA driver"* ]] || fail "with no driver, the message does not say so"
-    echo "ok: with no driver, the message says so"
+    [[ $(./shared) == "No driver: "*"CUDA driver"* ]] || fail "with no driver, the error does not say so"
+    echo "ok: with no driver, the error says so"
 fi

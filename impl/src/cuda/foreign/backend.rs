@@ -63,7 +63,7 @@ unsafe impl Library for Described {
     type Handle = Handle;
 
     unsafe fn create(description: &Description) -> Result<Handle> {
-        let (library, mut raw) = (description.keep(), null_mut());
+        let (library, mut raw) = (description.keep().pin(), null_mut());
         // A create may lease from another library, and so contain another create.
         let outer = PRIVATE_STREAM.replace(Some(null_mut()));
         // SAFETY: a context is current, and `raw` is writable.
@@ -160,7 +160,7 @@ impl Config {
     /// The default configuration, but for `policy`.
     pub fn new(library: &Description, policy: Policy) -> Self {
         let core = leasehold_model::Config::new().for_library_of(library).policy(policy);
-        Self { core, library: library.keep() }
+        Self { core, library: library.keep().pin() }
     }
 
     /// Sets the reserve.

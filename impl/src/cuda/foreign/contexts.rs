@@ -17,6 +17,7 @@ use cudarc::driver::result::{ctx, device, primary_ctx};
 use cudarc::driver::sys::{self, CUcontext, CUresult, CUstream};
 use leasehold_model::Stream;
 use std::ptr::null_mut;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 /// The current context, or null. Before `cuInit` there is none. The driver must be loaded.
@@ -25,9 +26,17 @@ pub(super) fn current() -> CUcontext {
     ctx::get_current().ok().flatten().unwrap_or_default()
 }
 
+/// Like the CUDA runtime, this retains the context for good. The thread goes on to use it, and must not
+/// lose its memory to a close. Call it where the exit gate waits for it.
 #[cold]
 pub(super) fn start_first_primary() -> Result<Context> {
-    Context::retaining(0)
+    static KEPT: OnceLock<Arc<CudaContext>> = OnceLock::new();
+    let context = Context::retaining(0)?;
+    if KEPT.get().is_none() {
+        // If another thread has set it first, this retain is undone.
+        let _ = KEPT.set(CudaContext::new(0)?);
+    }
+    Ok(context)
 }
 
 /// The address of a device's primary context. If that is not running, this starts and ends it.

@@ -33,14 +33,28 @@ unsafe impl Send for Description {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Description {}
 
-/// What Leasehold keeps of a description, until the process ends. Its code stays loaded.
+/// What Leasehold keeps of a description, until the process ends.
 #[derive(Debug)]
 pub(super) struct Kept {
     pub(super) name: String,
     pub(super) functions: Functions,
     c_name: CString,
     code: [usize; 4],
+    is_pinned: OnceLock<()>,
     next: OnceLock<Box<Kept>>,
+}
+
+impl Kept {
+    /// Keeps the library's code loaded, for a handle or a configuration that will refer to it. A call that
+    /// only counts or trims must not do this: it may come from a file that is already being unloaded.
+    pub(super) fn pin(&self) -> &Self {
+        if self.is_pinned.get().is_none() {
+            // Not inside the cell, where a thread that has the loader's lock could wait for this one.
+            self.code.into_iter().for_each(pin);
+            let _ = self.is_pinned.set(());
+        }
+        self
+    }
 }
 
 impl Description {
@@ -76,9 +90,9 @@ impl Description {
                 Some(kept) if kept.code == code && *kept.c_name == *c_name => return kept,
                 Some(kept) => cell = &kept.next,
                 None => {
-                    code.into_iter().for_each(pin);
                     let (name, c_name) = (c_name.to_string_lossy().into_owned(), c_name.to_owned());
-                    let kept = Kept { name, functions, c_name, code, next: OnceLock::new() };
+                    let (is_pinned, next) = (OnceLock::new(), OnceLock::new());
+                    let kept = Kept { name, functions, c_name, code, is_pinned, next };
                     // If another thread has filled the cell first, the next round looks at its entry.
                     let _ = cell.set(Box::new(kept));
                 }

@@ -96,10 +96,9 @@ impl fmt::Debug for Lease {
 /// Ends a visit that has no lease, unless the process is exiting or is a forked child.
 #[cold]
 fn leave_if_legal(visit: &Visit) {
-    drop(with_driver(|| {
+    if !TABLE.is_forked() && !TABLE.is_exiting() {
         visit.leave();
-        Ok(())
-    }));
+    }
 }
 
 /// Gives `stream` handles until it has `count` of them.
@@ -112,8 +111,9 @@ fn leave_if_legal(visit: &Visit) {
 pub unsafe fn warm_up(library: &Description, stream: CUstream, count: usize) -> Result<()> {
     // SAFETY: the caller vouches for the stream and its context.
     let (visit, open) = unsafe { (Visit::new(stream), |context| contexts::open(context)) };
-    let context = or_sleep(with_driver(|| visit.locate()).and_then(open))?;
-    let outcome = context.0.warm_up::<Foreign>(library, &visit, count);
+    let outcome = or_sleep(with_driver(|| visit.locate()).and_then(open)).and_then(|context| {
+        context.0.warm_up::<Foreign>(library, &visit, count).map_err(Error::from_core)
+    });
     leave_if_legal(&visit);
-    outcome.map_err(Error::from_core)
+    outcome
 }

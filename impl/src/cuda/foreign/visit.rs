@@ -16,8 +16,8 @@ pub(super) struct Visit {
     stream: RawStream,
     /// The stream's context, once that is known.
     context: Cell<CUcontext>,
-    /// The context to leave current.
-    home: Cell<CUcontext>,
+    /// How many contexts `leave` must pop. It never names the thread's own, which may be dead by then.
+    pushes: Cell<usize>,
     relaxed: Cell<Option<ManuallyDrop<RelaxedCapture>>>,
 }
 
@@ -26,9 +26,14 @@ impl Visit {
     /// `stream` is built in, or outlives this value. Its context stays alive until it is closed.
     #[inline]
     pub(super) unsafe fn new(stream: CUstream) -> Self {
-        let (context, home) = (Cell::new(null_mut()), Cell::new(null_mut()));
+        let (context, pushes) = (Cell::new(null_mut()), Cell::new(0));
         // SAFETY: a visit is used only with the context that `locate` finds for the stream.
-        Self { stream: unsafe { RawStream::new(stream) }, context, home, relaxed: Cell::new(None) }
+        Self {
+            stream: unsafe { RawStream::new(stream) },
+            context,
+            pushes,
+            relaxed: Cell::new(None),
+        }
     }
 
     #[inline]
@@ -42,12 +47,12 @@ impl Visit {
         self.context.get()
     }
 
-    /// Finds the stream's context, and notes the thread's own. Call it where the exit gate waits for it.
+    /// Finds the stream's context, and pushes it if the thread has another. Call it where the exit gate waits for it.
     #[inline]
     pub(super) fn locate(&self) -> Result<CUcontext> {
         DRIVER.load()?;
         let current = contexts::current();
-        let (mut context, mut home) = (current, current);
+        let mut context = current;
         // The driver must not be asked about a built-in stream, which could spoil a capture.
         if self.stream().addr() > PER_THREAD {
             // SAFETY: the caller of `new` vouched for the stream, and `context` is writable.
@@ -55,15 +60,35 @@ impl Visit {
                 .check("cuStreamGetCtx")?;
             if context != current {
                 // SAFETY: a live stream's context is alive.
-                home = unsafe { home_after(context, current) }?;
+                unsafe { self.switch_to(context, current) }?;
             }
         } else if current.is_null() {
             context = contexts::start_first_primary()?.as_native();
-            home = context;
         }
         self.context.set(context);
-        self.home.set(home);
         Ok(context)
+    }
+
+    /// A thread that has no context keeps device 0's primary one, as it would after any call of the CUDA
+    /// runtime. Any other context is pushed.
+    ///
+    /// # Safety
+    /// `context` is alive.
+    #[cold]
+    unsafe fn switch_to(&self, context: CUcontext, current: CUcontext) -> Result<()> {
+        thread_local!(static NOT_KEPT: Cell<CUcontext> = const { Cell::new(null_mut()) });
+        // SAFETY: passed on from the caller.
+        unsafe {
+            if current.is_null() && NOT_KEPT.get() != context {
+                if driver::primary_device(context)? == Some(0) {
+                    return Ok(());
+                }
+                NOT_KEPT.set(context);
+            }
+            sys::cuCtxPushCurrent_v2(context).check("cuCtxPushCurrent")?;
+        }
+        self.pushes.set(1);
+        Ok(())
     }
 
     /// Puts the thread in relaxed capture mode until `leave`. The context must be current.
@@ -81,10 +106,11 @@ impl Visit {
     #[inline]
     pub(super) fn leave(&self) {
         drop(self.relaxed.take().map(ManuallyDrop::into_inner));
-        if self.home != self.context {
-            // SAFETY: it is null, or a context that the thread's owner had made current and must keep.
+        for _ in 0..self.pushes.take() {
             // Nothing could be done about a failure.
-            unsafe { sys::cuCtxSetCurrent(self.home.get()) };
+            let mut popped = null_mut();
+            // SAFETY: `popped` is writable.
+            unsafe { sys::cuCtxPopCurrent_v2(&raw mut popped) };
         }
     }
 
@@ -92,32 +118,8 @@ impl Visit {
     /// disturbed. That one will restore what this one would have.
     pub(super) fn leave_to(&self, later: &Self) {
         later.relaxed.set(self.relaxed.take());
-        if later.home == self.context {
-            later.home.set(self.home.get());
-        }
+        later.pushes.set(later.pushes.get() + self.pushes.take());
     }
-}
-
-/// The context to leave current after a visit to `context`, by a thread that has `current` instead.
-///
-/// A thread that had none keeps a primary context, as it would after any call of the CUDA runtime. It
-/// keeps no other, since that one's owner may destroy it.
-///
-/// # Safety
-/// `context` is alive.
-#[cold]
-unsafe fn home_after(context: CUcontext, current: CUcontext) -> Result<CUcontext> {
-    thread_local!(static NOT_PRIMARY: Cell<CUcontext> = const { Cell::new(null_mut()) });
-    if !current.is_null() {
-        // SAFETY: null stands for the current context. If that was destroyed, it must not be named.
-        return Ok(unsafe { driver::context_id(null_mut()) }.map_or(null_mut(), |_| current));
-    }
-    // SAFETY: passed on from the caller.
-    if NOT_PRIMARY.get() != context && unsafe { driver::primary_device(context) }?.is_some() {
-        return Ok(context);
-    }
-    NOT_PRIMARY.set(context);
-    Ok(null_mut())
 }
 
 impl Stream for Visit {
