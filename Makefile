@@ -8,7 +8,7 @@ MUTANTS := cargo run --quiet -p leasehold-mutants --
 
 .PHONY: help demo test deep tools loom shuttle proptest prove mutants explain sanitize \
 	test-cuda test-opencl test-c test-install test-cross test-driver lint bench plot gpu-bundle \
-	install dist
+	install dist doc
 
 help: ## This list
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -87,6 +87,11 @@ test-driver: ## Build the test driver, and print its folder for LD_LIBRARY_PATH
 
 lint: ## rustfmt, clippy, rustdoc, and each feature on its own
 	scripts/lint.sh
+
+# Showing the feature that each item needs is unstable in rustdoc.
+doc: ## Write the guide and the reference to target/doc/leasehold/index.html
+	RUSTC_BOOTSTRAP=leasehold,leasehold_model RUSTDOCFLAGS="-D warnings --cfg docsrs" \
+	cargo doc --no-deps --all-features -p leasehold -p leasehold-model
 
 bench: ## The core beside its peers on the CPU; writes target/bench/cpu.json
 	@mkdir -p $(TARGET)/bench

@@ -1,11 +1,13 @@
 #!/usr/bin/env bash
-# Formatting, clippy, rustdoc, and a check of each feature on its own.
+# Formatting, the manual's links, clippy, rustdoc, and a check of each feature on its own.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 cargo fmt --all --check
+scripts/links.sh README.md CHANGELOG.md docs/*.md
 cargo clippy --workspace --all-targets --all-features -- -D warnings
-RUSTDOCFLAGS="-D warnings" cargo doc --no-deps --all-features -p leasehold -p leasehold-model
+make doc
+grep -q "Available on <strong>crate feature <code>cudnn" "${CARGO_TARGET_DIR:-target}/doc/leasehold/fn.cudnn.html"
 RUSTDOCFLAGS="-D warnings" cargo doc --no-deps -p leasehold
 
 each_feature() { # package, folder, features that are always on

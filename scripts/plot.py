@@ -1,73 +1,65 @@
-"""Draws docs/performance.png from the benchmarks' output in docs/data. Needs matplotlib."""
+"""Draws docs/performance.png from the GPU benchmark's output in docs/data. Needs matplotlib."""
 
 import json
 from pathlib import Path
+from typing import NamedTuple
 
 import matplotlib
 
 matplotlib.use("Agg")
 from matplotlib import pyplot
 from matplotlib.axes import Axes
+from matplotlib.ticker import EngFormatter
 
 DOCS: Path = Path(__file__).resolve().parent.parent / "docs"
 OURS: str = "#c2410c"
 PEERS: str = "#64748b"
-
-# A contender's name, and its lower quartile, median and upper quartile in nanoseconds.
-Point = tuple[str, float, float, float]
+CONTENDERS: list[str] = ["Leasehold", "Leasehold cap(4)", "mutex", "thread_local!", "PyTorch"]
 
 
-def duration(nanoseconds: float) -> str:
-    for unit, size in (("ms", 1e6), ("µs", 1e3)):
-        if nanoseconds >= size:
-            return f"{nanoseconds / size:.3g} {unit}"
-    return f"{nanoseconds:.3g} ns"
+class Panel(NamedTuple):
+    title: str
+    work: str
+    unit: str
+    # Which figure of the benchmark's rows it shows.
+    figure: str
+    axis: str
 
 
-def panel(axes: Axes, title: str, points: list[Point]) -> None:
-    for row, (name, low, median, high) in enumerate(points):
-        colour: str = OURS if name == "Leasehold" else PEERS
-        axes.plot([low, high], [row, row], color=colour, linewidth=2)
-        axes.plot(median, row, "o", color=colour)
-        axes.annotate(duration(median), (high, row), (7, -3), textcoords="offset points", color=colour)
-    axes.set_yticks(range(len(points)), [point[0] for point in points])
-    axes.set_ylim(len(points) - 0.5, -0.5)
-    axes.set_xscale("log")
-    lowest: float = min(point[1] for point in points)
-    highest: float = max(point[3] for point in points)
-    axes.set_xlim(lowest / 1.5, highest * max(2.0, (highest / lowest) ** 0.3))
-    axes.set_xticks([])
-    axes.minorticks_off()
-    axes.set_title(title, loc="left", fontsize=10, fontweight="bold")
-    axes.spines[["top", "right", "bottom"]].set_visible(False)
-    axes.grid(axis="y", alpha=0.25)
+PANELS: list[Panel] = [
+    Panel("Memory after a burst of 512 threads", "burst, 512 threads, 1 GEMM", "MiB", "max",
+          "MiB of device memory; less is better"),
+    Panel("Throughput of 16 threads, a stream each", "crowd, 16 threads, 3 s, a stream each", "GEMMs/s", "median",
+          "32×32 GEMMs a second; more is better"),
+    Panel("Throughput of 16 threads, 100 MiB free", "100 MiB free, 16 threads, 800 GEMMs", "GEMMs/s", "median",
+          "32×32 GEMMs a second; more is better"),
+    Panel("Getting a handle, 1 thread", "look-up, 1 thread", "ns", "median", "nanoseconds; less is better"),
+]
+
+
+def draw(axes: Axes, panel: Panel, rows: list[dict]) -> None:
+    values: dict[str, float] = {
+        row["contender"]: row[panel.figure] for row in rows if (row["work"], row.get("unit")) == (panel.work, panel.unit)
+    }
+    names: list[str] = [name for name in CONTENDERS if name in values]
+    colours: list[str] = [OURS if name.startswith("Leasehold") else PEERS for name in names]
+    bars = axes.barh(names, [values[name] for name in names], height=0.6, color=colours)
+    axes.bar_label(bars, fmt="{:,.0f}", padding=4)
+    axes.invert_yaxis()
+    axes.margins(x=0.2)
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.set_xlabel(panel.axis)
+    axes.set_title(panel.title, loc="left", fontsize=10, fontweight="bold")
+    axes.spines[["top", "right"]].set_visible(False)
 
 
 def main() -> None:
-    gpu: dict = json.loads((DOCS / "data/gpu.json").read_text())
-    cpu: dict[str, float] = json.loads((DOCS / "data/cpu.json").read_text())
-    works: list[str] = [
-        "32x32 GEMM, 1 thread",
-        "32x32 GEMM, 16 threads",
-        "new thread, one GEMM, exit",
-        "new thread, beside a cache",
-        "64x64x65536 GEMM over 16 streams",
-    ]
-    core: dict[str, str] = {
-        "Leasehold": "warm_lease",
-        "bare atomics": "bare_atomics",
-        "thread_local crate": "thread_local_crate",
-        "ArrayQueue": "array_queue",
-        "Mutex<HashMap>": "mutex_map",
-    }
+    run: dict = json.loads((DOCS / "data/gpu.json").read_text())
     pyplot.rcParams["font.size"] = 9
-    figure, grid = pyplot.subplots(3, 2, figsize=(9, 6.2), layout="constrained")
-    for axes, work in zip(grid.flat, works):
-        rows: list[dict] = [row for row in gpu["rows"] if row["work"] == work]
-        panel(axes, work, [(row["contender"], row["low"], row["median"], row["high"]) for row in rows])
-    medians: dict[str, float] = {name: cpu[f"{key}_2_threads_ns"] for name, key in core.items()}
-    panel(grid.flat[-1], "the core alone on a CPU, 2 threads", [(n, m, m, m) for n, m in medians.items()])
-    figure.suptitle(f"Median time an operation, on log scales; left is faster ({gpu['device']})")
+    figure, grid = pyplot.subplots(2, 2, figsize=(9.5, 5), layout="constrained")
+    for axes, panel in zip(grid.flat, PANELS):
+        draw(axes, panel, run["rows"])
+    figure.suptitle(f"Leasehold beside hand-written caches, from one run on an {run['device']}")
     figure.savefig(DOCS / "performance.png", dpi=110)
 
 

@@ -1,5 +1,4 @@
-//! GPU library handles for any thread, in one line. No order of thread exit, context teardown and
-//! process exit crashes, leaks or corrupts them.
+//! Pools of cuBLAS and other GPU library handles, for any thread. Start with the [`guide`].
 //!
 //! ```no_run
 //! # #[cfg(feature = "cublas")]
@@ -24,7 +23,7 @@
 //! A *lease* is the exclusive use of one pooled handle, until the lease is dropped. The `cuda`
 //! module sets pool policies, destroys idle handles, closes contexts and serves other libraries.
 //!
-//! All synchronisation between threads is in [`leasehold_model`], the model-checked *core*.
+//! The logic between threads is in [`leasehold_model`], the *core*, which is what the checkers explore.
 //! Comments such as "(guarantee Ordered)" name a guarantee from its front page.
 //!
 //! # Features
@@ -39,6 +38,7 @@
 //! | `opencl` | the `opencl` module, which needs none of the above |
 //! | `tracing` | `debug` events with the target `leasehold` |
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![warn(missing_docs, missing_debug_implementations, unreachable_pub)]
 
 mod error;
@@ -73,10 +73,28 @@ pub use cuda::cusparse::cusparse;
 #[cfg(feature = "cuda")]
 pub use {cuda::process::shutdown, cudarc, process::guard::guard_exit};
 
+// The first definition of a link wins, so these replace those at the end of the page.
+/// [c]: #the-other-pages
+/// [exit]: #the-other-pages
+/// [libraries]: #the-other-pages
+/// [migration]: #the-other-pages
+/// [opencl]: #the-other-pages
+/// [performance]: #the-other-pages
+/// [scratch]: #the-other-pages
+///
+#[cfg_attr(any(not(doctest), feature = "cublas"), doc = include_str!("../docs/guide.md"))]
+///
+/// ## The other pages
+///
+/// The rest of the manual is in the folder `docs` of this crate's source.
+#[cfg(any(doc, doctest))]
+#[cfg_attr(docsrs, doc(auto_cfg = false))]
+pub mod guide {}
+
 #[cfg(all(doctest, feature = "cublas"))]
 #[doc = include_str!("../../README.md")]
 struct Readme;
 
 #[cfg(all(doctest, feature = "cublas", feature = "cublaslt", feature = "cudnn"))]
-#[doc = include_str!("../../docs/migration.md")]
+#[doc = include_str!("../docs/migration.md")]
 struct Migration;

@@ -1,5 +1,5 @@
-//! The backend-agnostic core of Leasehold: pools of native handles that stay correct in every
-//! order of thread exit, context teardown and process exit.
+//! The backend-agnostic core of Leasehold: pools of native handles that survive the end of a
+//! thread, of a context and of the process.
 //!
 //! A platform describes its context with [`Native`] and each kind of handle with [`Backend`].
 //! A [`Table`] keeps [`Context`]s open until they are closed; an [`Object`] closes at its last
@@ -69,6 +69,7 @@
 //!
 //! [`internals`] explains how the core keeps these promises.
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![warn(missing_docs, missing_debug_implementations, unreachable_pub)]
 
 pub(crate) mod backend;

@@ -102,6 +102,16 @@ impl<L: Library> Config<L> {
 /// What is set for one context comes first: its policy after [`Context::configure`], and everything
 /// after [`Context::configure_with`].
 ///
+/// ```no_run
+/// # #[cfg(feature = "cublas")]
+/// # fn f() -> leasehold::Result<()> {
+/// use leasehold::cuda::{self, Config, Cublas};
+/// use leasehold::cudarc::cublas::sys::cublasMath_t;
+///
+/// cuda::set_default(Config::<Cublas>::new().math_mode(cublasMath_t::CUBLAS_TF32_TENSOR_OP_MATH))?;
+/// # Ok(()) }
+/// ```
+///
 /// # Errors
 /// [`Error::InvalidPolicy`], [`Error::ShutDown`], [`Error::Forked`].
 pub fn set_default<L: Library>(config: Config<L>) -> Result<()> {

@@ -29,6 +29,15 @@ impl Context {
     /// is already open for it. If [`from_native`](Self::from_native) opened it, the safety contract
     /// of `from_native` still applies.
     ///
+    /// ```no_run
+    /// # fn f() -> leasehold::Result<()> {
+    /// use leasehold::{cuda::Context, cudarc::driver::CudaContext};
+    ///
+    /// let gpu = Context::of(&CudaContext::new(0)?)?;
+    /// assert_eq!(gpu, Context::primary(0)?);
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// [`Error::ShutDown`], [`Error::MissingSymbol`] for a driver older than CUDA 12, or the
     /// driver's error.
@@ -95,6 +104,16 @@ impl Context {
     /// Opens a raw context without retaining it. With [`Ownership::Owned`], closing it destroys it
     /// or, if it is a primary context, releases it once.
     ///
+    /// ```no_run
+    /// # fn f(raw: leasehold::cudarc::driver::sys::CUcontext) -> leasehold::Result<()> {
+    /// use leasehold::{Ownership, cuda::Context};
+    ///
+    /// // SAFETY: `raw` is alive, and nobody else will destroy it.
+    /// let gpu = unsafe { Context::from_native(raw, Ownership::Owned) }?;
+    /// gpu.close()?; // destroys the handles, and then the context
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// [`Error::NullHandle`], [`Error::AlreadyOpen`] if `ownership` is `Owned` and the context is
     /// already open or is abandoned with a lease still out, [`Error::InvalidInput`] for an owned green
@@ -148,6 +167,13 @@ impl Context {
     /// is. Repeating the policy in force succeeds. A close or a reset discards it, whereas
     /// [`set_default`](super::set_default) lasts.
     ///
+    /// ```no_run
+    /// # #[cfg(feature = "cublas")]
+    /// # fn f(gpu: &leasehold::cuda::Context) -> leasehold::Result<()> {
+    /// gpu.configure::<leasehold::cuda::Cublas>(leasehold::Policy::per_thread())?;
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// [`Error::InvalidPolicy`], [`Error::PolicyFixed`] after the first handle, [`Error::Closed`].
     pub fn configure<L: Library>(&self, policy: Policy) -> Result<()> {
@@ -168,6 +194,14 @@ impl Context {
     ///
     /// If the driver refuses to make the context current, the callback is dropped without running,
     /// and the close reports the driver's error.
+    ///
+    /// ```no_run
+    /// # fn f(gpu: &leasehold::cuda::Context) -> leasehold::Result<()> {
+    /// let token = gpu.on_close(|| println!("free what is yours in this context"))?;
+    /// gpu.close()?;
+    /// assert!(!token.remove(), "it has run");
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     /// [`Error::Closed`].
@@ -197,6 +231,13 @@ impl Context {
     ///
     /// Destroying a handle waits for all work in the context, and invalidates any graph capture in
     /// it. A failure to destroy one is recorded in [`stats`](Self::stats).
+    ///
+    /// ```no_run
+    /// # fn f(gpu: &leasehold::cuda::Context) -> leasehold::Result<()> {
+    /// let destroyed = gpu.trim();
+    /// println!("{destroyed} handles freed, {} in use", gpu.stats().leased);
+    /// # Ok(()) }
+    /// ```
     pub fn trim(&self) -> usize {
         self.0.trim()
     }
@@ -232,6 +273,16 @@ impl Context {
     ///
     /// A timeout too long for the clock to represent, such as [`Duration::MAX`], is no limit. The
     /// call then behaves as `close` does, [`Error::WouldDeadlock`] included.
+    ///
+    /// ```no_run
+    /// # fn f(gpu: &leasehold::cuda::Context) -> leasehold::Result<()> {
+    /// use std::time::Duration;
+    ///
+    /// while let Err(leasehold::Error::TimedOut { leases }) = gpu.close_timeout(Duration::from_secs(1)) {
+    ///     eprintln!("still waiting for {leases:?}");
+    /// }
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     /// [`Error::TimedOut`] says which libraries still have leases. The context then goes on

@@ -64,6 +64,18 @@ unsafe fn bind_first_stream(handle: cusolverDnHandle_t) -> Result<()> {
 ///
 /// [`Lease::handle`] and [`Lease::call`] lend it to cudarc's `cusolver::sys` functions.
 ///
+/// ```no_run
+/// # fn f(stream: &std::sync::Arc<leasehold::cudarc::driver::CudaStream>, a: *mut f64, n: i32) -> leasehold::Result<()> {
+/// use leasehold::cudarc::cusolver::sys::{cublasFillMode_t, cusolverDnDpotrf_bufferSize};
+///
+/// let (fill, mut size) = (cublasFillMode_t::CUBLAS_FILL_MODE_LOWER, 0);
+/// leasehold::cusolver(stream)?
+///     // SAFETY: `a` is an `n` by `n` matrix on the device.
+///     .call(|&handle| unsafe { cusolverDnDpotrf_bufferSize(handle, fill, n, a, n, &mut size) })?
+///     .result()?;
+/// # Ok(()) }
+/// ```
+///
 /// # Errors
 /// [`Error::MissingLibrary`](crate::Error::MissingLibrary) without cuSOLVER, and those of
 /// [`Context::of`](super::Context::of) and [`Context::lease`](super::Context::lease).

@@ -23,6 +23,18 @@ pub(super) static DYLIB: Dylib = dylib!(
 ///
 /// [`Lease::handle`] and [`Lease::call`] lend it to cudarc's `cusparse::sys` functions.
 ///
+/// ```no_run
+/// # fn f(stream: &std::sync::Arc<leasehold::cudarc::driver::CudaStream>, rows: *const i32, starts: *mut i32, count: i32, m: i32) -> leasehold::Result<()> {
+/// use leasehold::cudarc::cusparse::sys::{cusparseIndexBase_t, cusparseXcoo2csr};
+///
+/// let base = cusparseIndexBase_t::CUSPARSE_INDEX_BASE_ZERO;
+/// leasehold::cusparse(stream)?
+///     // SAFETY: on the device, `rows` has `count` elements and `starts` has `m + 1`.
+///     .call(|&handle| unsafe { cusparseXcoo2csr(handle, rows, count, m, starts, base) })?
+///     .result()?;
+/// # Ok(()) }
+/// ```
+///
 /// # Errors
 /// [`Error::MissingLibrary`](crate::Error::MissingLibrary) without cuSPARSE, and those of
 /// [`Context::of`](super::Context::of) and [`Context::lease`](super::Context::lease).

@@ -55,6 +55,17 @@ impl<L: Library, S> Lease<L, S> {
     /// it invalidates no other thread's graph capture. The next lease restores the default
     /// settings.
     ///
+    /// ```no_run
+    /// # #[cfg(feature = "cublas")]
+    /// # fn f(stream: &std::sync::Arc<leasehold::cudarc::driver::CudaStream>, x: *mut f32, n: i32) -> leasehold::Result<()> {
+    /// use leasehold::cudarc::cublas::sys::cublasSscal_v2;
+    ///
+    /// let blas = leasehold::cublas(stream)?;
+    /// // SAFETY: `x` has `n` elements on the device.
+    /// blas.call(|&handle| unsafe { cublasSscal_v2(handle, n, &2.0, x, 1) })?.result()?;
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// [`Error::Closed`] if the context was reset or abandoned, or the process is exiting;
     /// [`Error::Forked`]; or the driver's error. `routine` is then not called.

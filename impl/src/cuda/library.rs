@@ -10,7 +10,7 @@ use std::sync::Arc;
 pub(super) const MIB: usize = 1 << 20;
 
 /// A CUDA library whose handles can be leased. The implementing type only identifies the library,
-/// and no value of it is needed.
+/// and no value of it is needed. The [guide](crate::guide#add-a-library) has an example.
 ///
 /// Each function is called with the handle's context current, in relaxed capture mode, and under no
 /// lock. A panic becomes [`Error::Panicked`](crate::Error::Panicked). When destroying a handle is

@@ -13,6 +13,13 @@ pub(crate) static TABLE: LazyLock<Table<NativeContext>> = LazyLock::new(Table::n
 /// Like a close, it waits for every lease. To exit with a limit on that wait, use
 /// [`prepare_exit`](crate::prepare_exit).
 ///
+/// ```no_run
+/// # fn f() -> leasehold::Result<()> {
+/// leasehold::shutdown()?;
+/// assert_eq!(leasehold::cuda::Context::primary(0), Err(leasehold::Error::ShutDown));
+/// # Ok(()) }
+/// ```
+///
 /// # Errors
 /// As for [`Context::close`](crate::cuda::Context::close). A failure in one context does not keep
 /// the others open.

@@ -19,6 +19,12 @@ use std::time::Duration;
 /// This does not keep a non-primary context alive. When its last `Arc` is dropped the context ends,
 /// and its handles with it.
 ///
+/// ```no_run
+/// # fn f<Mine: leasehold::cuda::Library<Key = ()>>(stream: &std::sync::Arc<leasehold::cudarc::driver::CudaStream>) -> leasehold::Result<()> {
+/// let lease = leasehold::cuda::lease::<Mine>(stream)?;
+/// # Ok(()) }
+/// ```
+///
 /// # Errors
 /// Those of [`Context::of`] and [`Context::lease`].
 #[inline(always)]
@@ -228,6 +234,15 @@ impl Context {
     /// Gives `stream` handles until it has `count` of them, or the pool is at its cap. They are
     /// created, or taken over from streams that are gone. Any stream may take such a handle until it
     /// has been leased. Like a lease, this can leave the context current.
+    ///
+    /// ```no_run
+    /// # #[cfg(feature = "cublas")]
+    /// # fn f(stream: &std::sync::Arc<leasehold::cudarc::driver::CudaStream>) -> leasehold::Result<()> {
+    /// use leasehold::cuda::{Context, Cublas};
+    ///
+    /// Context::of(stream.context())?.warm_up::<Cublas>(stream, 4)?;
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     /// [`Error::BeyondCap`], [`Error::WrongContext`], [`Error::Closed`], or the library's error.

@@ -41,6 +41,13 @@ use each_table;
 /// With glibc there is no need for it when `main` returns or the main thread calls `process::exit`.
 /// Before any other exit, call this or else `guard_exit`. Threads that it refuses get their error at
 /// once, so join those that use a per-thread stream: the driver can hang if they end during the exit.
+///
+/// ```no_run
+/// # fn f() -> leasehold::Result<()> {
+/// let is_safe = leasehold::prepare_exit(std::time::Duration::from_secs(5));
+/// std::process::exit(if is_safe { 0 } else { 1 });
+/// # Ok(()) }
+/// ```
 pub fn prepare_exit(timeout: Duration) -> bool {
     let start = Instant::now();
     !each_table!(|table| table.exit(timeout.saturating_sub(start.elapsed()))).contains(&false)

@@ -49,6 +49,7 @@ package() {
         for file in README.md LICENSE-APACHE LICENSE-MIT; do
             [ -s "$work/$crate/$file" ] || fail "the package $crate lacks $file"
         done
+        "$root/scripts/links.sh" "$work/$crate/README.md" || fail "the README of $crate has a broken link"
     done
 }
 

@@ -7,8 +7,6 @@ use leasehold_model::{Policy, Table};
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::hint::black_box;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Barrier, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -48,16 +46,6 @@ fn add<F: FnMut()>(suite: &mut Suite, name: &str, start: impl Fn() -> F + Sync) 
 }
 
 pub fn run(suite: &mut Suite) {
-    add(suite, "bare_atomics", || {
-        let word = Box::new(CachePadded::new(AtomicU64::new(0)));
-        move || {
-            // The orderings of a lock, which is what a lease is.
-            let word = black_box(&word);
-            black_box(word.compare_exchange(0, 1, Acquire, Relaxed).is_ok());
-            black_box(word.swap(0, Release));
-        }
-    });
-
     for (name, pools) in [("warm_lease", 1), ("warm_lease_1000_pools", 1_000)] {
         let table = Table::new();
         let contexts: Vec<_> = (0..pools).map(|address| open(&table, address)).collect();

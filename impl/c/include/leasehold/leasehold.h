@@ -52,7 +52,7 @@ enum {
  * the driver or library returned, or 0 if the failure was not theirs. */
 const char *leasehold_last_error(int32_t *vendor_status);
 
-/* Returns the version of the library that is running, such as "0.1.0". */
+/* Returns the version of the library that is running, such as "0.1.1". */
 const char *leasehold_version(void);
 
 /* ---- Libraries ---- */

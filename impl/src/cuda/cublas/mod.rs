@@ -74,6 +74,16 @@ unsafe fn read_defaults(handle: cublasHandle_t) {
 /// The lease implements cudarc's `Gemm`, `Gemv` and `Asum`. For any other routine, use
 /// [`Lease::handle`]. The pool follows the policy set on the stream's [`Context`](super::Context).
 ///
+/// ```no_run
+/// # fn f(stream: &std::sync::Arc<leasehold::cudarc::driver::CudaStream>) -> leasehold::Result<()> {
+/// use leasehold::cudarc::cublas::{Asum, AsumConfig};
+///
+/// let (x, mut sum) = (stream.clone_htod(&[1.0_f32, -2.0])?, 0.0);
+/// // SAFETY: `x` has two elements.
+/// unsafe { leasehold::cublas(stream)?.asum(AsumConfig { n: 2, incx: 1 }, &x, &mut sum)? };
+/// # Ok(()) }
+/// ```
+///
 /// # Errors
 /// [`Error::MissingLibrary`](crate::Error::MissingLibrary) without cuBLAS, and those of
 /// [`Context::of`](super::Context::of) and [`Context::lease`](super::Context::lease).

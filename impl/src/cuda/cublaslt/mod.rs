@@ -28,6 +28,15 @@ pub(super) static DYLIB: Dylib =
 /// [`Lease::handle`] and [`Lease::call`] lend it to cudarc's `cublaslt::sys` functions. A matmul
 /// also takes the [stream](Lease::stream) and a [workspace](Lease::workspace) as arguments.
 ///
+/// ```no_run
+/// # fn f(stream: &std::sync::Arc<leasehold::cudarc::driver::CudaStream>) -> leasehold::Result<()> {
+/// let lt = leasehold::cublaslt(stream)?;
+/// let workspace = lt.workspace()?;
+/// // These go to `cublasLtMatmul`.
+/// let arguments = (*lt.handle(), workspace.as_ptr(), workspace.size(), stream.cu_stream());
+/// # Ok(()) }
+/// ```
+///
 /// # Errors
 /// [`Error::MissingLibrary`](crate::Error::MissingLibrary) without cuBLASLt, and those of
 /// [`Context::of`](super::Context::of) and [`Context::lease`](super::Context::lease).

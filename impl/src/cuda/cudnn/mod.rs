@@ -46,6 +46,19 @@ fn load() -> Result<()> {
 ///
 /// [`Lease::handle`] and [`Lease::call`] lend it to cudarc's `cudnn::sys` functions.
 ///
+/// ```no_run
+/// # use leasehold::cudarc::cudnn::sys::cudnnTensorDescriptor_t;
+/// # fn f(stream: &std::sync::Arc<leasehold::cudarc::driver::CudaStream>, shape: cudnnTensorDescriptor_t, y: *mut std::ffi::c_void) -> leasehold::Result<()> {
+/// use leasehold::cudarc::cudnn::sys::cudnnScaleTensor;
+///
+/// let half = 0.5_f32;
+/// leasehold::cudnn(stream)?
+///     // SAFETY: `y` is a tensor of `f32` on the device, which `shape` describes.
+///     .call(|&handle| unsafe { cudnnScaleTensor(handle, shape, y, (&raw const half).cast()) })?
+///     .result()?;
+/// # Ok(()) }
+/// ```
+///
 /// # Errors
 /// [`Error::MissingLibrary`](crate::Error::MissingLibrary) without cuDNN 9, and those of
 /// [`Context::of`](super::Context::of) and [`Context::lease`](super::Context::lease).
