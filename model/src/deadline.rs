@@ -61,19 +61,15 @@ impl Patience {
     }
 }
 
-/// Waits on `changed` while `busy` holds, and says whether it stopped holding in time.
+/// Waits on `changed` while `busy` holds, until `deadline` at the latest.
 pub(crate) fn wait_while<T: 'static>(
     changed: &Condvar,
     mut guard: Guard<'_, T>,
     deadline: Deadline,
     busy: impl Fn(&T) -> bool,
-) -> bool {
+) {
     let mut expired = false;
-    while busy(&guard) {
-        if expired {
-            return false;
-        }
+    while !expired && busy(&guard) {
         (guard, expired) = deadline.wait(changed, guard);
     }
-    true
 }

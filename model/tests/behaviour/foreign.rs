@@ -53,6 +53,13 @@ fn each_library_of_a_backend_has_its_own_policy_counts_and_name() {
 }
 
 #[test]
+fn a_backend_that_says_nothing_of_memory_always_has_room() {
+    let checker = Rig::pooled().checker;
+    assert!(Described::has_room(&checker, usize::MAX, usize::MAX));
+    assert!(!Described::explain_out_of_memory(&checker, &mut Failure::Injected, &|| 0));
+}
+
+#[test]
 fn a_bare_handle_is_prepared_for_every_lease() {
     let gpu = Rig::pooled().gpu;
     let prepares = [(); 3].map(|()| *gpu.lease::<Described>(&"one", &MAIN).unwrap().handle());

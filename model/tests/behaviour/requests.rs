@@ -31,6 +31,17 @@ fn with_no_cap_a_request_creates_a_handle_when_its_time_is_up() {
 }
 
 #[test]
+fn a_timeout_of_a_century_is_no_limit() {
+    let century = Duration::from_secs(36_500 * 86_400);
+    let rig = Rig::new(Policy::shared());
+    let held = rig.solver().unwrap();
+    assert_eq!(rig.lease_within(century - BRIEF).map(drop), Ok(()));
+    assert_eq!(rig.lease_within(century).map(drop), Err(Error::WouldDeadlock));
+    drop(held);
+    rig.finish();
+}
+
+#[test]
 fn under_per_thread_a_request_never_waits_for_its_own_thread() {
     let rig = Rig::new(Policy::per_thread());
     let lease = rig.lease_within(BRIEF).unwrap();
