@@ -1,5 +1,5 @@
-//! The backend-agnostic core of Leasehold: pools of native handles that stay correct in every
-//! order of thread exit, context teardown and process exit.
+//! The backend-agnostic core of Leasehold: pools of native handles that survive the end of a
+//! thread, of a context and of the process.
 //!
 //! A platform describes its context with [`Native`] and each kind of handle with [`Backend`].
 //! A [`Table`] keeps [`Context`]s open until they are closed; an [`Object`] closes at its last
@@ -65,10 +65,11 @@
 //!
 //! Bounded has two limits. Each key has its own pool, whose handles stay until a `trim` unless
 //! [`max_keys`](Config::max_keys) is set. And the end of an [unpinned](StreamId::Unpinned) stream
-//! cannot be seen, so such streams count as in use, up to *keep*.
+//! cannot be seen, so such streams count as in use, up to *keep*, until [`Context::stream_done`].
 //!
 //! [`internals`] explains how the core keeps these promises.
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![warn(missing_docs, missing_debug_implementations, unreachable_pub)]
 
 pub(crate) mod backend;
@@ -81,6 +82,7 @@ pub(crate) mod identity;
 pub mod internals;
 pub(crate) mod key;
 pub(crate) mod lease;
+pub(crate) mod library_id;
 pub(crate) mod number;
 pub(crate) mod object;
 pub(crate) mod policy;

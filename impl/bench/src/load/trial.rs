@@ -1,6 +1,7 @@
 //! One contender's run at one work, from a cold pool.
 
 use super::cache::{Cache, Kind};
+use crate::memory::free_memory;
 use crate::products::shape;
 use crate::report::{Column, Summary};
 use leasehold::cudarc::cublas::Gemm;
@@ -27,6 +28,13 @@ pub struct Work {
     pub side: i32,
     /// If set, the first thread gets a handle, and then all but this much memory is taken.
     pub free_mib: Option<usize>,
+}
+
+impl Work {
+    /// GEMMs so small that launching them is all of their cost.
+    pub fn small(name: &'static str, threads: usize, stream_each: bool, length: Length) -> Self {
+        Self { name, threads, stream_each, length, side: 32, free_mib: None }
+    }
 }
 
 /// How long each thread goes on. It gets a handle anew for every GEMM.
@@ -113,7 +121,7 @@ impl Stage {
         stage
     }
 
-    fn job(&self, thread: usize) -> Job<'_> {
+    pub fn job(&self, thread: usize) -> Job<'_> {
         let output = &self.outputs[thread % self.outputs.len()];
         let (stream, side) = (output.stream(), self.work.side);
         Job { stream, side, input: &self.input, output: output.device_ptr(stream).0 }
@@ -186,11 +194,6 @@ impl Stage {
             ]
         })
     }
-}
-
-fn free_memory(cuda: &CudaContext) -> usize {
-    cuda.synchronize().unwrap();
-    cuda.mem_get_info().unwrap().0
 }
 
 /// Allocates all but `free` bytes of the device, to within one 2 MiB page.
