@@ -1,16 +1,12 @@
-; The slot and close protocol of one context, for any number of threads and slots.
-; This file is the only definition: z3's input and the trace checker are both made from it.
+; The slot and close protocol of one context: Exclusive, Once, Unused and Ordered.
+; src/lib.rs describes the language.
 ;
-;   (observed NAME (SORTS) SORT INITIAL)   state that the tie reads from the real core
-;   (hidden NAME (SORTS) SORT INITIAL)     what a thread knows, or a record of the past
-;   (require NAME FORMULA)                 a guard; without it, a guarantee breaks
-;   (also NAME FORMULA)                    a guard that the tie checks and the proof does without
-;   (set (NAME ARGS) VALUE)                an effect; all of an action's effects read the old state
-;
-; Formulas are SMT-LIB, plus (in X A B ...). Any thread may take any enabled action at any time.
 ; There is no program counter, so a thread may re-enter and work on many slots at once.
 
 ;;; State
+
+(sort Thread 2)
+(sort Slot 1)
 
 ; A slot's word (slot/state.rs).
 (enum Word Unborn Idle Held Ended)
@@ -36,6 +32,9 @@
 (observed made (Slot) Bool false)
 (observed over () Bool false)           ; a callback or the release has begun, or a close succeeded
 (observed dead () Bool false)           ; foreign code has reset the context
+(observed given_up () Bool false)       ; the user has called `abandon`
+(observed exiting () Bool false)        ; somebody has called the exit gate
+(observed in_table () Bool true)
 (observed passed (Thread) Bool false)   ; this thread's exit gate said that all others are done
 (observed gone (Thread) Bool false)
 
@@ -49,7 +48,7 @@
   JustEnded     ; it ended the word in this critical section
   MayDestroy    ; it must end the handle, and the fate was Destroy
   MustAbandon)
-(enum Stage Away Entered MayCall MustSkip Released)   ; its place in `finish_close`
+(enum Stage Away Entered MayCall MustSkip Released Left)   ; its place in `finish_close`
 (hidden claim (Thread Slot) Claim NoClaim)
 (hidden stage (Thread) Stage Away)
 (hidden alone (Thread) Bool false)      ; it saw no other thread busy behind the shut gate
@@ -62,6 +61,7 @@
 (hidden late () Bool false)             ; a word was taken after the context began to close
 
 (define live (x) (in (word x) Idle Held))
+(define excused () (or dead given_up exiting))
 (define another (count) (ite (= count Never) Once Twice))
 (define holds (u x) (or (in (claim u x) Empty Filled Holds) (in (doing u x) Creating Leasing)))
 (define in_batch (u x)
@@ -105,7 +105,7 @@
     (ite (must_end t x) (ite (= fate Destroy) MayDestroy MustAbandon)
     (claim t x))))))
   (set (stage t)
-    (ite (in (stage t) Away Released) (stage t) (ite (= fate Destroy) MayCall MustSkip)))
+    (ite (in (stage t) Away Released Left) (stage t) (ite (= fate Destroy) MayCall MustSkip)))
   (set (alone t) (or (alone t) (and (= fate Exit) (not (busy_beside t))))))
 
 ;;; Words under the lock. These writes are unconditional: only a claim keeps them right.
@@ -209,12 +209,14 @@
   (set phase Closing))
 
 (action revoke ((t Thread))
+  (require has_cause (or dead given_up))
   (also first (= fate Destroy))
   (also closing (distinct phase Open))
   (also under_lock (locked t))
   (set fate Abandon))
 
 (action shut_gate ((t Thread))
+  (require has_cause exiting)
   (require closing (distinct phase Open))
   (also under_lock (locked t))
   (set fate Exit))
@@ -245,6 +247,13 @@
   (also calling (distinct (running t) Quiet))
   (set (running t) Quiet))
 
+; The finisher's last step before it locks again. From here on, a gate does not meet the context.
+(action leave_table ((t Thread))
+  (require finisher (distinct (stage t) Away))
+  (require quiet (= (running t) Quiet))
+  (also unlocked (not (locked t)))
+  (set in_table false) (set (stage t) Left))
+
 ; The gate shuts between two callbacks.
 (action stop_finishing ((t Thread))
   (require unreleased (in (stage t) Entered MayCall MustSkip))
@@ -264,13 +273,19 @@
   (set over true))
 
 (action gate_passes ((t Thread))
-  (require alone (alone t))
+  (require alone (or (alone t) (not in_table)))
   (set (passed t) true))
 
 ;;; The world outside
 
 (action reset ((t Thread))
   (set dead true))
+
+(action call_abandon ((t Thread))
+  (set given_up true))
+
+(action call_gate ((t Thread))
+  (set exiting true))
 
 ; The exit hook's own steps are `lock`, `freeze`, `end_idle` and so on. This comes after them.
 (action thread_gone ((t Thread))
@@ -291,7 +306,7 @@
        (=> (= (ends s) Once) (made s))
        (=> (= (doing t s) Creating) (not (made s)))
        (=> (and over (made s)) (= (ends s) Once))
-       (=> (= (doing t s) Abandoning) (or dead (distinct fate Destroy))))))
+       (=> (= (doing t s) Abandoning) excused))))
 
 (theorem Unused (forall ((t Thread) (s Slot))
   (and (not late)
@@ -346,8 +361,7 @@
   (and (=> (= (claim t s) JustEnded) (locked t)) (=> (in_batch t s) (ending t)))))
 
 (invariant abandon_has_cause (forall ((t Thread) (s Slot))
-  (and (=> (= (claim t s) MustAbandon) (distinct fate Destroy))
-       (=> (= (doing t s) Abandoning) (or dead (distinct fate Destroy))))))
+  (=> (or (distinct fate Destroy) (= (claim t s) MustAbandon) (= (doing t s) Abandoning)) excused)))
 
 (invariant finishing_is_empty (forall ((t Thread) (s Slot))
   (=> (or over (in phase Finishing Closed))
@@ -360,12 +374,16 @@
 
 (invariant release_is_last
   (or (= releases Never)
-      (and (= releases Once) (or (= phase Closed) (= (stage finisher) Released)))))
+      (and (= releases Once) (or (= phase Closed) (in (stage finisher) Released Left)))))
+
+(invariant leaving_is_last (forall ((t Thread))
+  (=> (not in_table)
+      (and (= (running t) Quiet) (or (= phase Closed) (= (stage finisher) Left))))))
 
 (invariant exit_is_closing (=> (= fate Exit) (distinct phase Open)))
 
 (invariant gate_holds (forall ((t Thread) (u Thread) (s Slot))
-  (and (=> (passed t) (alone t))
+  (and (=> (passed t) (or (alone t) (not in_table)))
        (=> (alone t) (and (distinct fate Destroy) (distinct phase Open)))
        (=> (and (alone t) (distinct u t))
            (and (not (holds u s)) (distinct (claim u s) MayDestroy)

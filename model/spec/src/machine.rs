@@ -1,256 +1,206 @@
-//! Runs a spec for a fixed number of threads and slots.
+//! Follows a trace of the real core through a spec.
 
-use crate::spec::{Action, BOOL, Expr, SLOT, Sort, Spec, THREAD};
+use crate::instance::{Bindings, Cell, Instance, State};
+use crate::spec::{Action, BOOL, INT, Kind, Number, Spec};
 use std::fmt;
-
-/// The value of every variable at every argument.
-pub(crate) type State = Box<[u8]>;
-
-/// Values of the bound names, outermost first.
-pub(crate) type Bindings = Vec<usize>;
-
-/// A spec at one size.
-#[derive(Clone, Debug)]
-pub(crate) struct Instance<'a> {
-    pub(crate) spec: &'a Spec,
-    sizes: Vec<usize>,
-    /// Where each variable begins in a state.
-    offsets: Vec<usize>,
-    pub(crate) initial: State,
-}
-
-impl<'a> Instance<'a> {
-    pub(crate) fn new(spec: &'a Spec, threads: usize, slots: usize) -> Self {
-        assert!(threads <= 256, "a thread's number must fit in a byte");
-        let mut sizes: Vec<_> = spec.sorts.iter().map(|(_, values)| values.len()).collect();
-        (sizes[THREAD], sizes[SLOT]) = (threads, slots);
-        let (mut offsets, mut initial) = (Vec::new(), Vec::new());
-        for variable in &spec.variables {
-            offsets.push(initial.len());
-            let places: usize = variable.arguments.iter().map(|sort| sizes[*sort]).product();
-            initial.resize(initial.len() + places, variable.initial.unwrap_or(0) as u8);
-        }
-        Self { spec, sizes, offsets, initial: initial.into() }
-    }
-
-    pub(crate) fn size(&self, sort: Sort) -> usize {
-        self.sizes[sort]
-    }
-
-    fn place(&self, variable: usize, mut argument: impl FnMut(usize, Sort) -> usize) -> usize {
-        let sorts = self.spec.variables[variable].arguments.iter().enumerate();
-        let index =
-            sorts.fold(0, |index, (at, &sort)| index * self.sizes[sort] + argument(at, sort));
-        self.offsets[variable] + index
-    }
-
-    #[inline(always)]
-    fn eval(&self, expr: &Expr, state: &[u8], bound: &mut Bindings) -> usize {
-        match expr {
-            Expr::Constant(_, value) => *value,
-            Expr::Bound(name) => bound[*name],
-            _ => self.eval_compound(expr, state, bound),
-        }
-    }
-
-    fn eval_compound(&self, expr: &Expr, state: &[u8], bound: &mut Bindings) -> usize {
-        match expr {
-            Expr::Constant(..) | Expr::Bound(_) => self.eval(expr, state, bound),
-            Expr::Variable(variable, arguments) => {
-                state[self.place(*variable, |at, _| self.eval(&arguments[at], state, bound))].into()
-            }
-            Expr::Not(formula) => (!self.holds(formula, state, bound)).into(),
-            Expr::And(all) => all.iter().all(|it| self.holds(it, state, bound)).into(),
-            Expr::Or(any) => any.iter().any(|it| self.holds(it, state, bound)).into(),
-            Expr::Equal(sides) => {
-                (self.eval(&sides[0], state, bound) == self.eval(&sides[1], state, bound)).into()
-            }
-            Expr::Ite(parts) => {
-                let branch = if self.holds(&parts[0], state, bound) { 1 } else { 2 };
-                self.eval(&parts[branch], state, bound)
-            }
-            Expr::Forall(sort, body) => usize::from((0..self.sizes[*sort]).all(|value| {
-                bound.push(value);
-                let holds = self.holds(body, state, bound);
-                bound.pop();
-                holds
-            })),
-        }
-    }
-
-    pub(crate) fn holds(&self, formula: &Expr, state: &[u8], bound: &mut Bindings) -> bool {
-        self.eval(formula, state, bound) != 0
-    }
-
-    /// The first guard of `action` that fails.
-    pub(crate) fn blocker(
-        &self,
-        action: &Action,
-        state: &[u8],
-        bound: &mut Bindings,
-    ) -> Option<&'static str> {
-        action.guards.iter().find(|it| !self.holds(&it.formula, state, bound)).map(|it| it.name)
-    }
-
-    /// Calls `write` with the variable, place and new value of each effect of `action`.
-    pub(crate) fn effects(
-        &self,
-        action: &Action,
-        state: &[u8],
-        bound: &mut Bindings,
-        mut write: impl FnMut(usize, usize, u8),
-    ) {
-        for effect in &action.effects {
-            for each in 0..effect.each.map_or(1, |sort| self.sizes[sort]) {
-                bound.extend(effect.each.map(|_| each));
-                let place = self.place(effect.variable, |at, _| bound[effect.arguments[at]]);
-                write(effect.variable, place, self.eval(&effect.value, state, bound) as u8);
-                bound.truncate(action.parameters.len());
-            }
-        }
-    }
-}
 
 /// What a variable was seen to hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Value {
     /// A truth value.
     Bool(bool),
-    /// A thread, by number.
-    Thread(usize),
-    /// A value of an enum, by name.
+    /// A count, or the number of a thread, a slot or the like.
+    Number(usize),
+    /// A value of an enum.
     Named(&'static str),
 }
 
-/// One observed variable. It ignores the `thread` or `slot` that it does not take.
+impl From<bool> for Value {
+    fn from(value: bool) -> Self {
+        Self::Bool(value)
+    }
+}
+
+impl From<usize> for Value {
+    fn from(value: usize) -> Self {
+        Self::Number(value)
+    }
+}
+
+impl From<&'static str> for Value {
+    fn from(value: &'static str) -> Self {
+        Self::Named(value)
+    }
+}
+
+/// The value of one variable at up to two arguments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reading {
-    /// The variable's name.
-    pub variable: &'static str,
-    /// Its thread argument.
-    pub thread: usize,
-    /// Its slot argument.
-    pub slot: usize,
-    /// Its value.
-    pub value: Value,
+    variable: &'static str,
+    arguments: [Option<usize>; 2],
+    value: Value,
+}
+
+/// Says that `variable` has `value` at these arguments.
+pub fn is<const N: usize>(
+    variable: &'static str,
+    arguments: [usize; N],
+    value: impl Into<Value>,
+) -> Reading {
+    const { assert!(N <= 2) };
+    Reading {
+        variable,
+        arguments: [0, 1].map(|at| arguments.get(at).copied()),
+        value: value.into(),
+    }
 }
 
 /// A change that is no action.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Refusal {
+    /// What was seen.
+    pub readings: Vec<Reading>,
     /// Each action that would make this change, with the guard that forbids it.
     pub blocked: Vec<(&'static str, &'static str)>,
 }
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("no action of the spec makes this change")?;
-        self.blocked.iter().try_for_each(|(action, guard)| write!(f, "; {action} needs {guard}"))
+        f.write_str("no action of the spec gives")?;
+        for Reading { variable, arguments, value } in &self.readings {
+            write!(f, " {variable}{:?} = {value:?},", Vec::from_iter(arguments.iter().flatten()))?;
+        }
+        self.blocked.iter().try_for_each(|(action, guard)| write!(f, " {action} needs {guard};"))
     }
 }
 
 impl std::error::Error for Refusal {}
 
 /// Follows a trace. It is told what changed, never which action that was.
+///
+/// Its methods panic if the spec has no observed variable, argument or value for a reading.
 #[derive(Clone, Debug)]
 pub struct Machine<'a> {
     instance: Instance<'a>,
     state: State,
+    /// By variable: the actions that set it.
+    writers: Vec<Vec<&'a Action>>,
 }
 
 impl<'a> Machine<'a> {
-    /// The initial state.
-    ///
-    /// # Panics
-    /// With more than 256 threads.
+    /// The initial state, with these sizes of sorts and these values of constants.
     #[must_use]
-    pub fn new(spec: &'a Spec, threads: usize, slots: usize) -> Self {
-        let instance = Instance::new(spec, threads, slots);
-        Self { state: instance.initial.clone(), instance }
+    pub fn new(spec: &'a Spec, sizes: &[(&str, usize)], constants: &[Reading]) -> Self {
+        let instance = Instance::new(spec, sizes);
+        let writers = (0..spec.variables.len()).map(|variable| {
+            let sets = |action: &&Action| action.effects.iter().any(|it| it.variable == variable);
+            spec.actions.iter().filter(sets).collect()
+        });
+        let mut machine =
+            Self { state: instance.initial.clone(), instance, writers: writers.collect() };
+        for constant in constants {
+            let (_, place, value) = machine.resolve(constant, Kind::Constant);
+            machine.state[place] = value;
+        }
+        machine
     }
 
-    /// A reading's variable, place and value.
-    fn resolve(&self, reading: &Reading) -> (usize, usize, u8) {
+    fn resolve(&self, reading: &Reading, kind: Kind) -> Cell {
         let Instance { spec, sizes, .. } = &self.instance;
-        let variable = spec.variable(reading.variable).filter(|it| spec.variables[*it].observed);
-        let variable = variable.unwrap_or_else(|| panic!("not observed: {reading:?}"));
-        let value = match (reading.value, spec.variables[variable].sort) {
+        let index = spec.variable(reading.variable).filter(|it| spec.variables[*it].kind == kind);
+        let index = index.unwrap_or_else(|| panic!("not {kind:?}: {reading:?}"));
+        let variable = &spec.variables[index];
+        let value = match (reading.value, variable.sort) {
             (Value::Bool(value), BOOL) => Some(value.into()),
-            (Value::Thread(thread), THREAD) => Some(thread),
+            (Value::Number(value), sort) if sort == INT || value < sizes[sort] => {
+                value.try_into().ok()
+            }
             (Value::Named(name), sort) => spec.value(sort, name),
             _ => None,
         };
         let value = value.unwrap_or_else(|| panic!("the spec has no such value: {reading:?}"));
-        let place = self.instance.place(variable, |_, sort| {
-            let argument = if sort == THREAD { reading.thread } else { reading.slot };
-            assert!(argument < sizes[sort], "out of range: {reading:?}");
-            argument
+        let place = self.instance.place(index, |at| {
+            let argument = reading.arguments[at].filter(|it| *it < sizes[variable.arguments[at]]);
+            argument.unwrap_or_else(|| panic!("out of range: {reading:?}")) as Number
         });
-        (variable, place, value as u8)
+        (index, place, value)
     }
 
     /// Whether the state already says what `reading` does.
-    ///
-    /// # Panics
-    /// If the spec has no such observed variable, argument or value.
     #[must_use]
-    pub fn agrees(&self, reading: &Reading) -> bool {
-        let (_, place, value) = self.resolve(reading);
+    pub fn agrees(&self, reading: Reading) -> bool {
+        let (_, place, value) = self.resolve(&reading, Kind::Observed);
         self.state[place] == value
     }
 
-    /// Fires an enabled action of `thread` on `slot` that writes one of the variables read, leaves
-    /// them all as read, and changes nothing else that is observed. Returns its name.
+    /// Fires an enabled action that sets the variable of the first reading, leaves all the variables as
+    /// they were read, and changes nothing else that is observed. Returns its name.
+    ///
+    /// A parameter named `t` is `thread`. The others are whatever fits.
     ///
     /// # Errors
-    /// There is none. The state is then unchanged.
-    ///
-    /// # Panics
-    /// As for [`agrees`](Self::agrees).
-    pub fn follow(
-        &mut self,
-        thread: usize,
-        slot: usize,
-        readings: &[Reading],
-    ) -> Result<&'static str, Refusal> {
-        let read: Vec<_> = readings.iter().map(|reading| self.resolve(reading)).collect();
-        let (spec, mut blocked) = (self.instance.spec, Vec::new());
-        let (mut bound, mut writes) = (Vec::new(), Vec::new());
-        for action in &spec.actions {
-            if !action.effects.iter().any(|effect| read.iter().any(|it| it.0 == effect.variable)) {
-                continue;
-            }
-            for flag in 0..=usize::from(action.parameters.contains(&BOOL)) {
-                bound.clear();
-                bound.extend(action.parameters.iter().map(|sort| match *sort {
-                    THREAD => thread,
-                    SLOT => slot,
-                    _ => flag,
-                }));
-                writes.clear();
-                let write = |variable, place, value| writes.push((variable, place, value));
-                self.instance.effects(action, &self.state, &mut bound, write);
-                if !self.explains(&writes, &read) {
-                    continue;
+    /// There is no such action. The state is then unchanged.
+    pub fn follow(&mut self, thread: usize, readings: &[Reading]) -> Result<&'static str, Refusal> {
+        let read: Vec<_> = readings.iter().map(|it| self.resolve(it, Kind::Observed)).collect();
+        let (instance, state) = (&self.instance, &self.state);
+        let (mut changes, mut blocked) = (Vec::new(), Vec::new());
+        // The second round only looks for the reasons of a refusal.
+        for explaining in [false, true] {
+            for action in &self.writers[read[0].0] {
+                let fits = &mut |bound: &mut Bindings| {
+                    let blocker = instance.blocker(action, state, bound);
+                    if blocker.is_some() && !explaining {
+                        return false;
+                    }
+                    changes.clear();
+                    instance.effects(action, state, bound, |change| changes.push(change));
+                    let explains = self.explains(&changes, &read);
+                    blocked.extend(blocker.filter(|_| explains).map(|guard| (action.name, guard)));
+                    explains && blocker.is_none()
+                };
+                let known = |at| parameter(action, at, thread, (read[0].0, &readings[0]));
+                if self.any_binding(action, &known, &mut Vec::with_capacity(8), fits) {
+                    changes.iter().for_each(|&(_, place, value)| self.state[place] = value);
+                    return Ok(action.name);
                 }
-                if let Some(guard) = self.instance.blocker(action, &self.state, &mut bound) {
-                    blocked.push((action.name, guard));
-                    continue;
-                }
-                writes.iter().for_each(|&(_, place, value)| self.state[place] = value);
-                return Ok(action.name);
             }
         }
-        Err(Refusal { blocked })
+        blocked.dedup();
+        Err(Refusal { readings: readings.to_vec(), blocked })
     }
 
-    fn explains(&self, writes: &[(usize, usize, u8)], read: &[(usize, usize, u8)]) -> bool {
-        let after =
-            |place| writes.iter().find(|it| it.1 == place).map_or(self.state[place], |it| it.2);
-        let seen = |write @ &(variable, place, value): &(usize, usize, u8)| {
-            let hidden = !self.instance.spec.variables[variable].observed;
-            hidden || self.state[place] == value || read.contains(write)
-        };
-        read.iter().all(|&(_, place, value)| after(place) == value) && writes.iter().all(seen)
+    /// Tries each value of the parameters that are not `known`, until one choice fits.
+    fn any_binding(
+        &self,
+        action: &Action,
+        known: &impl Fn(usize) -> Option<usize>,
+        bound: &mut Bindings,
+        fits: &mut impl FnMut(&mut Bindings) -> bool,
+    ) -> bool {
+        let Some(&(_, sort)) = action.parameters.get(bound.len()) else { return fits(bound) };
+        let only = known(bound.len()).map(|it| it as Number..it as Number + 1);
+        only.unwrap_or(self.instance.values(sort)).any(|value| {
+            bound.push(value);
+            let found = self.any_binding(action, known, bound, fits);
+            bound.pop();
+            found
+        })
     }
+
+    fn explains(&self, changes: &[Cell], read: &[Cell]) -> bool {
+        let after =
+            |place| changes.iter().find(|it| it.1 == place).map_or(self.state[place], |it| it.2);
+        let is_hidden = |change: &Cell| self.instance.spec.variables[change.0].kind == Kind::Hidden;
+        read.iter().all(|&(_, place, value)| after(place) == value)
+            && changes.iter().all(|change| is_hidden(change) || read.contains(change))
+    }
+}
+
+/// The value of a parameter, if it is the acting thread or says where the action sets what was read.
+fn parameter(action: &Action, at: usize, thread: usize, read: (usize, &Reading)) -> Option<usize> {
+    if action.parameters[at].0 == "t" {
+        return Some(thread);
+    }
+    let effect = action.effects.iter().find(|effect| effect.variable == read.0)?;
+    read.1.arguments[effect.arguments.iter().position(|name| *name == at)?]
 }

@@ -1,100 +1,126 @@
 //! Breadth-first search of a small instance, for runs that start at the initial state.
 //!
-//! Z3 shows only that a guard is needed by this invariant. A run that ends in a broken theorem
+//! A solver shows only that a guard is needed by this invariant. A run that ends in a broken theorem
 //! shows that no invariant could do without it.
 
-use crate::machine::{Bindings, Instance, State};
-use crate::spec::{Action, Expr, Spec};
+use crate::instance::{Bindings, Instance, State, Step};
+use crate::sexp::join;
+use crate::spec::{Action, Claim, INT, Kind, Spec};
 use std::collections::{BTreeSet, HashSet};
 use std::fmt;
 
 /// A shortest run that breaks a formula.
 #[derive(Clone, Debug)]
 pub struct Counterexample {
-    /// The theorem, or clause of the invariant, that fails after the last step.
+    /// The theorem, or clause of the invariant, that the last step breaks.
     pub broken: &'static str,
-    /// Each action, with its thread.
-    pub steps: Vec<(&'static str, usize)>,
+    /// Each action, with its parameters.
+    pub steps: Vec<(&'static str, Vec<i16>)>,
 }
 
 impl fmt::Display for Counterexample {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "breaks {}:", self.broken)?;
-        self.steps.iter().try_for_each(|(action, thread)| write!(f, " {action}({thread})"))
+        self.steps.iter().try_for_each(|(action, bound)| write!(f, " {action}({})", join(bound)))
     }
 }
 
 /// A search that found nothing wrong.
 #[derive(Clone, Debug)]
 pub struct Explored {
-    /// How many states are reachable.
+    /// How many states it reached.
     pub states: usize,
     /// The actions that can fire in one of them.
     pub fired: BTreeSet<&'static str>,
 }
 
-/// Checks the theorems in every reachable state.
-///
-/// # Errors
-/// A run that breaks one.
-pub fn theorems(spec: &Spec, threads: usize, slots: usize) -> Result<Explored, Counterexample> {
-    explore(&Instance::new(spec, threads, slots), &spec.theorems)
-}
-
-/// Checks the invariant in every reachable state.
-///
-/// # Errors
-/// A run that breaks a clause.
-pub fn invariant(spec: &Spec, threads: usize, slots: usize) -> Result<Explored, Counterexample> {
-    explore(&Instance::new(spec, threads, slots), &spec.invariant)
+/// What a search checks, and when it stops.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Goal {
+    /// The theorems, in every reachable state and step.
+    Theorems,
+    /// The invariant too.
+    Everything,
+    /// The same, but only until each action has fired.
+    EachAction,
 }
 
 /// Each action, with each choice of its parameters.
 fn moves<'a>(instance: &Instance<'a>) -> Vec<(&'a Action, Bindings)> {
-    let choices = |action: &'a Action| {
-        action.parameters.iter().fold(vec![(action, Vec::new())], |partial, &sort| {
-            let extend = |(action, bound): (&'a Action, Bindings)| {
-                (0..instance.size(sort)).map(move |value| (action, [&bound[..], &[value]].concat()))
-            };
-            partial.into_iter().flat_map(extend).collect()
-        })
-    };
-    instance.spec.actions.iter().flat_map(choices).collect()
+    let mut moves = Vec::new();
+    for action in &instance.spec.actions {
+        let sorts: Vec<_> = action.parameters.iter().map(|(_, sort)| *sort).collect();
+        instance
+            .for_each(&sorts, &mut Vec::new(), &mut |bound| moves.push((action, bound.clone())));
+    }
+    moves
 }
 
-fn explore(
-    instance: &Instance,
-    formulas: &[(&'static str, Expr)],
-) -> Result<Explored, Counterexample> {
-    let mut moves = moves(instance);
-    let mut fired = vec![false; moves.len()];
-    let mut seen = HashSet::from([instance.initial.clone()]);
+/// The initial state, with each choice of the constants.
+fn starts(instance: &Instance) -> Vec<State> {
+    let variables = instance.spec.variables.iter().enumerate();
+    let constants = variables.filter(|(_, variable)| variable.kind == Kind::Constant);
+    let (places, sorts): (Vec<_>, Vec<_>) = constants
+        .flat_map(|(index, it)| instance.places(index).map(|place| (place, it.sort)))
+        .unzip();
+    let mut starts = Vec::new();
+    instance.for_each(&sorts, &mut Vec::new(), &mut |values| {
+        let mut state = instance.initial.clone();
+        places.iter().zip(values).for_each(|(place, value)| state[*place] = *value);
+        starts.push(state);
+    });
+    starts
+}
+
+/// Searches the states that the sorts' sizes allow. It goes no further once a count is out of range.
+///
+/// # Errors
+/// A run that breaks what `goal` checks.
+pub fn explore(spec: &Spec, goal: Goal) -> Result<Explored, Counterexample> {
+    let instance = Instance::new(spec, &[]);
+    let broken = |claims: &[Claim], step: Step, bound: &mut Bindings| {
+        claims.iter().find(|it| !instance.holds(&it.1, &step, bound)).map(|it| it.0)
+    };
+    let invariant = if goal == Goal::Theorems { &[] } else { &spec.invariant[..] };
+    let (mut moves, mut fired) = (moves(&instance), BTreeSet::new());
+    let mut seen: HashSet<_> = starts(&instance).into_iter().collect();
     // Each state, with the index of the one before it and of the move between them.
-    let mut queue: Vec<(State, usize, usize)> = vec![(instance.initial.clone(), 0, 0)];
-    let (mut at, mut next, mut unbound) = (0, instance.initial.clone(), Vec::new());
-    while let Some((state, ..)) = queue.get(at).cloned() {
-        let mut false_here =
-            formulas.iter().filter(|it| !instance.holds(&it.1, &state, &mut unbound));
-        if let Some(&(broken, _)) = false_here.next() {
-            let path = std::iter::successors(Some(at), |&at| Some(queue[at].1));
-            let path = path.take_while(|&at| at != 0).map(|at| &moves[queue[at].2]);
-            let mut steps: Vec<_> = path.map(|(action, bound)| (action.name, bound[0])).collect();
-            steps.reverse();
-            return Err(Counterexample { broken, steps });
+    let mut queue: Vec<_> = starts(&instance).into_iter().map(|state| (state, None)).collect();
+    let (mut at, mut next) = (0, instance.initial.clone());
+    let (broken, last) = 'search: loop {
+        let is_done = goal == Goal::EachAction && fired.len() == spec.actions.len();
+        let Some((state, last)) = queue.get(at).filter(|_| !is_done).cloned() else {
+            return Ok(Explored { states: queue.len(), fired });
+        };
+        for claims in [invariant, &spec.theorems] {
+            if let Some(name) = broken(claims, [&state; 2], &mut Vec::new()) {
+                break 'search (name, last);
+            }
         }
         for (index, (action, bound)) in moves.iter_mut().enumerate() {
-            if instance.blocker(action, &state, bound).is_none() {
-                fired[index] = true;
-                next.copy_from_slice(&state);
-                instance.effects(action, &state, bound, |_, place, value| next[place] = value);
-                if next != state && !seen.contains(&next) {
-                    seen.insert(next.clone());
-                    queue.push((next.clone(), at, index));
-                }
+            if instance.blocker(action, &state, bound).is_some() {
+                continue;
+            }
+            fired.insert(action.name);
+            next.copy_from_slice(&state);
+            let mut in_range = true;
+            instance.effects(action, &state, bound, |(variable, place, value)| {
+                let most = instance.values(INT).end;
+                in_range &= spec.variables[variable].sort != INT || value.abs() < most;
+                next[place] = value;
+            });
+            if let Some(name) = broken(&action.theorems, [&state, &next], bound) {
+                break 'search (name, Some((at, index)));
+            }
+            if in_range && next != state && !seen.contains(&next) {
+                seen.insert(next.clone());
+                queue.push((next.clone(), Some((at, index))));
             }
         }
         at += 1;
-    }
-    let fired = moves.iter().zip(fired).filter(|(_, fired)| *fired);
-    Ok(Explored { states: queue.len(), fired: fired.map(|(it, _)| it.0.name).collect() })
+    };
+    let path = std::iter::successors(last, |&(before, _)| queue[before].1);
+    let mut steps: Vec<_> = path.map(|(_, it)| (moves[it].0.name, moves[it].1.clone())).collect();
+    steps.reverse();
+    Err(Counterexample { broken, steps })
 }

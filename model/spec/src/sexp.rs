@@ -1,5 +1,7 @@
 //! S-expressions.
 
+use std::fmt;
+
 #[derive(Debug)]
 pub(crate) enum Sexp<'a> {
     Atom(&'a str),
@@ -10,7 +12,7 @@ impl<'a> Sexp<'a> {
     pub(crate) fn atom(&self) -> Result<&'a str, String> {
         match self {
             Self::Atom(atom) => Ok(atom),
-            Self::List(_) => Err(format!("expected a name, found {self:?}")),
+            Self::List(_) => Err(format!("expected a name, found {self}")),
         }
     }
 
@@ -31,6 +33,20 @@ impl<'a> Sexp<'a> {
             }
         }
     }
+}
+
+impl fmt::Display for Sexp<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Atom(atom) => f.write_str(atom),
+            Self::List(items) => write!(f, "({})", join(items)),
+        }
+    }
+}
+
+/// Puts spaces between items.
+pub(crate) fn join(items: impl IntoIterator<Item: ToString>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(" ")
 }
 
 /// Reads every form in `text`. A semicolon begins a comment.

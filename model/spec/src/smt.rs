@@ -1,44 +1,18 @@
-//! The proof obligations, as SMT-LIB for the `z3` program. Threads and slots are uninterpreted
-//! sorts, so an `unsat` holds for any number of them.
+//! The proof obligations, as SMT-LIB. Threads, slots and the like are uninterpreted sorts, so an
+//! `unsat` holds for any number of them.
 
-use crate::spec::{Action, Expr, SLOT, Sort, Spec, THREAD};
-use std::io::Write;
-use std::process::{Command, Stdio};
+use crate::sexp::join;
+use crate::spec::{Action, Claim, Expr, INT, Sort, Spec};
+use std::sync::Arc;
 
-/// A question for z3.
+/// Asks whether some state satisfies `given` and breaks `goal`.
 #[derive(Clone, Debug)]
 pub struct Query {
     /// What it asks, in words.
     pub name: String,
     /// Declarations and assertions.
-    pub text: String,
-}
-
-impl Query {
-    /// Asks only about so many threads and slots, where z3 finds a model much sooner. A `Sat`
-    /// carries over to the whole query; an `Unsat` does not.
-    #[must_use]
-    pub fn at_size(mut self, threads: usize, slots: usize) -> Self {
-        for (sort, size) in [("Thread", threads), ("Slot", slots)] {
-            let values = join((0..size).map(|index| format!("({sort}{index})")));
-            let finite = format!("(declare-datatypes (({sort} 0)) (({values})))");
-            self.text = self.text.replace(&format!("(declare-sort {sort} 0)"), &finite);
-        }
-        self
-    }
-}
-
-/// Z3's answer. Anything else, `unknown` included, is an error.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Answer {
-    /// Some state satisfies the assertions.
-    Sat,
-    /// None does.
-    Unsat,
-}
-
-fn join(items: impl IntoIterator<Item = String>) -> String {
-    items.into_iter().collect::<Vec<_>>().join(" ")
+    pub(crate) given: Arc<str>,
+    pub(crate) goal: String,
 }
 
 fn apply(head: &str, arguments: impl IntoIterator<Item = String>) -> String {
@@ -46,58 +20,73 @@ fn apply(head: &str, arguments: impl IntoIterator<Item = String>) -> String {
     if arguments.is_empty() { head.to_owned() } else { format!("({head} {arguments})") }
 }
 
-/// Prints formulas about the state before an action, or with one, after it.
 #[derive(Clone, Copy)]
 struct Printer<'a> {
     spec: &'a Spec,
-    after: Option<&'a Action>,
+    action: Option<&'a Action>,
+    /// Whether it prints the state after that action.
+    after: bool,
 }
 
-impl Printer<'_> {
+impl<'a> Printer<'a> {
+    fn new(spec: &'a Spec, action: Option<&'a Action>) -> Self {
+        Self { spec, action, after: false }
+    }
+
     fn sort(self, sort: Sort) -> &'static str {
-        self.spec.sorts[sort].0
+        self.spec.sorts[sort].name
     }
 
     /// `depth` names are bound already.
     fn expr(self, expr: &Expr, depth: usize) -> String {
         let all = |head, items: &[Expr]| apply(head, items.iter().map(|it| self.expr(it, depth)));
         match expr {
-            Expr::Constant(sort, value) => self.spec.sorts[*sort].1[*value].to_owned(),
+            Expr::Constant(INT, value) => value.to_string(),
+            Expr::Constant(sort, value) => {
+                self.spec.sorts[*sort].values[*value as usize].to_owned()
+            }
             Expr::Bound(name) => format!("x{name}"),
             Expr::Variable(variable, arguments) => {
-                let mut effects = self.after.iter().flat_map(|action| &action.effects);
-                let next = if effects.any(|it| it.variable == *variable) { ".next" } else { "" };
-                all(&format!("{}{next}", self.spec.variables[*variable].name), arguments)
+                let mut effects = self.action.iter().flat_map(|action| &action.effects);
+                let is_new = self.after && effects.any(|it| it.variable == *variable);
+                let age = if is_new { "new" } else { "old" };
+                all(&format!("{age}.{}", self.spec.variables[*variable].name), arguments)
             }
             Expr::Not(formula) => format!("(not {})", self.expr(formula, depth)),
+            Expr::And(only) | Expr::Or(only) if only.len() == 1 => self.expr(&only[0], depth),
             Expr::And(formulas) => all("and", formulas),
             Expr::Or(formulas) => all("or", formulas),
             Expr::Equal(sides) => all("=", &**sides),
             Expr::Ite(parts) => all("ite", &**parts),
+            Expr::Sum(terms) => all("+", terms),
+            Expr::Difference(sides) => all("-", &**sides),
+            Expr::AtMost(sides) => all("<=", &**sides),
+            Expr::Next(value) => Self { after: true, ..self }.expr(value, depth),
             Expr::Forall(sort, body) => {
                 format!("(forall ((x{depth} {})) {})", self.sort(*sort), self.expr(body, depth + 1))
             }
         }
     }
 
-    fn invariant(self) -> String {
-        apply("and", self.spec.invariant.iter().map(|(_, clause)| self.expr(clause, 0)))
-    }
-
-    fn declarations(self) -> String {
+    /// If `small`, each sort has only the size at which it is searched.
+    fn declarations(self, small: bool) -> String {
         let mut text = String::new();
-        for (sort, (name, values)) in self.spec.sorts.iter().enumerate().skip(THREAD) {
-            text += &if sort <= SLOT {
+        for sort in &self.spec.sorts[INT + 1..] {
+            let name = sort.name;
+            let values = match &sort.values[..] {
+                [] if small => join((0..sort.size).map(|index| format!("({name}.{index})"))),
+                values => join(values.iter().map(|value| format!("({value})"))),
+            };
+            text += &if values.is_empty() {
                 format!("(declare-sort {name} 0)\n")
             } else {
-                let values = join(values.iter().map(|value| format!("({value})")));
                 format!("(declare-datatypes (({name} 0)) (({values})))\n")
             };
         }
         for variable in &self.spec.variables {
-            let arguments = join(variable.arguments.iter().map(|it| self.sort(*it).to_owned()));
+            let arguments = join(variable.arguments.iter().map(|it| self.sort(*it)));
             let (name, sort) = (variable.name, self.sort(variable.sort));
-            text += &format!("(declare-fun {name} ({arguments}) {sort})\n");
+            text += &format!("(declare-fun old.{name} ({arguments}) {sort})\n");
         }
         text
     }
@@ -110,15 +99,24 @@ impl Printer<'_> {
                 Expr::Equal(Box::new([place, Expr::Constant(variable.sort, variable.initial?)]));
             let all =
                 variable.arguments.iter().rfold(body, |it, sort| Expr::Forall(*sort, it.into()));
-            Some(self.expr(&all, 0))
+            Some(format!("(assert {})\n", self.expr(&all, 0)))
         });
-        apply("and", clauses)
+        self.declarations(false) + &clauses.collect::<String>()
+    }
+
+    /// Asserts the invariant, and the step of the action if there is one.
+    fn given(self, small: bool) -> Arc<str> {
+        let mut text = self.declarations(small);
+        for (_, clause) in &self.spec.invariant {
+            text += &format!("(assert {})\n", self.expr(clause, 0));
+        }
+        (text + &self.action.map(|action| self.step(action)).unwrap_or_default()).into()
     }
 
     /// Asserts the required guards, and defines each variable that `action` sets, as it is after.
     fn step(self, action: &Action) -> String {
         let (mut text, depth) = (String::new(), action.parameters.len());
-        for (name, sort) in action.parameters.iter().enumerate() {
+        for (name, (_, sort)) in action.parameters.iter().enumerate() {
             text += &format!("(declare-const x{name} {})\n", self.sort(*sort));
         }
         for guard in action.guards.iter().filter(|guard| guard.required) {
@@ -126,7 +124,7 @@ impl Printer<'_> {
         }
         for effect in &action.effects {
             let variable = &self.spec.variables[effect.variable];
-            let (mut names, mut formals, mut here) = (vec![], vec![], vec!["true".to_owned()]);
+            let (mut names, mut formals, mut here) = (vec![], vec![], vec![]);
             for (index, (&bound, &sort)) in
                 effect.arguments.iter().zip(&variable.arguments).enumerate()
             {
@@ -136,76 +134,69 @@ impl Printer<'_> {
                 names.push(name);
             }
             text += &format!(
-                "(define-fun {}.next ({}) {} (ite {} {} {}))\n",
+                "(define-fun new.{} ({}) {} (ite (and true true {}) {} {}))\n",
                 variable.name,
                 join(formals),
                 self.sort(variable.sort),
-                apply("and", here),
-                self.expr(&effect.value, depth + effect.each.iter().count()),
-                apply(variable.name, names),
+                join(here),
+                self.expr(&effect.value, depth + effect.each.len()),
+                apply(&format!("old.{}", variable.name), names),
             );
         }
         text
     }
 
-    fn query(self, name: String, given: &str, step: &str, goal: &str) -> Query {
-        let text =
-            format!("{}(assert {given})\n{step}(assert (not {goal}))\n", self.declarations());
-        Query { name, text }
+    /// What `action` must keep or bring about: each one's name, and its formula.
+    fn duties(self, action: &Action) -> Vec<(String, String)> {
+        let kept = self.spec.invariant.iter().filter_map(|(name, clause)| {
+            let after = Self { after: true, ..self }.expr(clause, 0);
+            // A clause that mentions nothing which the action sets is the same formula afterwards.
+            (after != self.expr(clause, 0))
+                .then(|| (format!("{} keeps {name}", action.name), after))
+        });
+        let theorems = action.theorems.iter().map(|(name, theorem)| {
+            (format!("{} gives {name}", action.name), self.expr(theorem, action.parameters.len()))
+        });
+        kept.chain(theorems).collect()
     }
 }
 
-/// One query for each clause of the invariant: `Unsat` if `action` keeps that clause.
-#[must_use]
-pub fn preservation(spec: &Spec, action: &Action) -> Vec<Query> {
-    let (before, after) = (Printer { spec, after: None }, Printer { spec, after: Some(action) });
-    let (invariant, step) = (before.invariant(), before.step(action));
-    let queries = spec.invariant.iter().map(|(name, clause)| {
-        let name = format!("{} keeps {name}", action.name);
-        before.query(name, &invariant, &step, &after.expr(clause, 0))
-    });
-    queries.collect()
-}
-
-/// `Sat` if the invariant and the guards of `action` can hold together.
-#[must_use]
-pub fn enabled(spec: &Spec, action: &Action) -> Query {
-    let now = Printer { spec, after: None };
-    now.query(format!("{} can fire", action.name), &now.invariant(), &now.step(action), "false")
-}
-
-/// The proof: if all are `Unsat`, every theorem holds in every reachable state.
+/// The proof: if all are `Unsat`, every theorem holds in every reachable state and step.
 #[must_use]
 pub fn obligations(spec: &Spec) -> Vec<Query> {
-    let now = Printer { spec, after: None };
-    let invariant = now.invariant();
-    let start = now.query("the invariant holds at first".into(), &now.initial(), "", &invariant);
-    let steps = spec.actions.iter().flat_map(|action| preservation(spec, action));
-    let theorems = spec.theorems.iter().map(|(name, theorem)| {
-        now.query(format!("the invariant gives {name}"), &invariant, "", &now.expr(theorem, 0))
-    });
-    [start].into_iter().chain(steps).chain(theorems).collect()
+    let now = Printer::new(spec, None);
+    let each = |claims: &[Claim], prefix: &str, given: Arc<str>| -> Vec<_> {
+        let query = |(name, claim): &Claim| Query {
+            name: format!("{prefix} gives {name}"),
+            given: Arc::clone(&given),
+            goal: now.expr(claim, 0),
+        };
+        claims.iter().map(query).collect()
+    };
+    let mut queries = each(&spec.invariant, "the initial state", now.initial().into());
+    for action in &spec.actions {
+        let printer = Printer::new(spec, Some(action));
+        let given = printer.given(false);
+        let query = |(name, goal)| Query { name, given: Arc::clone(&given), goal };
+        queries.extend(printer.duties(action).into_iter().map(query));
+    }
+    queries.extend(each(&spec.theorems, "the invariant", now.given(false)));
+    queries
 }
 
-/// Puts each query to one z3 process.
-///
-/// # Errors
-/// Z3 is not installed, refuses the text, or cannot decide a query in a minute.
-pub fn solve(queries: &[Query]) -> Result<Vec<Answer>, String> {
-    let script = join(queries.iter().map(|it| format!("(push)\n{}(check-sat)\n(pop)\n", it.text)));
-    let mut z3 = Command::new("z3");
-    let z3 = z3.args(["-in", "-t:60000"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
-    let mut z3 = z3.map_err(|error| format!("cannot run z3; is it installed? {error}"))?;
-    let mut input = z3.stdin.take().ok_or("z3 has no input")?;
-    // From a thread, or full pipes would stop both sides. A failure shows as missing answers.
-    std::thread::spawn(move || input.write_all(script.as_bytes()));
-    let output = z3.wait_with_output().map_err(|error| error.to_string())?;
-    let output = String::from_utf8_lossy(&output.stdout);
-    let mut lines = output.lines();
-    let answers = queries.iter().map(|query| match lines.next() {
-        Some("sat") => Ok(Answer::Sat),
-        Some("unsat") => Ok(Answer::Unsat),
-        other => Err(format!("{}: z3 said {}", query.name, other.unwrap_or("nothing"))),
-    });
-    answers.collect()
+/// `Sat` if the invariant and the guards of `action` can hold together. This query and the next ask only
+/// about the sizes that a search uses, where a model is found much sooner.
+#[must_use]
+pub fn enabled(spec: &Spec, action: &Action) -> Query {
+    let given = Printer::new(spec, Some(action)).given(true);
+    Query { name: format!("{} can fire", action.name), given, goal: "false".to_owned() }
+}
+
+/// `Sat` if a step of `action` can break the invariant or a theorem.
+#[must_use]
+pub fn breaks(spec: &Spec, action: &Action) -> Query {
+    let printer = Printer::new(spec, Some(action));
+    let goal =
+        format!("(and true true {})", join(printer.duties(action).into_iter().map(|it| it.1)));
+    Query { name: format!("{} breaks the proof", action.name), given: printer.given(true), goal }
 }

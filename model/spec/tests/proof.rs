@@ -1,28 +1,21 @@
-//! The proof, and the checks that it is not empty. `--nocapture` shows each result.
+//! The proof of each spec, and the checks that it is not empty. `--nocapture` shows each result.
 
-#![cfg(not(loom))]
+use leasehold_spec::search::{self, Goal};
+use leasehold_spec::smt::{self, Query};
+use leasehold_spec::{Answer, SPECS, Solver, Spec, named};
+use leasehold_switches::deep;
+use libtest_mimic::{Arguments, Completion, Trial};
 
-use leasehold_spec::smt::{self, Answer, Query};
-use leasehold_spec::{PROTOCOL, Spec, search};
-
-/// The size at which runs are searched for. The proof itself has no size.
-const THREADS: usize = 2;
-const SLOTS: usize = 1;
-
-fn protocol() -> Spec {
-    Spec::parse(PROTOCOL).unwrap()
-}
-
-fn assert_answers(queries: &[Query], expected: Answer) {
-    let answers = smt::solve(queries).unwrap();
+fn assert_answers(solver: Solver, queries: &[Query], expected: Answer) {
+    let answers = solver.solve(queries).unwrap();
     let wrong = queries.iter().zip(answers).filter(|(_, answer)| *answer != expected);
     let wrong: Vec<_> = wrong.map(|(query, _)| &query.name).collect();
-    assert!(wrong.is_empty(), "z3 did not say {expected:?} to {wrong:#?}");
+    assert!(wrong.is_empty(), "{} did not say {expected:?} to {wrong:#?}", solver.name());
 }
 
-/// For each required guard: its name, its action's index, and the protocol without it.
-fn weakened() -> Vec<(String, usize, Spec)> {
-    let (spec, mut weakened) = (protocol(), Vec::new());
+/// For each required guard: its name, its action's index, and the spec without it.
+fn weakened(spec: &Spec) -> Vec<(String, usize, Spec)> {
+    let mut weakened = Vec::new();
     for (index, action) in spec.actions.iter().enumerate() {
         for (at, guard) in action.guards.iter().enumerate().filter(|(_, guard)| guard.required) {
             let name = format!("{} without {}", action.name, guard.name);
@@ -32,78 +25,168 @@ fn weakened() -> Vec<(String, usize, Spec)> {
     weakened
 }
 
-#[test]
-fn the_guarantees_hold_for_any_number_of_threads_and_slots() {
-    let obligations = smt::obligations(&protocol());
-    assert_answers(&obligations, Answer::Unsat);
-    println!("{} obligations proved", obligations.len());
+fn proves_every_theorem(solver: Solver, spec: &Spec) -> String {
+    let obligations = smt::obligations(spec);
+    assert_answers(solver, &obligations, Answer::Unsat);
+    format!("{} obligations proved", obligations.len())
 }
 
-#[test]
-fn the_invariant_lets_every_action_fire() {
-    let spec = protocol();
-    let queries: Vec<_> = spec.actions.iter().map(|action| smt::enabled(&spec, action)).collect();
-    assert_answers(&queries, Answer::Sat);
+fn finds_every_action_enabled(solver: Solver, spec: &Spec) -> String {
+    let queries: Vec<_> = spec.actions.iter().map(|action| smt::enabled(spec, action)).collect();
+    assert_answers(solver, &queries, Answer::Sat);
+    format!("{} actions are enabled", queries.len())
 }
 
-/// This also holds the interpreter against z3: both must find the invariant true.
-#[test]
-fn every_action_fires_in_some_run() {
-    let spec = protocol();
-    let explored = search::invariant(&spec, THREADS, SLOTS).unwrap_or_else(|run| panic!("{run}"));
+fn refuses_the_proof_without_any_one_guard(solver: Solver, spec: &Spec) -> String {
+    let queries = weakened(spec).into_iter().map(|(name, index, spec)| {
+        let mut query = smt::breaks(&spec, &spec.actions[index]);
+        query.name = name;
+        query
+    });
+    let queries: Vec<_> = queries.collect();
+    assert_answers(solver, &queries, Answer::Sat);
+    format!("{} guards are each needed", queries.len())
+}
+
+/// This also holds the interpreter against the solvers: all must find the invariant and theorems true.
+fn every_action_fires_in_some_run(spec: &Spec) -> String {
+    let goal = if deep() { Goal::Everything } else { Goal::EachAction };
+    let explored = search::explore(spec, goal).unwrap_or_else(|run| panic!("{run}"));
     assert_eq!(explored.fired, spec.actions.iter().map(|action| action.name).collect());
-    println!("{} actions fire, in {} reachable states", explored.fired.len(), explored.states);
+    format!("{} actions fire, within {} states", explored.fired.len(), explored.states)
 }
 
-#[test]
-fn z3_refuses_the_proof_without_any_one_guard() {
-    for (name, index, spec) in weakened() {
-        let queries = smt::preservation(&spec, &spec.actions[index]).into_iter();
-        let queries: Vec<_> = queries.map(|query| query.at_size(THREADS, SLOTS)).collect();
-        assert!(smt::solve(&queries).unwrap().contains(&Answer::Sat), "z3 accepts {name}");
-    }
-}
-
-#[test]
-fn a_run_breaks_a_guarantee_without_any_one_guard() {
-    let (weakened, mut needless) = (weakened(), Vec::new());
-    for (name, _, spec) in &weakened {
-        match search::theorems(spec, THREADS, SLOTS) {
-            Err(run) => println!("{name} {run}"),
+fn a_run_breaks_a_theorem_without_any_one_guard(spec: &Spec) -> String {
+    let (mut report, mut needless) = (String::new(), Vec::new());
+    for (name, _, spec) in weakened(spec) {
+        match search::explore(&spec, Goal::Theorems) {
+            Err(run) => report += &format!("\n  {name} {run}"),
             Ok(_) => needless.push(name),
         }
     }
-    assert!(needless.is_empty(), "every guarantee survives {needless:#?}");
-    println!("{} guards are each needed", weakened.len());
+    assert!(needless.is_empty(), "every theorem survives {needless:#?}");
+    report
 }
 
-#[test]
-fn a_false_theorem_is_not_proved() {
-    let text = format!("{PROTOCOL} (theorem NeverCloses (distinct phase Closed))").leak();
-    let mut obligations = smt::obligations(&Spec::parse(text).unwrap());
-    assert_answers(obligations.pop().as_slice(), Answer::Sat);
+/// A cup that is filled once, and that somebody waits to see empty.
+const CUP: &str = "
+    (sort Drop 2)
+    (observed full (Drop) Bool true)
+    (observed stirred () Bool false)
+    (action sip ((d Drop)) (also some (full d)) (set (full d) false))
+    (action stir () (set stirred (not stirred)))
+    (action refill ((d Drop)) (set (full d) true))";
+
+fn unproved(solver: Solver, claims: &str) -> Result<Vec<String>, String> {
+    let queries = smt::obligations(&Spec::parse(format!("{CUP} {claims}").leak())?);
+    let answers = solver.solve(&queries)?.into_iter().zip(queries);
+    Ok(answers.filter(|it| it.0 == Answer::Sat).map(|it| it.1.name).collect())
 }
 
-#[test]
-fn an_error_from_z3_is_not_an_answer() {
-    let text = format!("{PROTOCOL} (theorem IllSorted (= phase Exit))").leak();
-    let mut obligations = smt::obligations(&Spec::parse(text).unwrap());
-    let error = smt::solve(obligations.pop().as_slice()).unwrap_err();
-    assert!(error.contains("IllSorted: z3 said (error"), "{error}");
+fn proves_nothing_false(solver: Solver) {
+    let theorem = unproved(solver, "(theorem Still (not stirred))");
+    assert_eq!(theorem.unwrap(), ["the invariant gives Still"]);
+    let error = unproved(solver, "(theorem IllSorted (= stirred 1))").unwrap_err();
+    assert!(error.contains("IllSorted") && error.contains("said (error"), "{error}");
+    for (clauses, failure) in [
+        ("(helps sip (full d)) (rarely refill)", None),
+        ("(helps sip (full d))", Some("refill gives P: nothing is undone")),
+        ("(helps sip true) (rarely refill)", Some("sip is enabled when it helps")),
+        ("(helps sip false) (rarely refill)", Some("some action helps")),
+        ("(helps stir true) (rarely refill)", Some("stir gives P: the rank falls")),
+        (
+            "(helps sip (and (full d) stirred)) (helps sip (and (full d) (not stirred))) (rarely refill)",
+            Some("stir gives P: nothing is undone"),
+        ),
+    ] {
+        let rank = "(while (exists ((x Drop)) (full x))) (rank (those ((x Drop)) (full x)))";
+        let unproved = unproved(solver, &format!("(progress P () {rank} {clauses})")).unwrap();
+        let is_expected = |failure| unproved.iter().any(|it| it.contains(failure));
+        assert!(failure.map_or(unproved.is_empty(), is_expected), "{clauses}: {unproved:?}");
+    }
 }
 
-#[test]
 fn a_malformed_spec_is_refused() {
     for (text, complaint) in [
         ("(enum A B", "unclosed"),
         ("(enum A B))", "stray"),
         ("(theorem T missing)", "unknown missing"),
-        ("(hidden v (Slot) Bool false) (theorem T v)", "unknown v, with 0 arguments"),
+        ("(hidden v (Bool) Bool false) (theorem T v)", "unknown v, with 0 arguments"),
         ("(hidden v () Bool false) (action a () (set v true) (set v false))", "twice"),
         ("(define m (x) x) (theorem T (m (not true)))", "not formulas"),
         ("(action a () (set true false))", "malformed effect"),
+        ("(constant c () Bool) (action a () (set c false))", "malformed effect"),
+        ("(action a ((b Bool))) (progress P ((b Bool)) (while b))", "both bind"),
+        ("(action a ()) (progress P () (while true) (helps a true (given g)))", "lacks"),
     ] {
         let error = Spec::parse(text).unwrap_err();
         assert!(error.contains(complaint), "{text}: {error}");
     }
+}
+
+/// z3 is always required. cvc5 is required by the deep checks, and otherwise used if it is there.
+fn trial(name: String, solver: Option<Solver>, test: impl FnOnce() + Send + 'static) -> Trial {
+    Trial::ignorable_test(name, move || {
+        if cfg!(loom) {
+            return Ok(Completion::ignored_with("not under --cfg loom"));
+        }
+        if solver == Some(Solver::Cvc5) && !deep() && !Solver::Cvc5.is_installed() {
+            return Ok(Completion::ignored_with("cvc5 is not installed"));
+        }
+        test();
+        Ok(Completion::Completed)
+    })
+}
+
+macro_rules! with_names {
+    ($($check:ident),*) => { [$((stringify!($check), $check as _)),*] };
+}
+
+type Solved = fn(Solver, &Spec) -> String;
+type Searched = fn(&Spec) -> String;
+
+fn main() {
+    let solved: [(&str, Solved); 3] = with_names![
+        proves_every_theorem,
+        finds_every_action_enabled,
+        refuses_the_proof_without_any_one_guard
+    ];
+    let searched: [(&str, Searched); 2] =
+        with_names![every_action_fires_in_some_run, a_run_breaks_a_theorem_without_any_one_guard];
+    let arguments = Arguments::from_args();
+    let reporting = |name: String, solver, check: Box<dyn FnOnce() -> String + Send>| {
+        let shows = arguments.nocapture;
+        trial(name.clone(), solver, move || {
+            let report = check();
+            if shows {
+                println!("{name}: {report}");
+            }
+        })
+    };
+
+    let mut trials =
+        vec![trial("a_malformed_spec_is_refused".into(), None, a_malformed_spec_is_refused)];
+    for solver in [Solver::Z3, Solver::Cvc5] {
+        let name = format!("{}::proves_nothing_false", solver.name());
+        trials.push(trial(name, Some(solver), move || proves_nothing_false(solver)));
+        for ((spec, _), (name, check)) in
+            SPECS.iter().flat_map(|it| solved.map(|check| (it, check)))
+        {
+            let name = format!("{spec}::{}::{name}", solver.name());
+            trials.push(reporting(
+                name,
+                Some(solver),
+                Box::new(move || check(solver, &named(spec))),
+            ));
+        }
+    }
+    for ((spec, _), (name, check)) in SPECS.iter().flat_map(|it| searched.map(|check| (it, check)))
+    {
+        trials.push(reporting(
+            format!("{spec}::{name}"),
+            None,
+            Box::new(move || check(&named(spec))),
+        ));
+    }
+    libtest_mimic::run(&arguments, trials).exit();
 }

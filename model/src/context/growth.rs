@@ -16,7 +16,7 @@ const BACK_OFF: Duration = Duration::from_secs(1);
 const FAILURE_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub(super) struct Growth {
+pub(crate) struct Growth {
     /// When the latest create began, unless any create has ended since.
     creating_since: Option<Instant>,
     back_off_until: Option<Instant>,
@@ -65,7 +65,7 @@ impl Growth {
     }
 
     /// Whether the end of any lease must be reported to `lease_ended`.
-    pub(super) fn awaits_lease_end(&self) -> bool {
+    pub(crate) fn awaits_lease_end(&self) -> bool {
         self.drought.is_some()
     }
 

@@ -18,7 +18,7 @@ pub(crate) struct PoolId {
     /// Under `per_thread` each thread has pools of its own. Otherwise this is nobody.
     owner: ThreadId,
     /// Separates backends that count as one library.
-    backend: TypeId,
+    pub(crate) backend: TypeId,
     key_hash: u64,
     /// Separates unequal keys that have the same hash.
     collision: u32,
@@ -27,13 +27,13 @@ pub(crate) struct PoolId {
 pub(crate) struct Library<N: Native> {
     pub(super) backend: TypeId,
     pub(super) name: &'static str,
-    pub(super) policy: Policy,
+    pub(crate) policy: Policy,
     pub(super) rules: Rules<N>,
     /// What was set for this context in particular, and so does not follow the table's default.
     own: Own,
     default_version: u64,
     /// Ordered, so that a checker can replay a run. An unused pool is removed (guarantee Bounded).
-    pub(super) pools: BTreeMap<PoolId, Pool<N>>,
+    pub(crate) pools: BTreeMap<PoolId, Pool<N>>,
     /// Its `idle` and `leased` stay zero, since those are read from the slots.
     pub(super) counts: Stats<Arc<Error<N::Error>>>,
 }

@@ -9,13 +9,13 @@ use crate::{Backend, Native};
 use std::any::Any;
 use std::sync::Arc;
 
-pub(super) struct Pool<N: Native> {
+pub(crate) struct Pool<N: Native> {
     /// A `SharedKey` of the library's key type.
     pub(super) key: Arc<dyn Any + Send + Sync>,
     pub(super) members: Vec<Member<N>>,
     /// While any thread waits here, every member is frozen, so no warm lease passes it.
-    pub(super) queue: Queue,
-    pub(super) growth: Growth,
+    pub(crate) queue: Queue,
+    pub(crate) growth: Growth,
     /// Where the search for a handle to share starts, so that equal ones take turns.
     pub(super) cursor: usize,
 }
@@ -125,7 +125,7 @@ impl<N: Native> Pool<N> {
     }
 
     /// The state of each member.
-    pub(super) fn peek(&self) -> impl Iterator<Item = SlotState> {
+    pub(crate) fn peek(&self) -> impl Iterator<Item = SlotState> {
         self.members.iter().map(|member| member.slot.peek())
     }
 

@@ -9,7 +9,7 @@ pub(super) type Ticket = Arc<Condvar>;
 
 /// Oldest first. Only the first waiter looks for a handle, so only it is ever woken to.
 #[derive(Default)]
-pub(super) struct Queue(VecDeque<Ticket>);
+pub(crate) struct Queue(pub(crate) VecDeque<Ticket>);
 
 impl Queue {
     pub(super) fn len(&self) -> usize {

@@ -57,16 +57,16 @@ impl Default for ExitLimits {
 
 /// The gate's state, under the table's lock.
 #[derive(Default)]
-pub(super) struct Gate {
+pub(crate) struct Gate {
     limits: ExitLimits,
-    stage: Stage,
+    pub(crate) stage: Stage,
     /// Whether the user has called `exit` or `shutdown`, and so expects errors at once.
     pub(super) asked_for: bool,
     /// The threads that are exiting the process, or sleep or have slept at the gate. They make no
     /// vendor call while it waits, so it does not wait for them. None of them sleeps again.
-    excused: Vec<ThreadId>,
+    pub(crate) excused: Vec<ThreadId>,
     /// How many [`Pending`] values there are.
-    pending: usize,
+    pub(crate) pending: usize,
 }
 
 /// Work that the vendor goes on with on its own threads, from [`Table::pending`]. The exit gate waits
@@ -87,7 +87,7 @@ impl<N: Native> Drop for Pending<N> {
 
 /// How far the gate is with shutting by itself.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Stage {
+pub(crate) enum Stage {
     #[default]
     Open,
     /// This many threads are exiting the process, and waiting at the gate.

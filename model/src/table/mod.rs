@@ -1,7 +1,7 @@
 //! The open contexts of a platform, and how they are looked up.
 
 mod defaults;
-mod gate;
+pub(crate) mod gate;
 mod shutdown;
 
 pub use gate::{ExitLimits, Pending};
@@ -36,21 +36,21 @@ struct SharedTable<N: Native> {
     changed: Condvar,
 }
 
-struct Rows<N: Native> {
+pub(crate) struct Rows<N: Native> {
     /// Whether anything has been done but to set defaults. If not, a forked child can use the table.
     used: bool,
-    shut: bool,
-    gate: Gate,
+    pub(crate) shut: bool,
+    pub(crate) gate: Gate,
     /// At most one for each library.
     defaults: Vec<Arc<DefaultConfig<N>>>,
     /// The threads inside `admit`.
-    admitted: Vec<ThreadId>,
+    pub(crate) admitted: Vec<ThreadId>,
     /// Newest last. The earlier contexts at an address are abandoned ones with leases still out.
     by_address: BTreeMap<usize, Vec<Arc<SharedContext<N>>>>,
 }
 
 impl<N: Native> Rows<N> {
-    fn contexts(&self) -> Vec<Arc<SharedContext<N>>> {
+    pub(crate) fn contexts(&self) -> Vec<Arc<SharedContext<N>>> {
         self.by_address.values().flatten().cloned().collect()
     }
 

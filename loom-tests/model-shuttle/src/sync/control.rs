@@ -10,7 +10,7 @@ use std::rc::Rc;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-pub use crate::observe::{Guarded, unlist};
+pub use crate::observe::{Guarded, Listed, Pool, PoolName, Rows, unlist};
 
 /// A timeout longer than this never expires; a shorter one expires at random.
 pub const HORIZON: Duration = Duration::from_secs(24 * 60 * 60);
@@ -27,10 +27,26 @@ pub enum Event<'a> {
     Unlock { lock: usize, data: &'a dyn Any },
     /// It is about to wait for at most `limit`, and to let go of a mutex meanwhile.
     Wait { lock: usize, limit: Duration },
+    /// It is about to wake all that sleep on a condition variable.
+    Notify { signal: Signal },
     /// It made a 64-bit atomic.
     NewAtomic { atomic: usize, value: u64 },
     /// It wrote to a 64-bit atomic, perhaps the value that was there.
     Write { atomic: usize, value: u64 },
+}
+
+/// Names a condition variable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Signal {
+    id: usize,
+    /// The thread that made it.
+    pub maker: usize,
+}
+
+impl Signal {
+    pub(super) fn new() -> Self {
+        Self { id: next_id(), maker: shuttle::current::me().into() }
+    }
 }
 
 /// How far a thread is with the core's exit hook.
@@ -129,6 +145,11 @@ pub(super) fn emit(event: Event) {
     if let Some(observer) = OBSERVER.get() {
         observer(event);
     }
+}
+
+/// Reports nothing more in this schedule.
+pub(crate) fn stop_observing() {
+    OBSERVER.take();
 }
 
 /// Names the 64-bit atomics that `read` loads. Those loads switch no thread.

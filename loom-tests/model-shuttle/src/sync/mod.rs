@@ -6,7 +6,7 @@
 pub mod control;
 pub(crate) mod storage;
 
-use control::{Event, emit, this_thread};
+use control::{Event, Signal, emit, this_thread};
 use shuttle::rand::{Rng, thread_rng};
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering;
@@ -81,14 +81,15 @@ impl<T> Drop for Guard<'_, T> {
     }
 }
 
-pub(crate) struct Condvar(shuttle::sync::Condvar);
+pub(crate) struct Condvar(shuttle::sync::Condvar, pub(crate) Signal);
 
 impl Condvar {
     pub(crate) fn new() -> Self {
-        Self(shuttle::sync::Condvar::new())
+        Self(shuttle::sync::Condvar::new(), Signal::new())
     }
 
     pub(crate) fn notify_all(&self) {
+        emit(Event::Notify { signal: self.1 });
         self.0.notify_all();
     }
 

@@ -4,7 +4,7 @@ use crate::dice::{below, me, one_in, pick};
 use crate::owner;
 use crate::platform::{self, Library};
 use crate::queue::Queue;
-use crate::record::{self, Fact, Terms, Use};
+use crate::record::{self, Call, Fact, Terms, Use};
 use crate::runner::reach;
 use crate::user::{Hold, Op, excuse, holds};
 use crate::world::{Error, Sharing, world};
@@ -48,6 +48,7 @@ fn lease_of<const ID: usize>(op: Op) -> Option<Release> {
     let capped = matches!(sharing, Sharing::Capped { .. });
     let (checker, began) = (context.native(), control::elapsed());
     record::note(checker.inner().number, Fact::Asks(terms(timeout, capped, holding)));
+    let _call = Call::of::<ID>(&context).lease(op == Op::LeaseByAddress, timeout).begin();
     let answer = match op {
         Op::Lease => checker.lease(&key, &stream, || context.lease(&key, &stream)),
         Op::TryLease => checker.lease(&key, &stream, || context.try_lease(&key, &stream)),

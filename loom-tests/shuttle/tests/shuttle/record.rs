@@ -1,11 +1,17 @@
-//! A log of what happens to each context, taken from the primitives, the platform and the callers.
+//! A log of what happens to a table and its contexts, taken from the primitives, the platform and the callers.
 //! The core declares nothing about itself.
 
 use crate::dice::me;
-use crate::platform::Watched;
-use leasehold_model::control::{self, Event, Guarded};
-use std::cell::RefCell;
+use crate::platform::{Library, Watched};
+use crate::user::holds;
+use crate::world::{Context, world};
+use leasehold_model::Identity;
+use leasehold_model::control::{self, Event, Guarded, Rows, Signal};
+use leasehold_model::testing::Checked;
+use std::any::{Any, TypeId};
+use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
+use std::ops::Deref;
 use std::time::Duration;
 
 /// What a word's bits say, apart from the frozen flag.
@@ -38,11 +44,63 @@ pub struct Terms {
     pub busy: bool,
 }
 
+/// A call for a lease or a warm-up, as its caller means it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Call {
+    pub identity: Identity,
+    pub by_address: bool,
+    pub backend: TypeId,
+    /// The time from which a lease need not wait. A warm-up has none.
+    pub urgent_from: Option<Duration>,
+    /// Whether all calls of the schedule name the same stream.
+    pub one_stream: bool,
+}
+
+/// Notes the end of a call when it is dropped.
+pub struct Calling;
+
+impl Call {
+    /// A warm-up of library `ID`.
+    pub fn of<const ID: usize>(context: &Context) -> Self {
+        let device = context.native().inner();
+        Self {
+            identity: Identity { address: device.address, life: device.life },
+            by_address: false,
+            backend: TypeId::of::<Checked<Library<ID>>>(),
+            urgent_from: None,
+            one_stream: world().streams == 1,
+        }
+    }
+
+    /// A lease instead, perhaps from whichever life is at the context's address now.
+    pub fn lease(mut self, by_address: bool, timeout: Option<Duration>) -> Self {
+        if by_address {
+            self.identity.life = world().lives[self.identity.address].get();
+        }
+        let patience = if holds() > 0 { Duration::ZERO } else { timeout.unwrap_or(Duration::MAX) };
+        Self { by_address, urgent_from: Some(control::elapsed().saturating_add(patience)), ..self }
+    }
+
+    pub fn begin(self) -> Calling {
+        note_all(Fact::Calls(self));
+        Calling
+    }
+}
+
+impl Drop for Calling {
+    fn drop(&mut self) {
+        note_all(Fact::Returns);
+    }
+}
+
 /// Slots are numbered from zero in each context.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fact {
     Lock,
     Unlock(Guarded),
+    UnlockTable(Rows),
+    /// The thread that has the lock notifies a condition variable.
+    Notifies(Signal),
     /// A word was made or written.
     Word {
         slot: usize,
@@ -65,32 +123,75 @@ pub enum Fact {
     Answered,
     /// It is about to sleep for at most this long.
     Waits(Duration),
-    /// The time of the facts that follow.
+    /// In a `Log`, the time of the facts that follow.
     Clock(Duration),
     /// A close returned, and said that the context is closed.
     CloseReturned,
+    AbandonCalled,
+    GateCalled,
     /// The exit gate returned, and said that all other threads are done.
     GateReturned,
     /// The thread has been joined.
     Exited,
+    Calls(Call),
+    /// The thread's latest call is over.
+    Returns,
+    /// The body of an admission begins, or ends.
+    Admitted(bool),
+    /// Work for which there is a `Pending` value begins, or ends.
+    Works(bool),
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub thread: usize,
+    /// `None` if the fact is about the table, or about no context in particular.
+    pub context: Option<usize>,
+    pub time: Duration,
+    pub fact: Fact,
 }
 
 /// Each fact about one context, with its thread.
 pub type Log = Vec<(usize, Fact)>;
 
+/// All that happened in a schedule. It can be read as the log of each context.
+#[derive(Default)]
+pub struct Recording {
+    pub entries: Vec<Entry>,
+    logs: OnceCell<Vec<Log>>,
+}
+
+impl Deref for Recording {
+    type Target = [Log];
+
+    fn deref(&self) -> &[Log] {
+        self.logs.get_or_init(|| {
+            let mut logs = BTreeMap::<usize, (Log, Duration)>::new();
+            for Entry { thread, context, time, fact } in &self.entries {
+                let Some((log, clock)) = context.map(|it| logs.entry(it).or_default()) else {
+                    continue;
+                };
+                if std::mem::replace(clock, *time) != *time {
+                    log.push((*thread, Fact::Clock(*time)));
+                }
+                log.push((*thread, fact.clone()));
+            }
+            logs.into_values().map(|(log, _)| log).collect()
+        })
+    }
+}
+
 #[derive(Default)]
 struct Recorder {
-    logs: BTreeMap<usize, Log>,
+    entries: Vec<Entry>,
     /// By thread: the context that it is opening.
     opening: BTreeMap<usize, usize>,
-    /// By mutex: its context.
-    locks: BTreeMap<usize, usize>,
+    /// By mutex: its context, or `None` for the table's.
+    locks: BTreeMap<usize, Option<usize>>,
     /// By atomic: its context and slot.
     words: BTreeMap<usize, (usize, usize)>,
     /// By thread: the words of the slots that it has added, and neither begun to fill nor ended.
     vacant: BTreeMap<usize, Vec<usize>>,
-    /// By context: the last time in its log.
-    clocks: BTreeMap<usize, Duration>,
 }
 
 thread_local! {
@@ -106,8 +207,8 @@ pub fn begin_schedule(recording: bool) {
     control::begin_schedule(recording.then_some(|event| with(|recorder| recorder.observe(event))));
 }
 
-pub fn end_schedule() -> Vec<Log> {
-    RECORDER.take().map_or_else(Vec::new, |recorder| recorder.logs.into_values().collect())
+pub fn end_schedule() -> Recording {
+    Recording { entries: RECORDER.take().unwrap_or_default().entries, ..Recording::default() }
 }
 
 /// If this thread now makes a context's lock, it is that of `context`.
@@ -125,33 +226,50 @@ pub fn slot_to_fill() -> usize {
 }
 
 pub fn note(context: usize, fact: Fact) {
-    with(|recorder| recorder.push(context, fact));
+    with(|recorder| recorder.push(Some(context), fact));
+}
+
+/// Notes a fact that is about no context in particular.
+pub fn note_all(fact: Fact) {
+    with(|recorder| recorder.push(None, fact));
 }
 
 pub fn note_exit(thread: usize) {
-    with(|recorder| recorder.logs.values_mut().for_each(|log| log.push((thread, Fact::Exited))));
+    let entry = Entry { thread, context: None, time: control::elapsed(), fact: Fact::Exited };
+    with(|recorder| recorder.entries.push(entry));
+}
+
+fn read_rows(data: &dyn Any) -> Option<Rows> {
+    Rows::read(data, |native: &Watched| native.inner().number)
 }
 
 impl Recorder {
-    fn push(&mut self, context: usize, fact: Fact) {
-        let (log, now) = (self.logs.entry(context).or_default(), control::elapsed());
-        if self.clocks.insert(context, now).unwrap_or_default() != now {
-            log.push((me(), Fact::Clock(now)));
-        }
-        log.push((me(), fact));
+    fn push(&mut self, context: Option<usize>, fact: Fact) {
+        self.entries.push(Entry { thread: me(), context, time: control::elapsed(), fact });
+    }
+
+    /// Whose lock this thread has.
+    fn locked(&self) -> Option<Option<usize>> {
+        self.locks.get(&control::held_lock()?).copied()
     }
 
     fn observe(&mut self, event: Event) {
         match event {
             Event::NewLock { lock, data } if Guarded::read::<Watched>(data).is_some() => {
-                self.locks.insert(lock, self.opening[&me()]);
+                self.locks.insert(lock, Some(self.opening[&me()]));
+            }
+            Event::NewLock { lock, data } if read_rows(data).is_some() => {
+                self.locks.insert(lock, None);
             }
             Event::Lock { lock } if self.locks.contains_key(&lock) => {
                 self.push(self.locks[&lock], Fact::Lock);
             }
+            Event::Unlock { lock, data } if self.locks.get(&lock) == Some(&None) => {
+                self.push(None, Fact::UnlockTable(read_rows(data).expect("a table's lock")));
+            }
             Event::Unlock { lock, data } if self.locks.contains_key(&lock) => {
                 let mut guarded = Guarded::read::<Watched>(data).expect("a context's lock");
-                for word in &mut guarded.listed {
+                for word in guarded.pools.iter_mut().flat_map(|pool| &mut pool.slots) {
                     *word = self.words.get(word).expect("a word was made outside the lock").1;
                 }
                 self.push(self.locks[&lock], Fact::Unlock(guarded));
@@ -159,9 +277,14 @@ impl Recorder {
             Event::Wait { lock, limit } if self.locks.contains_key(&lock) => {
                 self.push(self.locks[&lock], Fact::Waits(limit));
             }
+            Event::Notify { signal } => {
+                if let Some(context) = self.locked() {
+                    self.push(context, Fact::Notifies(signal));
+                }
+            }
             // A word is an atomic that is made under a context's lock.
             Event::NewAtomic { atomic, value } => {
-                if let Some(&context) = control::held_lock().and_then(|it| self.locks.get(&it)) {
+                if let Some(Some(context)) = self.locked() {
                     let slot = self.words.values().filter(|word| word.0 == context).count();
                     self.words.insert(atomic, (context, slot));
                     self.vacant.entry(me()).or_default().push(atomic);
@@ -178,7 +301,7 @@ impl Recorder {
                 if word == Word::Ended {
                     self.vacant.entry(me()).or_default().retain(|vacant| *vacant != atomic);
                 }
-                self.push(context, Fact::Word { slot, word, frozen: value & 1 == 1 });
+                self.push(Some(context), Fact::Word { slot, word, frozen: value & 1 == 1 });
             }
             _ => {}
         }

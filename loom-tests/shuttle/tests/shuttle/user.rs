@@ -5,7 +5,7 @@ use crate::lease::{Release, lease};
 use crate::owner;
 use crate::platform::{self, INJECTED, Library, OUT_OF_MEMORY};
 use crate::queue::Queue;
-use crate::record::{self, Fact};
+use crate::record::{self, Call, Fact};
 use crate::runner::reach;
 use crate::world::{Context, Error, Memory, Sharing, world};
 use leasehold_model::Ownership;
@@ -37,6 +37,8 @@ pub enum Op {
     Reopen,
     Shutdown,
     ExitGate,
+    /// One of the table's calls that only the tie makes.
+    Tie,
 }
 
 /// Counts as something that this thread must not wait with.
@@ -140,6 +142,7 @@ pub fn step() {
         Op::Reopen => reopen(),
         Op::Shutdown => shutdown(),
         Op::ExitGate => exit_gate(),
+        Op::Tie => crate::tie::use_table(),
     }
 }
 
@@ -188,6 +191,7 @@ fn warm_up<const ID: usize>(context: &Context) {
         Sharing::Capped { cap } => cap,
         Sharing::PerThread => 1,
     };
+    let _call = Call::of::<ID>(context).begin();
     match context.warm_up::<Checked<Library<ID>>>(&key, &stream, count) {
         Ok(()) if count <= limit => reach("warmed up"),
         Ok(()) => panic!("warmed up beyond the cap"),
@@ -239,6 +243,7 @@ fn abandon(context: &Context) {
     let books = world().books_of(context);
     books.doomed.set(true);
     books.given_up.set(true);
+    record::note(context.native().inner().number, Fact::AbandonCalled);
     context.abandon();
     books.refusing.set(true);
     books.abandoned.set(true);
@@ -284,6 +289,7 @@ fn exit_gate() {
         books.given_up.set(true);
     }
     let limit = timeout(true);
+    record::note_all(Fact::GateCalled);
     let drained = world.table.exit(limit);
     world.all_books().iter().for_each(|books| books.refusing.set(true));
     if drained {

@@ -3,7 +3,7 @@
 use crate::dice::{below, crowd, me, one_in, pick};
 use crate::owner::Owners;
 use crate::platform::{Device, Parent, Watched};
-use crate::record::{self, Fact, Log};
+use crate::record::{self, Fact, Recording};
 use crate::runner::reach;
 use crate::settings::Settings;
 use crate::user::{self, Op};
@@ -120,7 +120,7 @@ pub struct World {
     pub settings: Settings,
     pub owners: Owners,
     /// By address: the life that the driver has there.
-    lives: Vec<Cell<u64>>,
+    pub lives: Vec<Cell<u64>>,
     /// Every context so far, oldest first.
     opened: RefCell<Vec<Context>>,
     books: RefCell<Vec<Rc<Books>>>,
@@ -297,8 +297,8 @@ impl World {
     }
 }
 
-/// Runs one schedule of `scenario`. If `recording`, returns the log of each context.
-pub fn play(scenario: Scenario, recording: bool) -> Vec<Log> {
+/// Runs one schedule of `scenario`. If `recording`, returns what happened.
+pub fn play(scenario: Scenario, recording: bool) -> Recording {
     record::begin_schedule(recording);
     let some_of = |most| 1 + below(most);
     let world = Rc::new(World {

@@ -1,0 +1,127 @@
+//! `closing.spec`, followed in each context.
+
+use super::ops::STALE_OPENS;
+use super::trace::{Words, about, contexts, insert_after, notifies, silence, sleep, slots};
+use super::{Bug, Follower, Tie, Trial, Verdict};
+use crate::record::{Entry, Fact, Word};
+use crate::scenarios::*;
+use leasehold_model::control::{Guarded, HORIZON};
+use leasehold_spec::{Refusal, is};
+use std::time::Duration;
+
+fn follow(trial: Trial) -> Verdict {
+    let entries = trial.entries;
+    let gate =
+        entries.iter().find(|entry| entry.fact == Fact::GateCalled).map(|entry| entry.thread);
+    contexts(entries).into_iter().try_for_each(|context| {
+        let own = about(entries, context).filter(|at| entries[*at].context.is_some());
+        // The gate wakes, unlocks, and locks again to look. Those first two steps are left out.
+        let (mut words, mut gate_sleeps) = (Words::default(), false);
+        trial.follow(&[("Slot", slots(entries, context))], &[], own, |it, at, entry| {
+            let t = entry.thread;
+            match &entry.fact {
+                Fact::Lock => {
+                    it.compare(&[is("asleep", [t], false)])?;
+                    if gate_sleeps && gate == Some(t) {
+                        Ok(())
+                    } else {
+                        it.see(&[is("locked", [t], true)])
+                    }
+                }
+                Fact::Unlock(_) if gate == Some(t) && std::mem::take(&mut gate_sleeps) => Ok(()),
+                Fact::Unlock(guarded) => {
+                    changes(it, guarded)?;
+                    if notifies(entries, at) {
+                        it.see(&Vec::from_iter((0..it.threads).map(|u| is("asleep", [u], false))))?;
+                    }
+                    let role =
+                        if gate == Some(t) && guarded.fate == "Exit" { "Gate" } else { "Closer" };
+                    // A closer's callback or destroy may call the gate. For the spec, that call just returns.
+                    let is_nested = role == "Gate" && it.agrees(is("role", [t], "Closer"));
+                    let sleeps = is_endless(entries, at) && !is_nested;
+                    gate_sleeps |= sleeps && role == "Gate";
+                    unlock(it, guarded, sleeps.then_some(role))
+                }
+                _ => words
+                    .change(entry)
+                    .map_or(Ok(()), |(slot, _, word)| change_word(it, slot, word)),
+            }
+        })
+    })
+}
+
+/// Whether the unlock `at` begins the sleep of a closer or the gate, which no time limit will end.
+fn is_endless(entries: &[Entry], at: usize) -> bool {
+    entries[at].guarded().is_some_and(|guarded| guarded.phase != "Open")
+        && sleep(entries, at).is_some_and(|limit| limit >= HORIZON)
+}
+
+fn change_word(it: &mut Follower, slot: usize, word: Word) -> Result<(), Refusal> {
+    let name = match word {
+        Word::Idle => "Idle",
+        Word::Held(_) => "Held",
+        Word::Ended => "Absent",
+    };
+    let mut readings = vec![is("word", [slot], name)];
+    readings.extend(it.agrees(is("phase", [], "Open")).then(|| is("holder", [slot], it.thread)));
+    it.see(&readings)
+}
+
+fn changes(it: &mut Follower, guarded: &Guarded) -> Result<(), Refusal> {
+    for thread in 0..it.threads {
+        it.compare(&[is("caller", [thread], guarded.ending.contains(&thread))])?;
+    }
+    if it.agrees(is("phase", [], "Open")) && guarded.phase != "Open" {
+        it.see(&[is("phase", [], "Closing")])?;
+    }
+    it.compare(&[is("exiting", [], guarded.fate == "Exit")])?;
+    let mut phase = vec![is("phase", [], guarded.phase)];
+    phase.extend(guarded.finisher.map(|thread| is("finisher", [], thread)));
+    it.compare(&phase)
+}
+
+fn unlock(
+    it: &mut Follower,
+    guarded: &Guarded,
+    sleeps_as: Option<&'static str>,
+) -> Result<(), Refusal> {
+    let (t, unlocked) = (it.thread, is("locked", [it.thread], false));
+    if let Some(role) = sleeps_as {
+        return it.see(&[unlocked, is("asleep", [t], true), is("role", [t], role)]);
+    }
+    let has_work = guarded.ending.contains(&t) || guarded.finisher == Some(t);
+    if !(has_work && it.agrees(is("role", [t], "Closer"))) {
+        it.compare(&[is("role", [t], "Bystander")])?;
+    }
+    it.see(&[unlocked])
+}
+
+/// The first unlock that leaves a context closed.
+fn closed(entries: &[Entry]) -> Option<usize> {
+    entries.iter().position(|entry| entry.guarded().is_some_and(|it| it.phase == "Closed"))
+}
+
+const BUGS: &[Bug] = &[
+    Bug {
+        name: "a close that ends and wakes no other closer",
+        doctor: |entries| closed(entries).map(|at| silence(entries, at)),
+        blocker: Some(("unlock", "paid")),
+    },
+    Bug {
+        name: "a closer that sleeps with nothing to wait for",
+        doctor: |entries| {
+            let at = closed(entries)?;
+            insert_after(entries, at - 1, entries[at].thread, Fact::Waits(Duration::MAX));
+            Some(())
+        },
+        blocker: Some(("sleep", "has_cause")),
+    },
+];
+
+#[test]
+fn the_code_follows_the_spec() {
+    let scenarios =
+        &[THREAD_EXIT, CLOSE, ABANDON, STALE_OPENS, SHUTDOWN, EXIT_GATE, EXIT_GATE, ALL_AT_EXIT];
+    let situations = &["gate drained", "close met the gate"];
+    Tie { spec: "closing", follow, scenarios, schedules: 2_100, situations, bugs: BUGS }.check();
+}
