@@ -40,7 +40,7 @@ shuttle: ## Random and PCT schedules of 8 to 32 threads
 proptest: ## Random lifecycles against a reference model
 	cargo test -p leasehold-proptests
 
-prove: tools ## The z3 proof, and its tie to the code
+prove: tools ## The proofs, by z3 and by cvc5 if it is installed, and their ties to the code
 	cargo test -p leasehold-spec -- --nocapture
 	cargo test -p leasehold-shuttle tie::
 

@@ -4,6 +4,7 @@ set -euo pipefail
 
 missing=()
 command -v z3 >/dev/null || missing+=(z3)
+[ "${LEASEHOLD_DEEP:-}" != 1 ] || command -v cvc5 >/dev/null || missing+=(cvc5)
 command -v cc >/dev/null || missing+=(build-essential)
 command -v git >/dev/null || missing+=(git)
 compgen -G '/etc/OpenCL/vendors/*.icd' >/dev/null || missing+=(pocl-opencl-icd)

@@ -123,5 +123,5 @@ fn the_code_follows_the_spec() {
     let scenarios =
         &[THREAD_EXIT, CLOSE, ABANDON, STALE_OPENS, SHUTDOWN, EXIT_GATE, EXIT_GATE, ALL_AT_EXIT];
     let situations = &["gate drained", "close met the gate"];
-    Tie { spec: "closing", follow, scenarios, schedules: 2_100, situations, bugs: BUGS }.check();
+    Tie { spec: "closing", follow, scenarios, schedules: 1_400, situations, bugs: BUGS }.check();
 }

@@ -153,5 +153,5 @@ const BUGS: &[Bug] = &[
 fn the_code_follows_the_spec() {
     let (scenarios, situations) =
         (&[RESET, RESET, WATCHED, ABANDON, CHURN], &["took a slot of an earlier life"]);
-    Tie { spec: "identity", follow, scenarios, schedules: 1_400, situations, bugs: BUGS }.check();
+    Tie { spec: "identity", follow, scenarios, schedules: 700, situations, bugs: BUGS }.check();
 }

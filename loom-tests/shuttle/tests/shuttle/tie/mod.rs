@@ -25,6 +25,9 @@ use crate::runner::{explore, reach};
 use crate::world::{Scenario, play};
 use leasehold_spec::{Machine, Reading, Refusal, Spec};
 
+/// About this many of a test's traces are offered to each doctor, or more in the deep checks.
+const DOCTORED: usize = 700;
+
 /// The index of the entry that a spec refuses, and why it does.
 type Verdict = Result<(), (usize, Refusal)>;
 
@@ -109,6 +112,7 @@ impl Tie {
         let actions = spec.actions.iter().map(|action| action.name);
         let mut expected: Vec<_> = actions.chain(self.bugs.iter().map(|bug| bug.name)).collect();
         expected.extend(self.situations);
+        let odds = self.schedules.div_ceil(DOCTORED);
         explore(self.schedules, &expected, move || {
             let entries = play(pick(self.scenarios), true).entries;
             if let Err((at, why)) =
@@ -118,7 +122,7 @@ impl Tie {
                 let recent: Vec<_> = recent.map(|entry| format!("{entry:?}")).collect();
                 panic!("left {}.spec at the last entry: {why}\n{}", self.spec, recent.join("\n"));
             }
-            for Bug { name, doctor, blocker } in self.bugs.iter().filter(|_| one_in(16)) {
+            for Bug { name, doctor, blocker } in self.bugs.iter().filter(|_| one_in(odds)) {
                 let mut entries = entries.clone();
                 if doctor(&mut entries).is_some() {
                     let verdict =

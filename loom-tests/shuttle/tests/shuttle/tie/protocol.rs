@@ -197,5 +197,5 @@ fn the_code_follows_the_spec() {
     ];
     let situations = &["timed out", "no room", "hook", "evicted", "owner dropped", "configured"];
     let scenarios = scenarios.as_flattened();
-    Tie { spec: "protocol", follow, scenarios, schedules: 11_900, situations, bugs: BUGS }.check();
+    Tie { spec: "protocol", follow, scenarios, schedules: 7_000, situations, bugs: BUGS }.check();
 }

@@ -197,5 +197,5 @@ fn the_code_follows_the_spec() {
     let scenarios = &[ADMISSIONS, ADMISSIONS, ADMISSIONS, ADMISSIONS, EXIT_GATE, ALL_AT_EXIT];
     let situations =
         &["nested admission", "gate drained", "gate timed out", "exit passed", "exit gave up"];
-    Tie { spec: "table", follow, scenarios, schedules: 2_100, situations, bugs: BUGS }.check();
+    Tie { spec: "table", follow, scenarios, schedules: 1_400, situations, bugs: BUGS }.check();
 }

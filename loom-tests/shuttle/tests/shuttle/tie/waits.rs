@@ -80,5 +80,5 @@ const BUGS: &[Bug] = &[
 fn the_code_follows_the_spec() {
     let scenarios = &[ADMISSIONS, ADMISSIONS, ADMISSIONS, CLOSE, SHUTDOWN, TIMEOUTS, FULL_DEVICE];
     let situations = &["WouldDeadlock", "re-entered", "hook re-entered"];
-    Tie { spec: "waits", follow, scenarios, schedules: 1_400, situations, bugs: BUGS }.check();
+    Tie { spec: "waits", follow, scenarios, schedules: 700, situations, bugs: BUGS }.check();
 }
