@@ -7,7 +7,7 @@
 ;;; State
 
 (sort Thread 2)
-(sort Context 2)
+(sort Context 1)
 (sort Depth 2)                                ; which of a thread's nested admissions
 (sort Work 1)
 

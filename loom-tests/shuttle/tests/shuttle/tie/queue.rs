@@ -203,7 +203,10 @@ const BUGS: &[Bug] = &[
                     && queue[1].maker == entries[at].thread
                     && section(entries, at).count() == 0
             })?;
-            misreport(&mut entries[at..], |it, _| Some(it.pools[0].queue.reverse()))
+            misreport(&mut entries[at..], |it, _| {
+                it.pools[0].queue.reverse();
+                Some(())
+            })
         },
         blocker: Some(("rejoin", "had_turn")),
     },
