@@ -4,6 +4,7 @@ set -euo pipefail
 
 missing=()
 command -v z3 >/dev/null || missing+=(z3)
+[ "${LEASEHOLD_DEEP:-}" != 1 ] || command -v cvc5 >/dev/null || missing+=(cvc5)
 command -v g++ >/dev/null || missing+=(build-essential)
 for tool in clang cmake git pkg-config; do
     command -v $tool >/dev/null || missing+=("$tool")
