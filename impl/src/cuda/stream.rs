@@ -51,18 +51,24 @@ impl LeaseStream for RawStream {
     }
 }
 
+/// A created stream has only its address, which the driver may reuse.
+#[inline(always)]
+pub(super) fn id_of_raw(raw: CUstream) -> StreamId {
+    match raw.addr() {
+        PER_THREAD => StreamId::PerThread,
+        built_in @ ..=LEGACY => StreamId::Pinned(built_in),
+        address => StreamId::Unpinned(address),
+    }
+}
+
 impl Stream for dyn LeaseStream {
     // Once this is inlined into a lease, the concrete type is known and no call is virtual.
     #[inline(always)]
     fn id(&self) -> StreamId {
-        // cudarc makes a new `Arc` each time it is asked for the null, legacy or per-thread stream,
-        // so those are identified by their raw value. Its other streams are identified by their
-        // `Arc`. A raw stream has only an address, which the driver may reuse.
-        match (self.raw().addr(), self.as_cudarc()) {
-            (PER_THREAD, _) => StreamId::PerThread,
-            (built_in @ ..=LEGACY, _) => StreamId::Pinned(built_in),
-            (_, Some(stream)) => stream.id(),
-            (address, None) => StreamId::Unpinned(address),
+        match (id_of_raw(self.raw()), self.as_cudarc()) {
+            (StreamId::Unpinned(_), Some(stream)) => stream.id(),
+            // cudarc makes a new `Arc` each time it is asked for a built-in stream.
+            (id, _) => id,
         }
     }
 

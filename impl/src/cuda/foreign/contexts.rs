@@ -10,12 +10,11 @@ use crate::cuda::Context;
 use crate::cuda::driver;
 use crate::cuda::process::{TABLE, or_sleep, with_driver};
 use crate::cuda::status::Status;
-use crate::cuda::stream::{LeaseStream, RawStream};
+use crate::cuda::stream::id_of_raw;
 use crate::{CloseToken, Error, Ownership, Result, Stats};
 use cudarc::driver::CudaContext;
 use cudarc::driver::result::{ctx, device, primary_ctx};
 use cudarc::driver::sys::{self, CUcontext, CUresult, CUstream};
-use leasehold_model::Stream;
 use std::ptr::null_mut;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -178,9 +177,7 @@ pub unsafe fn on_close(
 /// # Errors
 /// [`Error::Forked`].
 pub fn stream_done(stream: CUstream) -> Result<()> {
-    // SAFETY: the value is used with no context, and only names the stream.
-    let id = (&unsafe { RawStream::new(stream) } as &dyn LeaseStream).id();
     let contexts = TABLE.contexts().map_err(Error::from_core)?;
-    contexts.iter().for_each(|context| context.stream_done(id));
+    contexts.iter().for_each(|context| context.stream_done(id_of_raw(stream)));
     Ok(())
 }

@@ -4,7 +4,7 @@ use super::contexts;
 use crate::Result;
 use crate::cuda::driver::{self, DRIVER, RelaxedCapture};
 use crate::cuda::status::Status;
-use crate::cuda::stream::{LeaseStream, PER_THREAD, RawStream};
+use crate::cuda::stream::{PER_THREAD, id_of_raw};
 use cudarc::driver::sys::{self, CUcontext, CUstream};
 use leasehold_model::{Stream, StreamId};
 use std::cell::Cell;
@@ -13,7 +13,7 @@ use std::ptr::null_mut;
 
 /// Dropping it restores nothing, since a driver call may be illegal by then.
 pub(super) struct Visit {
-    stream: RawStream,
+    stream: CUstream,
     /// The stream's context, once that is known.
     context: Cell<CUcontext>,
     /// How many contexts `leave` must pop. It never names the thread's own, which may be dead by then.
@@ -27,18 +27,12 @@ impl Visit {
     #[inline]
     pub(super) unsafe fn new(stream: CUstream) -> Self {
         let (context, pushes) = (Cell::new(null_mut()), Cell::new(0));
-        // SAFETY: a visit is used only with the context that `locate` finds for the stream.
-        Self {
-            stream: unsafe { RawStream::new(stream) },
-            context,
-            pushes,
-            relaxed: Cell::new(None),
-        }
+        Self { stream, context, pushes, relaxed: Cell::new(None) }
     }
 
     #[inline]
     pub(super) fn stream(&self) -> CUstream {
-        self.stream.raw()
+        self.stream
     }
 
     /// Null until `locate` has succeeded.
@@ -125,6 +119,6 @@ impl Visit {
 impl Stream for Visit {
     #[inline(always)]
     fn id(&self) -> StreamId {
-        (&self.stream as &dyn LeaseStream).id()
+        id_of_raw(self.stream)
     }
 }
