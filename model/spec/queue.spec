@@ -174,9 +174,10 @@
 
 ; An urgent lease with no cap, or a warm-up, creates a handle and leaves room for the first waiter.
 (action add_out_of_turn ((t Thread) (s Slot))
-  (also may_pass (or (= asker WarmUp) (and (= asker Urgent) (not capped))))
+  (require may_pass (or (= asker WarmUp) (and (= asker Urgent) (not capped))))
   (also under_lock (locked t))
   (also new (and room (not (live s))))
+  (theorem InOrder (and (distinct asker Patient) (=> capped (= asker WarmUp))))
   (set (word s) Held) (set (frozen s) true) (set (look s) Unseen)
   (set patience (ite (= patience Spent) Running patience)))
 

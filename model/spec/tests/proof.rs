@@ -95,7 +95,8 @@ fn proves_nothing_false(solver: Solver) {
         ("(helps sip false) (rarely refill)", Some("some action helps")),
         ("(helps stir true) (rarely refill)", Some("stir gives P: the rank falls")),
         (
-            "(helps sip (and (full d) stirred)) (helps sip (and (full d) (not stirred))) (rarely refill)",
+            "(helps sip (and (full d) stirred)) (helps sip (and (full d) (not stirred)))
+             (rarely refill)",
             Some("stir gives P: nothing is undone"),
         ),
     ] {
