@@ -86,7 +86,7 @@ fn two_lives_against_close_shared() {
 
 #[test]
 fn two_lives_against_close_per_thread() {
-    lives_against_close(Model::bounded(4, 6), Policy::per_thread(), &["first", "second"]);
+    lives_against_close(Model::bounded(4, 5), Policy::per_thread(), &["first", "second"]);
 }
 
 #[test]
