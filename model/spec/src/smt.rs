@@ -2,7 +2,7 @@
 //! `unsat` holds for any number of them.
 
 use crate::sexp::join;
-use crate::spec::{Action, Claim, Expr, INT, Sort, Spec};
+use crate::spec::{Action, Claim, Expr, INT, Sort, SortInfo, Spec};
 use std::sync::Arc;
 
 /// Asks whether some state satisfies `given` and breaks `goal`.
@@ -26,11 +26,13 @@ struct Printer<'a> {
     action: Option<&'a Action>,
     /// Whether it prints the state after that action.
     after: bool,
+    /// Whether each sort has only the size at which it is searched, and quantifiers are spelt out.
+    small: bool,
 }
 
 impl<'a> Printer<'a> {
     fn new(spec: &'a Spec, action: Option<&'a Action>) -> Self {
-        Self { spec, action, after: false }
+        Self { spec, action, after: false, small: false }
     }
 
     fn sort(self, sort: Sort) -> &'static str {
@@ -62,21 +64,35 @@ impl<'a> Printer<'a> {
             Expr::Difference(sides) => all("-", &**sides),
             Expr::AtMost(sides) => all("<=", &**sides),
             Expr::Next(value) => Self { after: true, ..self }.expr(value, depth),
+            Expr::Forall(sort, body) if self.small => {
+                let body = self.expr(body, depth + 1);
+                let each = self.values(*sort).into_iter();
+                format!(
+                    "(and true {})",
+                    join(each.map(|it| format!("(let ((x{depth} {it})) {body})")))
+                )
+            }
             Expr::Forall(sort, body) => {
                 format!("(forall ((x{depth} {})) {})", self.sort(*sort), self.expr(body, depth + 1))
             }
         }
     }
 
-    /// If `small`, each sort has only the size at which it is searched.
-    fn declarations(self, small: bool) -> String {
+    /// The values of a sort, or none if it has any number of them.
+    fn values(self, sort: Sort) -> Vec<String> {
+        let SortInfo { name, values, size } = &self.spec.sorts[sort];
+        assert!(sort != INT, "a spec may not quantify over Int");
+        if values.is_empty() && self.small {
+            return (0..*size).map(|index| format!("{name}.{index}")).collect();
+        }
+        values.iter().map(ToString::to_string).collect()
+    }
+
+    fn declarations(self) -> String {
         let mut text = String::new();
-        for sort in &self.spec.sorts[INT + 1..] {
-            let name = sort.name;
-            let values = match &sort.values[..] {
-                [] if small => join((0..sort.size).map(|index| format!("({name}.{index})"))),
-                values => join(values.iter().map(|value| format!("({value})"))),
-            };
+        for sort in INT + 1..self.spec.sorts.len() {
+            let name = self.sort(sort);
+            let values = join(self.values(sort).iter().map(|value| format!("({value})")));
             text += &if values.is_empty() {
                 format!("(declare-sort {name} 0)\n")
             } else {
@@ -101,12 +117,12 @@ impl<'a> Printer<'a> {
                 variable.arguments.iter().rfold(body, |it, sort| Expr::Forall(*sort, it.into()));
             Some(format!("(assert {})\n", self.expr(&all, 0)))
         });
-        self.declarations(false) + &clauses.collect::<String>()
+        self.declarations() + &clauses.collect::<String>()
     }
 
     /// Asserts the invariant, and the step of the action if there is one.
-    fn given(self, small: bool) -> Arc<str> {
-        let mut text = self.declarations(small);
+    fn given(self) -> Arc<str> {
+        let mut text = self.declarations();
         for (_, clause) in &self.spec.invariant {
             text += &format!("(assert {})\n", self.expr(clause, 0));
         }
@@ -176,11 +192,11 @@ pub fn obligations(spec: &Spec) -> Vec<Query> {
     let mut queries = each(&spec.invariant, "the initial state", now.initial().into());
     for action in &spec.actions {
         let printer = Printer::new(spec, Some(action));
-        let given = printer.given(false);
+        let given = printer.given();
         let query = |(name, goal)| Query { name, given: Arc::clone(&given), goal };
         queries.extend(printer.duties(action).into_iter().map(query));
     }
-    queries.extend(each(&spec.theorems, "the invariant", now.given(false)));
+    queries.extend(each(&spec.theorems, "the invariant", now.given()));
     queries
 }
 
@@ -188,15 +204,15 @@ pub fn obligations(spec: &Spec) -> Vec<Query> {
 /// about the sizes that a search uses, where a model is found much sooner.
 #[must_use]
 pub fn enabled(spec: &Spec, action: &Action) -> Query {
-    let given = Printer::new(spec, Some(action)).given(true);
+    let given = Printer { small: true, ..Printer::new(spec, Some(action)) }.given();
     Query { name: format!("{} can fire", action.name), given, goal: "false".to_owned() }
 }
 
 /// `Sat` if a step of `action` can break the invariant or a theorem.
 #[must_use]
 pub fn breaks(spec: &Spec, action: &Action) -> Query {
-    let printer = Printer::new(spec, Some(action));
+    let printer = Printer { small: true, ..Printer::new(spec, Some(action)) };
     let goal =
         format!("(and true true {})", join(printer.duties(action).into_iter().map(|it| it.1)));
-    Query { name: format!("{} breaks the proof", action.name), given: printer.given(true), goal }
+    Query { name: format!("{} breaks the proof", action.name), given: printer.given(), goal }
 }

@@ -5,6 +5,7 @@ use super::trace::{find, unlock_after};
 use super::{Bug, Follower, Tie, Trial, Verdict};
 use crate::record::{Entry, Fact, Word};
 use crate::scenarios::*;
+use leasehold_model::control::Guarded;
 use leasehold_spec::{Reading, Refusal, is};
 use std::time::Duration;
 
@@ -136,10 +137,8 @@ impl Pool<'_> {
 
 /// Where a patient lease takes its pool from *keep* handles to one more: the new word, and the unlock.
 fn growth_past_keep(entries: &[Entry]) -> Option<(usize, usize)> {
-    let at = find(
-        entries,
-        |fact| matches!(fact, Fact::Unlock(it) if it.pools.iter().any(|pool| pool.slots.len() > pool.keep)),
-    )?;
+    let is_past_keep = |it: &Guarded| it.pools.iter().any(|pool| pool.slots.len() > pool.keep);
+    let at = entries.iter().position(|entry| entry.guarded().is_some_and(is_past_keep))?;
     let own = |wanted: fn(&Fact) -> bool| {
         entries[..at].iter().rposition(|it| it.thread == entries[at].thread && wanted(&it.fact))
     };

@@ -37,7 +37,7 @@ fn follow(trial: Trial) -> Verdict {
                     let role =
                         if gate == Some(t) && guarded.fate == "Exit" { "Gate" } else { "Closer" };
                     // A closer's callback or destroy may call the gate. For the spec, that call just returns.
-                    let is_nested = role == "Gate" && it.agrees(is("role", [t], "Closer"));
+                    let is_nested = role == "Gate" && is_closer_at_work(it, guarded);
                     let sleeps = is_endless(entries, at) && !is_nested;
                     gate_sleeps |= sleeps && role == "Gate";
                     unlock(it, guarded, sleeps.then_some(role))
@@ -54,6 +54,12 @@ fn follow(trial: Trial) -> Verdict {
 fn is_endless(entries: &[Entry], at: usize) -> bool {
     entries[at].guarded().is_some_and(|guarded| guarded.phase != "Open")
         && sleep(entries, at).is_some_and(|limit| limit >= HORIZON)
+}
+
+/// Whether the thread is a closer that unlocks only to destroy a handle or to run a callback.
+fn is_closer_at_work(it: &Follower, guarded: &Guarded) -> bool {
+    let has_work = guarded.ending.contains(&it.thread) || guarded.finisher == Some(it.thread);
+    has_work && it.agrees(is("role", [it.thread], "Closer"))
 }
 
 fn change_word(it: &mut Follower, slot: usize, word: Word) -> Result<(), Refusal> {
@@ -89,8 +95,7 @@ fn unlock(
     if let Some(role) = sleeps_as {
         return it.see(&[unlocked, is("asleep", [t], true), is("role", [t], role)]);
     }
-    let has_work = guarded.ending.contains(&t) || guarded.finisher == Some(t);
-    if !(has_work && it.agrees(is("role", [t], "Closer"))) {
+    if !is_closer_at_work(it, guarded) {
         it.compare(&[is("role", [t], "Bystander")])?;
     }
     it.see(&[unlocked])

@@ -144,10 +144,8 @@ const BUGS: &[Bug] = &[
     Bug {
         name: "an admission that is forgotten when one inside it ends",
         doctor: |entries| {
-            let at = find(
-                entries,
-                |it| matches!(it, Fact::UnlockTable(it) if matches!(it.admitted[..], [a, b] if a == b)),
-            )?;
+            let is_nested = |rows: &Rows| matches!(rows.admitted[..], [a, b] if a == b);
+            let at = entries.iter().position(|entry| entry.rows().is_some_and(is_nested))?;
             let thread = entries[at].thread;
             let Fact::UnlockTable(rows) = &mut entries[at].fact else { return None };
             (rows.admitted[0] == thread).then(|| rows.admitted.clear())
