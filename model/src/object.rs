@@ -51,7 +51,8 @@ impl<N: Native, P> Object<N, P> {
     }
 
     /// Leases a handle that lives in this object, under [`Policy::pooled`](crate::Policy::pooled).
-    /// The lease keeps the object alive; an idle handle does not.
+    /// It never waits: if every handle is in use, it creates another. The lease keeps the object alive;
+    /// an idle handle does not.
     ///
     /// # Errors
     /// The backend's failure, or [`Error::Closed`] if the native object has died.
@@ -61,7 +62,7 @@ impl<N: Native, P> Object<N, P> {
         key: &B::Key,
         stream: &B::Stream,
     ) -> Outcome<ObjectLease<B, P>, N> {
-        let lease = Lease::new(self.0.context.acquire(key, stream, Patience::Unlimited)?);
+        let lease = Lease::new(self.0.context.acquire(key, stream, Patience::NONE)?);
         Ok(ObjectLease { lease, object: self.clone() })
     }
 

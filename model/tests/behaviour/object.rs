@@ -27,6 +27,17 @@ fn the_last_drop_on_any_thread_closes_in_order() {
 }
 
 #[test]
+fn an_objects_leases_never_queue() {
+    let (object, _) = object(Ownership::Owned);
+    let shared = object.clone();
+    Rig::pooled().crowd(20, move |_, all| {
+        let _lease = shared.lease::<Kernel>(&Key::of(0), &MAIN).unwrap();
+        all.wait();
+    });
+    assert_eq!((object.stats().created, object.stats().waits), (20, 0));
+}
+
+#[test]
 fn a_borrowed_object_is_never_released() {
     let (object, log) = object(Ownership::Borrowed);
     drop(object);
