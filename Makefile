@@ -38,6 +38,8 @@ test: tools loom ## Every test that needs no GPU
 	scripts/test-c.sh
 
 deep: export LEASEHOLD_DEEP = 1
+# `prove` runs the ties.
+deep: SHUTTLE_OPTIONS = --skip tie::
 deep: loom shuttle proptest prove mutants test-cuda sanitize races ## The checks at full length
 
 tools: ## Install the programs that the tests need, or name the command that does
@@ -47,7 +49,7 @@ loom: ## Small models: every interleaving of most, and a few preemptions of the 
 	cargo test -p leasehold-loom-tests
 
 shuttle: ## Random and PCT schedules of 8 to 32 threads
-	cargo test -p leasehold-shuttle
+	cargo test -p leasehold-shuttle -- $(SHUTTLE_OPTIONS)
 
 proptest: ## Random lifecycles against a reference model
 	cargo test -p leasehold-proptests

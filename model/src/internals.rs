@@ -69,6 +69,8 @@
 //! 4. A thread is *busy* while it holds a lease, or is inside a backend call or a callback. A busy
 //!    thread never waits without a limit. Since only busy threads are waited for, waits form no cycle.
 //!    (A key's `Eq` may run while its thread holds a slot, which is why it must not call the core.)
+//!    `Table::exit` takes its limit from its caller, so two busy threads that both give it none would
+//!    wait for each other.
 //!
 //! # A slot's states
 //!
@@ -114,9 +116,9 @@
 //! 3. It shares another stream's idle handle. Each stream has a *home*, the handle that it goes back
 //!    to, and homes are spread evenly. Two streams on a cuBLAS handle cost nothing and three do, so a
 //!    lease waits up to 10 ms for its home before it is a third stream elsewhere.
-//! 4. If the pool is *stalled*, which means that no lease has ended for 32 ms, it creates one. Leases
-//!    that can only end together would otherwise deadlock. The longer a stall lasts, the more likely
-//!    that is, so its later creates come more quickly.
+//! 4. If the pool is *stalled*, which means that its first waiter has found no handle for 32 ms, it
+//!    creates one. Leases that can only end together would otherwise deadlock. The longer a stall
+//!    lasts, the more likely that is, so its later creates come more quickly.
 //!
 //! A busy thread or a lease that is out of time does not wait for the stall. With no cap it may also
 //! pass the queue, which at worst makes the first waiter stall and create.

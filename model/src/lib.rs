@@ -48,16 +48,16 @@
 //!   native context is released, and before `close` succeeds.
 //! - **Identity.** A handle serves one library in one life of one context, however the driver reuses
 //!   addresses.
-//! - **Bounded.** A pool grows past *keep* only for a lease that may not wait, or while none of its
-//!   leases has ended for 32 ms. It never holds more than the greater of *keep* and the peak number of
+//! - **Bounded.** A pool grows past *keep* only for a lease that may not wait, or once its first waiter
+//!   has found no handle for 32 ms. It never holds more than the greater of *keep* and the peak number of
 //!   leases, nor more than that peak while only one stream is in use. A lease counts from its call
-//!   until its drop returns, and handles that were warmed up or are being destroyed do not count.
-//!   `per_thread` holds one handle for each live thread. Threads, streams, keys and contexts that
-//!   are gone leave no host memory behind.
-//! - **Progress.** If leases are dropped, nobody deadlocks, misses a wake-up or starves. Waiters
-//!   are served in order of arrival, and under a cap no newcomer passes them. A pool with no cap grants
-//!   every lease, even if its leases can only end together. A thread's exit waits for no lease and no close. Backend calls, callbacks and
-//!   destructors run under no lock, and may call the core, fail or panic.
+//!   until its drop returns, and so does a warm-up in progress. Handles that were warmed up or are being
+//!   destroyed do not count. `per_thread` holds one handle for each live thread. Threads, streams, keys
+//!   and contexts that are gone leave no host memory behind.
+//! - **Progress.** If leases are dropped, nobody deadlocks or misses a wake-up. Nobody starves either,
+//!   unless creates go on failing or passing a waiter for ever. A pool with no cap grants every lease,
+//!   even if its leases can only end together. A thread's exit waits for no lease and no close. Backend
+//!   calls, callbacks and destructors run under no lock, and may call the core, fail or panic.
 //! - **Clean.** A lease begins bound to its stream, with the pool's settings: the defaults, and then
 //!   whatever its [setup](Config::setup) sets. Its context is entered then, and again at each [`Lease::enter`].
 //! - **Owned.** An owned native object is released once, after its children, and a borrowed one
@@ -66,6 +66,10 @@
 //! Bounded has two limits. Each key has its own pool, whose handles stay until a `trim` unless
 //! [`max_keys`](Config::max_keys) is set. And the end of an [unpinned](StreamId::Unpinned) stream
 //! cannot be seen, so such streams count as in use, up to *keep*, until [`Context::stream_done`].
+//!
+//! Waiters are served in order of arrival. A lease whose create came to nothing goes back to the front, and a
+//! warm-up may create a handle if that leaves room under the cap. With no cap, a lease may also pass the
+//! queue if it cannot wait, or if it leaves another idle handle behind.
 //!
 //! [`internals`] explains how the core keeps these promises.
 

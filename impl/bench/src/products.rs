@@ -106,31 +106,29 @@ pub fn run(cuda: &Arc<CudaContext>, cpp: Option<Cpp>, report: &mut Report) {
         Context::of(cuda).unwrap().trim();
     };
 
-    for (work, threads) in [("32x32 GEMM, 1 thread", 1), ("32x32 GEMM, 16 threads", 16)] {
-        let mut contenders = vec![
-            Contender::new("Leasehold", 500, |lane: &mut Lane, _| lane.leased()),
-            Contender::new("own CudaBlas", 500, |lane: &mut Lane, _| lane.owned()),
-            Contender::new("with_cudarc", 500, |lane: &mut Lane, _| {
-                request::<Cublas>(&lane.stream).with_cudarc(|blas| lane.job.run(blas)).unwrap();
-            }),
-            Contender::new("thread_local!", 500, |lane: &mut Lane, _| lane.thread_local()),
-            Contender::new("mutex", 100, |lane: &mut Lane, _| lane.locked(&shared)),
-            Contender::new("CudaBlas per call", 2, |lane: &mut Lane, _| {
-                lane.job.run(&CudaBlas::new(Arc::clone(&lane.stream)).unwrap());
-            }),
-        ];
-        for (name, gemm) in cpp.iter().flat_map(|it| {
-            [
-                ("C++", it.gemm_leased),
-                ("C++ keeping settings", it.gemm_keeping_settings),
-                ("C++ own handle", it.gemm_in_hand),
-            ]
-        }) {
-            contenders.push(Contender::new(name, 500, move |lane: &mut Lane, _| lane.in_cpp(gemm)));
-        }
-        add(work, race(threads, 101, small, Lane::wait, &contenders));
-        cpp.inspect(|cpp| _ = (cpp.trim)());
+    let mut contenders = vec![
+        Contender::new("Leasehold", 500, |lane: &mut Lane, _| lane.leased()),
+        Contender::new("own CudaBlas", 500, |lane: &mut Lane, _| lane.owned()),
+        Contender::new("with_cudarc", 500, |lane: &mut Lane, _| {
+            request::<Cublas>(&lane.stream).with_cudarc(|blas| lane.job.run(blas)).unwrap();
+        }),
+        Contender::new("thread_local!", 500, |lane: &mut Lane, _| lane.thread_local()),
+        Contender::new("mutex", 100, |lane: &mut Lane, _| lane.locked(&shared)),
+        Contender::new("CudaBlas per call", 2, |lane: &mut Lane, _| {
+            lane.job.run(&CudaBlas::new(Arc::clone(&lane.stream)).unwrap());
+        }),
+    ];
+    for (name, gemm) in cpp.iter().flat_map(|it| {
+        [
+            ("C++", it.gemm_leased),
+            ("C++ keeping settings", it.gemm_keeping_settings),
+            ("C++ own handle", it.gemm_in_hand),
+        ]
+    }) {
+        contenders.push(Contender::new(name, 500, move |lane: &mut Lane, _| lane.in_cpp(gemm)));
     }
+    add("32x32 GEMM, 1 thread", race(1, 101, small, Lane::wait, &contenders));
+    cpp.inspect(|cpp| _ = (cpp.trim)());
 
     let contenders = [
         Contender::new("Leasehold", 4, |lane: &mut Lane, _| {

@@ -36,7 +36,8 @@ use each_table;
 
 /// Makes it safe for the process to exit. It permanently refuses new leases and calls, abandons the
 /// handles without destroying them, and waits up to `timeout` for other threads to drop their
-/// leases, and for OpenCL launches to end. Returns whether they all did.
+/// leases, and for OpenCL launches to end. Returns whether they all did. If this thread holds a lease,
+/// give a real limit: two such threads with none would wait for each other.
 ///
 /// With glibc there is no need for it when `main` returns or the main thread calls `process::exit`.
 /// Before any other exit, call this or else `guard_exit`. Threads that it refuses get their error at

@@ -233,7 +233,8 @@ leasehold_status leasehold_remove_callback(leasehold_callback **token);
 leasehold_status leasehold_shutdown(void);
 
 /* Makes it safe for this thread to exit the process: refuses all later leases, and waits for those
- * of other threads. Returns LEASEHOLD_TIMED_OUT if some outlast `timeout_ms`; negative is no limit.
+ * of other threads. Returns LEASEHOLD_TIMED_OUT if some outlast `timeout_ms`; negative is no limit,
+ * which suits only a thread that holds no lease.
  * With glibc, the main thread can exit without it, unless another thread loaded libleasehold. */
 leasehold_status leasehold_prepare_exit(int64_t timeout_ms);
 
