@@ -135,6 +135,23 @@ fn end_of_a_lease_resets_the_stall_with_no_queue() {
     });
 }
 
+#[test]
+fn the_first_creates_of_a_stall_are_32_ms_apart() {
+    Model::exhaustive().check(|| {
+        let gpu = Gpu::open(Policy::pooled().keep(1));
+        let holder = gpu.holder("holder", 0);
+        fire_timeouts("main", 1);
+        // With two handles in the pool, a waiter also wakes once to lower its demands.
+        fire_timeouts("waiter", 2);
+        let lease = gpu.lease(0).unwrap();
+        gpu.spawn("waiter", |gpu| drop(gpu.lease(0).unwrap())).join();
+        assert_eq!(elapsed(), Duration::from_millis(64));
+        drop(lease);
+        holder.release();
+        gpu.close();
+    });
+}
+
 /// The create does not return until the waiter has been served.
 #[test]
 fn stuck_create_against_a_waiter() {

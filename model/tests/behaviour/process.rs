@@ -280,3 +280,13 @@ fn only_an_owned_context_that_is_given_up_hears_of_it() {
         assert_eq!(heard.try_iter().collect::<Vec<_>>(), expected);
     }
 }
+
+#[test]
+fn the_gate_ends_when_the_last_of_two_exiting_threads_leaves_it() {
+    let rig = Rig::pooled();
+    rig.table.set_exit_limits(leasehold_model::ExitLimits::new().calls(millis(100))).unwrap();
+    let pending = rig.table.pending().unwrap();
+    rig.crowd(2, |rig, _| rig.table.exit_by_itself());
+    assert!(rig.table.exit_gave_up());
+    drop(pending);
+}
