@@ -106,7 +106,8 @@ enum {
  * the context is current and the thread is in relaxed capture mode.
  *
  * While another thread exits the process, this sleeps for 2 s, or as long as it may wait if that is
- * less, and then returns LEASEHOLD_SHUT_DOWN. */
+ * less, and then returns LEASEHOLD_SHUT_DOWN. A call that was already under way when the exit or a
+ * shutdown began may return LEASEHOLD_CLOSED instead. */
 leasehold_status leasehold_acquire(const leasehold_library *library, leasehold_stream stream,
                                    uint32_t flags, leasehold_lease *lease);
 

@@ -9,6 +9,12 @@ constexpr int WORKERS = 6;
 
 enum class OnRefusal { Throw, Return };
 
+// A lease that the exit overtakes finds its context closed. Every later one is told of the exit.
+inline void check_refusal(leasehold_status status, cudaStream_t stream) {
+    if (status == LEASEHOLD_CLOSED) status = leasehold::cublas(stream, std::nothrow).status();
+    CHECK_IS(status, LEASEHOLD_SHUT_DOWN);
+}
+
 // Starts threads that multiply until they are refused, and returns once each has done so once.
 inline std::vector<std::thread> *start_workers(OnRefusal on_refusal) {
     static auto *const workers = new std::vector<std::thread>;
@@ -20,7 +26,7 @@ inline std::vector<std::thread> *start_workers(OnRefusal on_refusal) {
                 const auto blas = on_refusal == OnRefusal::Throw
                                       ? leasehold::cublas(stream)
                                       : leasehold::cublas(stream, std::nothrow);
-                if (!blas) return CHECK_IS(blas.status(), LEASEHOLD_SHUT_DOWN);
+                if (!blas) return check_refusal(blas.status(), stream);
                 OK(product.launch(blas));
                 started += is_first;
             }
