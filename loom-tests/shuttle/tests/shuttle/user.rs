@@ -280,13 +280,8 @@ pub fn shutdown() {
 fn exit_gate() {
     let world = world();
     switch();
-    if world.exiting.replace(true) {
+    if !world.begin_exit() {
         return;
-    }
-    world.shutting.set(true);
-    for books in world.all_books() {
-        books.doomed.set(true);
-        books.given_up.set(true);
     }
     let limit = timeout(true);
     record::note_all(Fact::GateCalled);

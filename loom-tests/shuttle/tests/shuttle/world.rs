@@ -163,6 +163,19 @@ impl World {
         self.books.borrow().clone()
     }
 
+    /// Notes that the exit gate is about to shut. Returns `false` if an exit has already begun.
+    pub fn begin_exit(&self) -> bool {
+        if self.exiting.replace(true) {
+            return false;
+        }
+        self.shutting.set(true);
+        for books in self.all_books() {
+            books.doomed.set(true);
+            books.given_up.set(true);
+        }
+        true
+    }
+
     pub fn contexts(&self) -> Vec<Context> {
         self.opened.borrow().clone()
     }

@@ -94,13 +94,8 @@ fn admit() {
 /// Its limits are short, because under shuttle a wait with a near limit spins.
 fn exit_by_itself() {
     let (world, short) = (world(), Duration::from_millis(50));
-    if world.exiting.replace(true) {
+    if !world.begin_exit() {
         return;
-    }
-    world.shutting.set(true);
-    for books in world.all_books() {
-        books.doomed.set(true);
-        books.given_up.set(true);
     }
     let limits = ExitLimits::new().calls(short).bare_handles(short).sleep(short);
     world.table.set_exit_limits(limits).unwrap();
