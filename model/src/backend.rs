@@ -1,6 +1,6 @@
 //! What a platform implements.
 
-use crate::Stream;
+use crate::{Sharing, Stream};
 use std::any::{Any, TypeId};
 use std::hash::Hash;
 use std::sync::Weak;
@@ -96,11 +96,17 @@ pub trait Backend: 'static {
         (0, Self::NAME)
     }
 
+    /// What is peculiar to the library that `key` belongs to. It must be the same for all of its keys.
+    fn sharing(key: &Self::Key) -> Sharing {
+        let _ = key;
+        Sharing::new()
+    }
+
     /// Creates a handle with default settings.
     ///
     /// # Errors
-    /// The lease takes another handle of the pool instead, and may wait a second for one. Failing
-    /// that, it reports the error.
+    /// The lease waits for another handle of the pool instead. It reports the error if no other thread
+    /// holds one, if its time is up, or once no lease has ended for a minute.
     fn create(native: &Self::Native, key: &Self::Key) -> Result<Self::Handle, Vendor<Self>>;
 
     /// Takes the place of `create` for a backend that needs the stream of the handle's first lease.
@@ -117,8 +123,9 @@ pub trait Backend: 'static {
     }
 
     /// Whether `reserve` bytes of the device's memory would still be free after `creates` more
-    /// creates. Asked before a create that the lease could do without; on `false`, it shares a
-    /// handle instead.
+    /// creates. Asked before a create while there is another handle to wait for; on `false`, the lease
+    /// does that instead. If [`sharing`](Self::sharing) gives a handle's memory, `reserve` includes that
+    /// of the creates, and `creates` is zero.
     fn has_room(native: &Self::Native, creates: usize, reserve: usize) -> bool {
         let _ = (native, creates, reserve);
         true

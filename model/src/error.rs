@@ -12,7 +12,7 @@ pub enum Error<E> {
     ShutDown,
     /// This process was forked from one that had used the table.
     Forked,
-    /// The call could wait, and this thread holds a lease or is inside a backend call or callback.
+    /// The call could wait for ever, because this thread holds a lease or is inside a backend call or callback.
     WouldDeadlock,
     /// Every handle was in use, with no room for another, for as long as the lease could wait.
     Exhausted {

@@ -33,7 +33,7 @@
 //! └─ SharedContext            one life of a native context; `Context` and `Object` point here
 //!    └─ State                 under the context's mutex: how far a close has got, and its callbacks
 //!       └─ Library            one for each `LibraryId`: its configuration and counts
-//!          └─ Pool            one for each key (and, under `per_thread`, each thread); its queue
+//!          └─ Pool            one for each key (and, under `per_thread`, each thread); its queues
 //!             └─ Slot ◄──┐    the state word, the handle and its key; points to its SharedContext
 //!                        │
 //! Lease ── Held ─────────┤    shows that this thread holds the slot
@@ -41,9 +41,8 @@
 //! ```
 //!
 //! The folders import each other in one direction: `table/`, `lease.rs` and `object.rs` use
-//! `context/`, which uses `slot/`, which uses `thread/`, and all use the single files beside them. The
-//! one exception is that a slot calls its context when it must be given back under the lock, and at
-//! its owner's exit.
+//! `context/`, which uses `pool/` and `slot/`, which use `thread/`, and all use the single files beside
+//! them. The one exception is that a slot calls its context when it must be given back under the lock.
 //!
 //! # Who may touch what
 //!
@@ -54,7 +53,7 @@
 //! | A slot's handle and stream | Its *holder*: the thread that the word names, or that ended it |
 //! | A key | Never changed. Read by the holders of its slots, and by its pool under the lock |
 //! | `State`, with its libraries and pools | The thread that has the context's lock |
-//! | A context's `abandoned` and `creating` flags | Written under the lock, and read by any lease |
+//! | A context's `abandoned` and `starving` flags | Written under the lock, and read by any lease |
 //! | A table's rows | The thread that has the table's lock |
 //! | A table's fork flag | Written by a forked child while it has one thread, and read by any call |
 //! | `Local` | Its own thread |
@@ -66,8 +65,9 @@
 //!    destructor are dropped after the unlock.
 //! 3. A thread makes a vendor call only while a closer can see that it does. It holds a slot, is on the
 //!    context's list of `callers`, is the thread that finishes the close, or is inside `Table::admit`.
-//! 4. A thread is *busy* while it holds a lease, or is inside a backend call or a callback. A busy
-//!    thread never waits without a limit. Since only busy threads are waited for, waits form no cycle.
+//! 4. A thread is *busy* while it holds a lease, or is inside a backend call or a callback. Only
+//!    busy threads are waited for, and they wait for nothing without a limit, so no cycle lasts. In a
+//!    pool's queue, the limit is that the pool grows, or else refuses the lease after a minute.
 //!    (A key's `Eq` may run while its thread holds a slot, which is why it must not call the core.)
 //!    `Table::exit` takes its limit from its caller, so two busy threads that both give it none would
 //!    wait for each other.
@@ -79,7 +79,7 @@
 //!
 //! | From | To | Step | Lock |
 //! |---|---|---|---|
-//! | (new) | held | A cold lease adds a slot, and then creates its handle | yes |
+//! | (new) | held, frozen | A cold lease adds a slot, and then creates its handle | yes |
 //! | idle | held | A warm lease | no |
 //! | held | idle | The holder gives it back | no |
 //! | idle or held | the same, frozen | A search, a trim, a close or its owner's exit looks at it | yes |
@@ -88,8 +88,8 @@
 //! | idle, frozen | ended | A trim, a close or its owner's exit ends it | yes |
 //! | held | ended | Its create failed, or it is given back after its owner's exit | yes |
 //!
-//! Taking a slot or giving it back under the lock also thaws it, unless the context is closing or the
-//! pool needs to see the next lease end. A slot that was only looked at stays frozen until then.
+//! Taking a slot or giving it back under the lock also thaws it, unless the context is closing, the slot
+//! is promised to a waiter, or a waiter that could use it is asleep. A slot that was only looked at stays frozen until then.
 //!
 //! # Why freezing is needed
 //!
@@ -99,38 +99,57 @@
 //!
 //! - **No lost wake-up.** A thread that finds a slot held, and then sleeps, has frozen it. So the
 //!   holder comes to the lock to give it back, and sees the sleeper there.
-//! - **Fair order.** Slots stay frozen while anyone waits, so no warm lease passes the queue.
+//! - **A hand-off.** An idle slot that is promised to a waiter stays frozen, so no warm lease takes it.
 //! - **A true count.** A search that passes one busy slot and then another has frozen the first. So
 //!   both are in use at one moment, and it is not seeing one thread that has moved between them.
 //!
-//! # How a pool grows
+//! # Which handle a lease gets
 //!
-//! A create takes about a hundred times as long as a short lease. If each lease that found no idle
-//! handle created one, a burst of threads would make a handle each. So a cold lease tries these in
-//! order, and otherwise joins the pool's queue. Only the first waiter searches.
+//! The driver takes one stream's launches one at a time, so a stream needs one handle. A handle bears a
+//! few streams at no cost: two, unless its library [declares](crate::Sharing) otherwise. So a pool sorts
+//! its streams into *lanes*. A lane is those few streams, the handles that they use, of which there is
+//! usually one, and a queue. A cold lease takes the first of these that it can.
 //!
-//! 1. It takes an idle handle that no other live stream uses.
-//! 2. Below *keep*, it creates one. The waiters of one stream do so one at a time, since a handle may
-//!    come back meanwhile. This create is called off if memory is short, and the pool then *backs off*:
-//!    for a second it skips this step. A failed create has the same effect.
-//! 3. It shares another stream's idle handle. Each stream has a *home*, the handle that it goes back
-//!    to, and homes are spread evenly. Two streams on a cuBLAS handle cost nothing and three do, so a
-//!    lease waits up to 10 ms for its home before it is a third stream elsewhere.
-//! 4. If the pool is *stalled*, which means that its first waiter has found no handle for 32 ms, it
-//!    creates one. Leases that can only end together would otherwise deadlock. The longer a stall
-//!    lasts, the more likely that is, so its later creates come more quickly.
+//! 1. An idle handle that is bound to its stream, or is of its lane, or has no lane.
+//! 2. If its stream has no lane: an idle handle from a lane with more handles than streams. Or else a new
+//!    handle, for the first 8 streams, and up to *keep* whenever all lanes are full. Or else a place in
+//!    a lane, where it pushes out the stream that has been unused longest if no lane has room.
+//! 3. If it is nested or out of time, or handles take no memory: a new handle up to *keep*, any idle
+//!    handle, or a new one up to twice *keep*.
+//! 4. A place in its lane's queue. Nested leases have a queue of their own, which any handle serves.
 //!
-//! A busy thread or a lease that is out of time does not wait for the stall. With no cap it may also
-//! pass the queue, which at worst makes the first waiter stall and create.
+//! # Waiting
 //!
-//! Waking a thread can take far longer than a lease. Threads with short leases would then rejoin the
-//! queue as fast as it drains, and take turns one at a time beside idle handles. So with no cap, a
-//! newcomer whose stream has two idle handles takes one of them. The other is left for the first waiter.
+//! If every lease waited its turn, each would pay for a sleep and a wake-up, which take several times as
+//! long as a launch. So a lease that ends only wakes the first waiter and thaws its slot, and whichever
+//! thread comes first takes that. Once a waiter has been first for 0.5 ms, the next handle that can
+//! serve it is *promised* to it instead, and nobody else can take that. Of several such waiters, the one
+//! that arrived first gets the promise, so nobody starves.
 //!
-//! Two more waits are bounded by the clock. A lease whose create has failed goes back to the front of
-//! the queue for a second. And while a create is slow, new leases *pause* for up to 10 ms at a time,
-//! because threads that launch without a break keep `cublasCreate` out of the driver for ever. The
-//! `creating` flag is how a warm lease learns of that without the lock.
+//! # Growing
+//!
+//! Each slot counts its leases. After each *window* of 32 ms in which threads have mostly been waiting in
+//! a lane, its first waiter looks at the count.
+//!
+//! | Leases that ended | Means | The lane gets |
+//! |---|---|---|
+//! | 500 or more for each handle | The driver is the limit | nothing |
+//! | Fewer | Leases are long | one more handle up to *keep*, unless its last one did not raise the count |
+//! | None | The lane is *stalled* | the same; and until one ends, its leases may take any idle handle |
+//!
+//! A handle that another lane has left idle for a whole window is taken over before one is created. Two
+//! streams that keep waiting for each other get such a handle whatever the count. If no handle that a
+//! waiter could use has come back for two windows, the leases may only be able to end together, and the
+//! pool creates one past *keep*. Waiting never adds more than one handle in a window.
+//!
+//! A create up to *keep* is *optional*: it is called off unless seven times the memory of all such handles
+//! would stay free. Any other is called off if it would use the reserve. The lease then waits, as it does
+//! after a create that has failed. Only its *last resort* ignores the reserve and reports a failure. That
+//! comes when no other thread holds a handle, or after a minute in which no lease has ended.
+//!
+//! Threads that launch without a break keep `cublasCreate` out of the driver for ever. So while the create
+//! of a library that declares this is slow, new leases *pause* for 4 or 8 ms at a time, ever more
+//! rarely. The `starving` flag is how a warm lease learns of that without the lock.
 //!
 //! # A context's states
 //!
@@ -164,7 +183,7 @@
 //! so this gate looks again every 5 ms.
 //!
 //! A thread that the gate refuses sleeps until the gate has passed, and then for a fixed time. It may
-//! be busy, which is the one exception to rule 4. No cycle forms, because it first puts itself on the
+//! be busy, which is an exception to rule 4. No cycle forms, because it first puts itself on the
 //! gate's list of *excused* threads, which the gate does not wait for.
 //!
 //! Some vendors go on working on threads of their own, as an OpenCL driver does with a queued launch.

@@ -13,8 +13,8 @@ impl<N: Native> Context<N> {
     /// [`Policy`](crate::Policy) says. To limit that wait, use a [`Request`](crate::Request).
     ///
     /// # Errors
-    /// [`Error::Closed`], or the backend's failure. [`Error::WouldDeadlock`] if the pool has a cap
-    /// and this thread holds any lease, or if it already holds its `per_thread` handle.
+    /// [`Error::Closed`], or the backend's failure. [`Error::WouldDeadlock`] if the pool is at its cap and
+    /// this thread holds all of its handles, or holds any lease and has seen none end for a minute.
     #[inline(always)]
     pub fn lease<B: Backend<Native = N>>(
         &self,
@@ -24,7 +24,8 @@ impl<N: Native> Context<N> {
         self.0.acquire(key, stream, Patience::Unlimited).map(Lease::new)
     }
 
-    /// Like [`lease`](Self::lease), but never waits, and so may be called while holding a lease.
+    /// Like [`lease`](Self::lease), but never waits. If all handles are in use it creates one, up to twice
+    /// [*keep*](crate::Policy::keep).
     ///
     /// # Errors
     /// [`Error::Exhausted`], [`Error::Closed`], or the backend's failure.

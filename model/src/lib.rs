@@ -37,7 +37,8 @@
 //!
 //! The manual, the comments and the tests cite these by name. A handle is *abandoned* when it is
 //! given up with no vendor call. A *life* of a context lasts until it is destroyed or reset. A *pool*
-//! is the handles of one library and one key in one context, and *keep* is a limit in its [`Policy`].
+//! is the handles of one library and one key in one context, and *keep* is a limit in its [`Policy`],
+//! by default 16. A lease is *nested* if its thread holds another, or is inside a backend call or callback.
 //!
 //! - **Exclusive.** No two leases share a handle.
 //! - **Once.** Each handle is destroyed or abandoned, one time. It is abandoned only when a vendor
@@ -48,28 +49,35 @@
 //!   native context is released, and before `close` succeeds.
 //! - **Identity.** A handle serves one library in one life of one context, however the driver reuses
 //!   addresses.
-//! - **Bounded.** A pool grows past *keep* only for a lease that may not wait, or once its first waiter
-//!   has found no handle for 32 ms. It never holds more than the greater of *keep* and the peak number of
-//!   leases, nor more than that peak while only one stream is in use. A lease counts from its call
-//!   until its drop returns, and so does a warm-up in progress. Handles that were warmed up or are being
-//!   destroyed do not count. `per_thread` holds one handle for each live thread. Threads, streams, keys
-//!   and contexts that are gone leave no host memory behind.
-//! - **Progress.** If leases are dropped, nobody deadlocks or misses a wake-up. Nobody starves either,
-//!   unless creates go on failing or passing a waiter for ever. A pool with no cap grants every lease,
-//!   even if its leases can only end together. A thread's exit waits for no lease and no close. Backend
-//!   calls, callbacks and destructors run under no lock, and may call the core, fail or panic.
+//! - **Bounded.** A pool has a handle for each of its first 8 streams, and then one for every two
+//!   streams, up to *keep*. It also grows to *keep* while threads wait for long leases, and to twice
+//!   *keep* for leases that are nested or out of time. Past that, it grows only when leases may be unable
+//!   to end otherwise: for a thread that holds all of its handles, or by one handle in 32 ms once none
+//!   has come back for 64 ms. It never passes its cap, and `per_thread` holds one handle for each live
+//!   thread. Threads, streams, keys and contexts that are gone leave no host memory behind, but for at
+//!   most 128 small entries in each live thread's cache.
+//! - **Progress.** If leases are dropped, nobody deadlocks, misses a wake-up or starves. Those who wait
+//!   for the same handle are served in order. Running threads may overtake the first of them for 0.5 ms,
+//!   and then the handle is handed to it. A pool with no cap grants every lease, even if its leases can
+//!   only end together. A thread's exit waits for no lease and no close. Backend calls, callbacks and
+//!   destructors run under no lock, and may call the core, fail or panic.
 //! - **Clean.** A lease begins bound to its stream, with the pool's settings: the defaults, and then
 //!   whatever its [setup](Config::setup) sets. Its context is entered then, and again at each [`Lease::enter`].
 //! - **Owned.** An owned native object is released once, after its children, and a borrowed one
 //!   never.
 //!
+//! A pool never holds more than the greater of *keep* and its peak number of leases, nor more than that
+//! peak while only one stream is in use. A lease counts from its call until its drop returns. Handles
+//! that were warmed up, or made for nested leases, come on top. A library can [declare](Sharing) that a
+//! handle bears another number of streams, or takes no memory and so is never waited for.
+//!
 //! Bounded has two limits. Each key has its own pool, whose handles stay until a `trim` unless
 //! [`max_keys`](Config::max_keys) is set. And the end of an [unpinned](StreamId::Unpinned) stream
 //! cannot be seen, so such streams count as in use, up to *keep*, until [`Context::stream_done`].
 //!
-//! Waiters are served in order of arrival. A lease whose create came to nothing goes back to the front, and a
-//! warm-up may create a handle if that leaves room under the cap. With no cap, a lease may also pass the
-//! queue if it cannot wait, or if it leaves another idle handle behind.
+//! Progress has two as well. A waiter leaves its queue to create a handle, so it can be passed for as long
+//! as its creates go on failing. And nested leases can deadlock under a cap or on a full device: after a
+//! minute in which no lease has ended, one of them gets an error.
 //!
 //! [`internals`] explains how the core keeps these promises.
 
@@ -90,7 +98,9 @@ pub(crate) mod library_id;
 pub(crate) mod number;
 pub(crate) mod object;
 pub(crate) mod policy;
+pub(crate) mod pool;
 pub(crate) mod request;
+pub(crate) mod sharing;
 pub(crate) mod slot;
 pub(crate) mod stats;
 pub(crate) mod stream;
@@ -111,6 +121,7 @@ pub use lease::Lease;
 pub use object::{Object, ObjectLease};
 pub use policy::Policy;
 pub use request::Request;
+pub use sharing::Sharing;
 pub use stats::Stats;
 pub use stream::{Stream, StreamId};
 pub use table::{ExitLimits, Pending, Table};

@@ -1,5 +1,8 @@
 //! Who a handle belongs to, and how many there may be.
 
+use crate::Sharing;
+use crate::pool::Limits;
+
 /// How a context shares out the handles of one library. The default is [`Policy::pooled`].
 ///
 /// ```
@@ -15,13 +18,17 @@ pub struct Policy {
 }
 
 const DEFAULT_KEEP: usize = 16;
+/// The driver takes launches about as fast from 8 threads as from more.
+const DEFAULT_UNSHARED: usize = 8;
+/// The most streams that a handle remembers. Some kinds of stream are never seen to end.
+const MOST_STREAMS: usize = 64;
 
 impl Policy {
     /// A handle serves whoever leases it, its last thread and stream first, and outlives threads.
     ///
-    /// A pool grows freely to [`keep`](Self::keep) handles. After that, a lease that finds them all
-    /// in use queues for one, and creates another only if none comes back for 32 ms. A lease that
-    /// must not wait creates one at once.
+    /// The first 8 streams get a handle each, and later ones share, two to a handle. Threads on one
+    /// stream take turns on its handle, and get more only if their leases are long. The
+    /// [guarantees](crate#guarantees) Bounded and Progress give the limits.
     #[must_use]
     pub const fn pooled() -> Self {
         Self { per_thread: false, keep: None, cap: None }
@@ -41,8 +48,8 @@ impl Policy {
         Self::pooled().cap(1)
     }
 
-    /// Lets up to `handles` exist just so that streams and threads need not share them. The default
-    /// is 16.
+    /// Sets how many handles a pool may create for speed alone, and gives that many streams a handle
+    /// each. The default is 16 handles, of which the first 8 go to a stream each.
     #[must_use]
     pub const fn keep(mut self, handles: usize) -> Self {
         self.keep = Some(handles);
@@ -72,18 +79,18 @@ impl Policy {
         self.per_thread
     }
 
-    pub(crate) fn is_capped(self) -> bool {
-        self.cap.is_some()
-    }
-
-    /// The most handles in one pool. Under `per_thread`, each thread has a pool of its own.
-    pub(crate) fn hard_limit(self) -> usize {
-        if self.per_thread { 1 } else { self.cap.unwrap_or(usize::MAX) }
-    }
-
-    /// The size from which a pool shares its handles rather than create another.
-    pub(crate) fn soft_limit(self) -> usize {
-        self.keep.unwrap_or(DEFAULT_KEEP).min(self.hard_limit())
+    /// What this allows a pool of a library. Under `per_thread`, each thread has a pool of its own.
+    pub(crate) fn limits(self, sharing: Sharing) -> Limits {
+        let cap = if self.per_thread { 1 } else { self.cap.unwrap_or(usize::MAX) };
+        let keep_or = |default: usize| self.keep.unwrap_or(default).max(1).min(cap);
+        let unshared = keep_or(DEFAULT_UNSHARED);
+        Limits {
+            unshared,
+            keep: if sharing.streams == usize::MAX { unshared } else { keep_or(DEFAULT_KEEP) },
+            cap,
+            streams_per_handle: sharing.streams.clamp(1, MOST_STREAMS),
+            is_free: sharing.device_memory == Some(0),
+        }
     }
 }
 
@@ -96,7 +103,10 @@ impl Default for Policy {
 /// Policies are equal when they behave alike.
 impl PartialEq for Policy {
     fn eq(&self, other: &Self) -> bool {
-        let behaviour = |policy: &Self| (policy.per_thread, policy.soft_limit(), policy.cap);
+        let behaviour = |policy: &Self| {
+            let Limits { unshared, keep, .. } = policy.limits(Sharing::new());
+            (policy.per_thread, unshared, keep, policy.cap)
+        };
         behaviour(self) == behaviour(other)
     }
 }

@@ -30,11 +30,11 @@ impl<'a, B: Backend> Request<'a, B> {
         Self { key, stream, patience: Patience::Unlimited }
     }
 
-    /// Limits the wait for other threads' leases. Zero never waits. A thread that holds a lease may
-    /// wait with a timeout, but a century or more counts as none.
+    /// Limits the wait for other threads' leases. Zero never waits, and a century or more is no limit.
     ///
-    /// When the time is up, the lease creates a handle if the policy has room for one, and otherwise
-    /// fails with [`Error::Exhausted`](crate::Error::Exhausted). The time of a create is not limited.
+    /// When the time is up, the lease takes any idle handle, or creates one up to twice
+    /// [*keep*](crate::Policy::keep), or else fails with [`Error::Exhausted`](crate::Error::Exhausted).
+    /// The time of a create is not limited.
     #[inline(always)]
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { patience: Patience::of(timeout), ..self }

@@ -1,9 +1,10 @@
 //! Checks the arguments that several functions take.
 
 use crate::status::{Failure, Outcome};
-use leasehold::cuda::foreign::{Description, Functions};
+use leasehold::cuda::foreign::{Description, Functions, Sharing};
 use leasehold::cudarc::driver::sys::CUstream;
 use std::ffi::{c_char, c_void};
+use std::mem::{MaybeUninit, offset_of};
 use std::time::Duration;
 
 /// `leasehold_library`.
@@ -17,6 +18,48 @@ pub(crate) struct Library {
     create: Option<unsafe extern "C" fn(*mut *mut c_void) -> i32>,
     prepare: Option<unsafe extern "C" fn(*mut c_void, CUstream, i32) -> i32>,
     destroy: Option<unsafe extern "C" fn(*mut c_void) -> i32>,
+    device_memory: i64,
+    streams_per_handle: u32,
+    flags: u32,
+}
+
+const CREATE_STARVES: u32 = 1;
+const DEFAULT_DEVICE_MEMORY: usize = 64 << 20;
+
+impl Library {
+    /// # Safety
+    /// `library` is null, or points to as many bytes as its `size` says.
+    #[inline]
+    unsafe fn read(library: *const Self) -> Outcome<Self> {
+        const SHORT: usize = offset_of!(Library, device_memory);
+        // SAFETY: passed on from the caller, and the rest is read only once the size is known.
+        unsafe {
+            if library.is_null() || library.cast::<u32>().read() as usize != SHORT {
+                return require_size(library, "the library").map(|()| library.read());
+            }
+            // A description that ends after its functions may be cuBLAS's, so it counts as starving.
+            let mut whole = MaybeUninit::<Self>::zeroed();
+            library.cast::<u8>().copy_to_nonoverlapping(whole.as_mut_ptr().cast(), SHORT);
+            Ok(Self { flags: CREATE_STARVES, ..whole.assume_init() })
+        }
+    }
+
+    #[inline]
+    fn sharing(&self) -> Outcome<Sharing> {
+        if self.flags & !CREATE_STARVES != 0 {
+            return Err(Failure::invalid("the library has an unknown flag"));
+        }
+        let bytes = match self.device_memory {
+            0 => DEFAULT_DEVICE_MEMORY,
+            bytes => usize::try_from(bytes).unwrap_or(0),
+        };
+        let sharing = Sharing::new().device_memory(bytes).create_starves(self.flags != 0);
+        Ok(if self.streams_per_handle == 0 {
+            sharing
+        } else {
+            sharing.streams(self.streams_per_handle as usize)
+        })
+    }
 }
 
 #[cold]
@@ -53,8 +96,8 @@ pub(crate) unsafe fn require_size<T>(pointer: *const T, what: &str) -> Outcome {
 /// `library` is null, or is as the header asks for as long as the result is kept.
 #[inline]
 pub(crate) unsafe fn description(library: *const Library) -> Outcome<Description> {
-    // SAFETY: the struct is read only once its size is known to be right.
-    let library = unsafe { require_size(library, "the library").map(|()| library.read()) }?;
+    // SAFETY: passed on from the caller.
+    let library = unsafe { Library::read(library) }?;
     require(library.name, "the library's name")?;
     let functions = Functions {
         create: library.create.ok_or_else(|| is_null("the library's create"))?,
@@ -63,7 +106,9 @@ pub(crate) unsafe fn description(library: *const Library) -> Outcome<Description
     };
     let identity = library.identity.map_or(functions.create as usize, |it| it as usize);
     // SAFETY: the header asks of a library all that this does.
-    Ok(unsafe { Description::new(library.name, identity, library.variant, functions) })
+    Ok(unsafe {
+        Description::new(library.name, identity, library.variant, functions, library.sharing()?)
+    })
 }
 
 /// Like [`description`], where null stands for every library.

@@ -9,7 +9,7 @@ use super::{Library, Prepare};
 use crate::process::guard::cover_new_libraries;
 use crate::{Error, Result};
 use cudarc::driver::CudaStream;
-use leasehold_model::Backend;
+use leasehold_model::{Backend, Sharing};
 use std::any::TypeId;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
@@ -67,6 +67,14 @@ impl<L: Library, As: 'static> Backend for LibraryBackend<L, As> {
         TypeId::of::<As>()
     }
 
+    fn sharing(_: &L::Key) -> Sharing {
+        let streams = if L::OWNS_SCRATCH { usize::MAX } else { L::STREAMS_PER_HANDLE };
+        Sharing::new()
+            .streams(streams)
+            .device_memory(L::DEVICE_MEMORY)
+            .create_starves(L::CREATE_STARVES)
+    }
+
     fn create(context: &NativeContext, key: &L::Key) -> Result<PooledHandle<L>> {
         // SAFETY: the core keeps the context alive during a create (guarantee Ordered).
         unsafe { PooledHandle::create(context, key, None) }
@@ -81,9 +89,9 @@ impl<L: Library, As: 'static> Backend for LibraryBackend<L, As> {
         unsafe { PooledHandle::create(context, key, stream.as_cudarc()) }
     }
 
-    fn has_room(_: &NativeContext, creates: usize, reserve: usize) -> bool {
-        let needed = reserve.saturating_add(creates.saturating_mul(L::DEVICE_MEMORY));
-        reserve == 0 || L::DEVICE_MEMORY == 0 || free_memory().is_none_or(|free| free >= needed)
+    /// The memory of the creates is part of `bytes`, because `sharing` declares it.
+    fn has_room(_: &NativeContext, _: usize, bytes: usize) -> bool {
+        free_memory().is_none_or(|free| free >= bytes)
     }
 
     /// Not every library says so in its status: cuSOLVER reports an internal error.

@@ -109,6 +109,7 @@ impl Config<Cusolver> {
 unsafe impl Library for Cusolver {
     const NAME: &'static str = "cuSOLVER";
     const DEVICE_MEMORY: usize = 96 << 20;
+    const CREATE_STARVES: bool = true;
     type Key = ();
     type Handle = cusolverDnHandle_t;
 

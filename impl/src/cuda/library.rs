@@ -27,9 +27,17 @@ pub(super) const MIB: usize = 1 << 20;
 pub unsafe trait Library: 'static {
     /// The library's name in errors and traces.
     const NAME: &'static str;
-    /// About how many bytes of device memory a handle takes. It is used to keep the
-    /// [reserve](super::Config::reserve) free, which with zero is never checked.
+    /// About how many bytes of device memory a handle takes, which keeps a pool out of the
+    /// [reserve](super::Config::reserve). With zero, a lease creates a handle rather than wait for one,
+    /// unless the pool is at its cap.
     const DEVICE_MEMORY: usize = 64 * MIB;
+    /// How many streams can take turns on a handle at no cost. With three, cuBLAS is slower and changes
+    /// its results' bits. Under [`OWNS_SCRATCH`](Self::OWNS_SCRATCH) any number can, and a pool stops at
+    /// 8 handles.
+    const STREAMS_PER_HANDLE: usize = 2;
+    /// Whether threads that launch without a break can keep `create` from ever returning, as they can
+    /// `cublasCreate`. New leases in the context then pause now and then while a create is slow.
+    const CREATE_STARVES: bool = false;
     /// Whether a handle owns device memory that two streams must not use at once, as a cuFFT plan does.
     /// The work of each lease then starts only after that of the handle's earlier leases, and a destroy
     /// waits for all of it. This costs each lease one wait for an event and one record, on its stream.
@@ -45,7 +53,7 @@ pub unsafe trait Library: 'static {
     /// Creates a handle with default settings.
     ///
     /// # Errors
-    /// The lease takes another handle instead, and may wait a second for one. Failing that, it reports
+    /// The lease waits for another handle instead, if another thread holds one. Failing that, it reports
     /// the error, which [`Error::vendor`](crate::Error::vendor) can build.
     ///
     /// # Safety

@@ -1,28 +1,69 @@
-//! Grants leases and warm-ups: from the thread's cache, or else under the lock.
+//! Grants leases and warm-ups, from the thread's cache or else under the lock, and takes handles back.
 
-use super::choose::Choice;
-use super::claim::Claim;
 use super::lock::Locked;
-use super::pool::Purpose;
-use super::{Context, PoolId, SharedContext, ready, take_cached};
-use crate::contain::{contain, quietly};
-use crate::deadline::Patience;
+use super::{PoolId, SharedContext, ready, take_cached};
+use crate::backend::Vendor;
+use crate::deadline::{Deadline, Patience};
 use crate::error::Outcome;
+use crate::key::SharedKey;
 use crate::library_id::LibraryId;
+use crate::pool::{Ask, Step, TimeLeft};
 use crate::slot::Held;
-use crate::thread::{self, Busy, Label, Origin, Scope};
-use crate::{Backend, Error, Native, trace};
+use crate::sync::{Condvar, now};
+use crate::thread::{self, Busy, KnownStream, Label, Origin, Scope};
+use crate::{Backend, Error, Native, Sharing, trace};
+use rustc_hash::FxBuildHasher;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
-/// The most times that one call asks an out-of-memory hook.
-const HOOK_CALLS: usize = 3;
+/// A cold lease or a warm-up. Making one runs all of the user's code that it needs, but for `Eq`.
+pub(super) struct ColdLease<'s, B: Backend> {
+    pub(super) library: LibraryId,
+    pub(super) sharing: Sharing,
+    pub(super) key: Arc<SharedKey<B::Key>>,
+    key_hash: u64,
+    pub(super) stream: &'s B::Stream,
+    known_stream: KnownStream,
+    deadline: Deadline,
+    is_nested: bool,
+    pub(super) is_retry: bool,
+    /// The error of its latest create, and whether that was for lack of memory.
+    pub(super) failure: Option<(Error<Vendor<B>>, bool)>,
+    _busy: Busy,
+}
 
-/// What came of a choice.
-pub(super) enum Attempt<'a, B: Backend> {
-    Granted(Held<B>),
-    /// A create failed, as the claim now says, or was called off to save memory. The context is open,
-    /// and the pool may be unused.
-    Nothing(Locked<'a, B::Native>),
+impl<'s, B: Backend> ColdLease<'s, B> {
+    fn new(key: &B::Key, stream: &'s B::Stream, patience: Patience) -> Self {
+        Self {
+            library: LibraryId::of_key::<B>(key),
+            sharing: B::sharing(key),
+            key: Arc::new(SharedKey::new(key.clone())),
+            key_hash: FxBuildHasher.hash_one(key),
+            stream,
+            known_stream: KnownStream::new(stream),
+            deadline: patience.deadline(),
+            is_nested: thread::is_busy(),
+            is_retry: false,
+            failure: None,
+            _busy: Busy::new(),
+        }
+    }
+
+    /// Unlocks, and returns the error of a lease that gets no handle.
+    pub(super) fn give_up(&self, mut state: Locked<B::Native>, pool: PoolId) -> Error<Vendor<B>> {
+        state.remove_if_unused(pool);
+        drop(state);
+        match &self.failure {
+            Some((error, _)) => error.clone(),
+            None if self.waits_for_ever(pool) => Error::WouldDeadlock,
+            None => Error::Exhausted { library: self.library.name },
+        }
+    }
+
+    /// No timeout is worth waiting out for a handle that only this thread can give back.
+    fn waits_for_ever(&self, pool: PoolId) -> bool {
+        self.deadline == Deadline::Never || (pool.has_owner() && self.deadline != Deadline::Now)
+    }
 }
 
 impl<N: Native> SharedContext<N> {
@@ -36,7 +77,7 @@ impl<N: Native> SharedContext<N> {
     ) -> Outcome<(Held<B>, Busy), N> {
         self.check_fork()?;
         let scope = Scope::Context(Arc::as_ptr(self).addr());
-        let held = match take_cached(scope, self.address(), key, stream, patience) {
+        let held = match take_cached(scope, self.address(), key, stream) {
             Some(held) => held,
             None => self.acquire_cold(key, stream, patience)?,
         };
@@ -51,44 +92,95 @@ impl<N: Native> SharedContext<N> {
         stream: &B::Stream,
         patience: Patience,
     ) -> Outcome<Held<B>, N> {
-        let mut claim = Claim::<B>::new(key, stream, Purpose::Lease, patience);
-        let (held, capped) = (self.with_hook(&mut claim, |claim| self.search(claim)))
+        let mut lease = ColdLease::<B>::new(key, stream, patience);
+        let (held, nested_only) = (self.with_hook(&mut lease, |lease| self.search(lease)))
             .and_then(|found| self.enter_cold().map(|()| found))
-            .map_err(|error| self.refuse_by(error, claim.deadline))?;
+            .map_err(|error| self.refuse_by(error, lease.deadline))?;
 
-        let (address, stream) = (self.address(), claim.stream.binding);
+        let (address, stream) = (self.address(), lease.known_stream.binding);
         let origin =
-            Origin { context: Arc::as_ptr(self).addr(), table: self.table_address(), capped };
-        thread::remember(held.share(), Label { address, stream, key_hash: claim.key_hash }, origin);
+            Origin { context: Arc::as_ptr(self).addr(), table: self.table_address(), nested_only };
+        thread::remember(held.share(), Label { address, stream, key_hash: lease.key_hash }, origin);
         Ok(held)
     }
 
-    /// Gets a slot from the claim's pool. Also says whether that pool has a cap.
+    /// Finds or adds the pool of a lease.
+    fn open_pool<B: Backend<Native = N>>(
+        &self,
+        state: &mut Locked<N>,
+        lease: &ColdLease<B>,
+    ) -> (PoolId, Ask) {
+        let position = state.find_library(lease.library);
+        let library = &mut state.libraries[position];
+        library.device_memory = lease.sharing.device_memory.unwrap_or(0);
+        let mut ask = Ask::new(lease.known_stream.clone(), library.policy.limits(lease.sharing));
+        // An `Object` never has a lease wait.
+        ask.limits.is_free |= self.registration.is_none();
+        (ask.is_nested, ask.is_retry) = (lease.is_nested, lease.is_retry);
+        (library.find_pool::<B>(position, &lease.key, lease.key_hash), ask)
+    }
+
+    /// Does as the pool says until the lease has a slot. Also says whether only nested leases may use that.
     fn search<B: Backend<Native = N>>(
         self: &Arc<Self>,
-        claim: &mut Claim<B>,
+        lease: &mut ColdLease<B>,
     ) -> Outcome<(Held<B>, bool), N> {
         let mut state = self.lock()?;
         state.check_open()?;
-        let library = state.find_library(claim.library);
-        let capped = state.libraries[library].policy.is_capped();
-        if capped && claim.could_deadlock() {
-            return Err(Error::WouldDeadlock);
-        }
-        let pool = state.libraries[library].find_pool::<B>(library, &claim.key, claim.key_hash);
-        let mut ticket = None;
-        loop {
-            let (locked, choice) = self.await_turn(state, pool, claim, ticket)?;
-            match self.carry_out(locked, pool, choice, claim)? {
-                Attempt::Granted(held) => return Ok((held, capped)),
-                Attempt::Nothing(locked) => state = locked,
+        let (id, mut ask) = self.open_pool(&mut state, lease);
+        let mut waker: Option<Arc<Condvar>> = None;
+        let held = loop {
+            let (now, has_waited) = (now(), waker.is_some());
+            if !lease.waits_for_ever(id) {
+                let is_late = lease.deadline.has_passed(now);
+                ask.time_left = if is_late { TimeLeft::None } else { TimeLeft::Some };
             }
-            if !state.pool(pool).has_members() && claim.failure.is_some() {
-                // There is no other handle to wait for.
-                return Err(claim.give_up(state, pool));
+            let share_waker = || Arc::clone(waker.get_or_insert_with(|| Arc::new(Condvar::new())));
+            match state.change(id, |pool| pool.next_step(&mut ask, now, share_waker)) {
+                Step::Take(index) => break state.take(id, index),
+                Step::Create(need) => match self.create(state, id, (&mut ask, need), lease)? {
+                    (locked, Some(held)) => {
+                        state = locked;
+                        break held;
+                    }
+                    (locked, None) => state = locked,
+                },
+                Step::GiveUp => return Err(lease.give_up(state, id)),
+                Step::Wait(until) => {
+                    state.libraries[id.library].counts.waits += u64::from(!has_waited);
+                    if trace::ENABLED && !has_waited {
+                        drop(state);
+                        trace::emit("wait", B::NAME, self.address());
+                        state = self.relock();
+                    } else if let Some(waker) = &waker {
+                        #[cfg(checker)]
+                        let _watched = super::sleeper::watch(&state, id, waker, until.is_some());
+                        let until = until.map_or(Deadline::Never, Deadline::At);
+                        state = state.wait(waker, until.min(lease.deadline)).0;
+                    }
+                    state.check_open()?;
+                }
             }
-            ticket = Some(state.pool(pool).queue.rejoin_first());
+        };
+        let index = state.index_of(&held);
+        let nested_only = state.pool(id).is_for_nested_leases(index);
+        Ok((self.bind(state, held, &ask), nested_only))
+    }
+
+    /// Unlocks, and gives a slot that has just been taken to the stream that asked for it.
+    fn bind<B: Backend<Native = N>>(
+        &self,
+        mut state: Locked<N>,
+        held: Held<B>,
+        ask: &Ask,
+    ) -> Held<B> {
+        if held.stream() != ask.stream.binding {
+            held.move_to(ask.stream.binding);
+            state.libraries[held.pool().library].counts.rebinds += 1;
+            drop(state);
+            trace::emit("rebind", B::NAME, self.address());
         }
+        held
     }
 
     pub(crate) fn warm_up<B: Backend<Native = N>>(
@@ -97,14 +189,15 @@ impl<N: Native> SharedContext<N> {
         stream: &B::Stream,
         count: usize,
     ) -> Outcome<(), N> {
-        let mut claim = Claim::<B>::new(key, stream, Purpose::WarmUp, Patience::NONE);
+        let mut lease = ColdLease::<B>::new(key, stream, Patience::NONE);
         self.lock()?.check_open()?;
         // At most `count` rounds, so that a racing trim cannot keep this going.
         for _ in 0..count {
-            let Some(held) = self.with_hook(&mut claim, |claim| self.warm_one(claim, count))?
+            let Some(held) = self.with_hook(&mut lease, |lease| self.warm_one(lease, count))?
             else {
                 break;
             };
+            self.enter_cold()?;
             drop(ready(held, stream, Patience::NONE)?);
         }
         Ok(())
@@ -113,79 +206,35 @@ impl<N: Native> SharedContext<N> {
     /// Gets one more slot for a warm-up to `count` handles, unless it is done.
     fn warm_one<B: Backend<Native = N>>(
         self: &Arc<Self>,
-        claim: &mut Claim<B>,
+        lease: &mut ColdLease<B>,
         count: usize,
     ) -> Outcome<Option<Held<B>>, N> {
         let mut state = self.lock()?;
         state.check_open()?;
-        let library = state.find_library(claim.library);
-        let policy = state.libraries[library].policy;
-        if count > policy.hard_limit() {
-            return Err(Error::BeyondCap { requested: count, cap: policy.hard_limit() });
+        let (id, mut ask) = self.open_pool(&mut state, lease);
+        if count > ask.limits.cap {
+            state.remove_if_unused(id);
+            return Err(Error::BeyondCap { requested: count, cap: ask.limits.cap });
         }
-        let pool = state.libraries[library].find_pool::<B>(library, &claim.key, claim.key_hash);
-        let choice = state.pool(pool).choose_for_warm_up(count, claim.stream.binding, policy);
-        let Some(choice) = choice else { return Ok(None) };
-        match self.carry_out(state, pool, choice, claim)? {
-            Attempt::Granted(held) => self.enter_cold().map(|()| Some(held)),
-            Attempt::Nothing(state) => Err(claim.give_up(state, pool)),
-        }
-    }
-
-    /// Takes the slot that was chosen, or adds one and creates its handle.
-    fn carry_out<'a, B: Backend<Native = N>>(
-        self: &'a Arc<Self>,
-        mut state: Locked<'a, N>,
-        pool: PoolId,
-        choice: Choice,
-        claim: &mut Claim<B>,
-    ) -> Outcome<Attempt<'a, B>, N> {
-        let index = match choice {
-            Choice::Create(need) => return self.create(state, pool, need, claim),
-            Choice::Take(index) => index,
-        };
-        let mut held = state.pool(pool).take::<B>(index, &claim.stream, claim.purpose);
-        state.apply_rules(&mut held);
-        if held.stream() != claim.stream.binding {
-            held.move_to(claim.stream.binding);
-            state.libraries[pool.library].counts.rebinds += 1;
-            drop(state);
-            trace::emit("rebind", B::NAME, self.address());
-        }
-        Ok(Attempt::Granted(held))
-    }
-
-    /// Runs `attempt`, and runs it again whenever it fails for lack of memory and the library's hook
-    /// asks for that.
-    fn with_hook<B: Backend<Native = N>, T>(
-        self: &Arc<Self>,
-        claim: &mut Claim<B>,
-        attempt: impl Fn(&mut Claim<B>) -> Outcome<T, N>,
-    ) -> Outcome<T, N> {
-        for _ in 0..HOOK_CALLS {
-            let outcome = attempt(claim);
-            let out_of_memory = claim.failure.take().is_some_and(|failure| failure.out_of_memory);
-            if !(out_of_memory
-                && matches!(outcome, Err(Error::Vendor(_)))
-                && self.call_hook(claim.library)?)
-            {
-                return outcome;
+        ask.is_warm_up = true;
+        match state.change(id, |pool| pool.next_warm_up_step(&ask, count, now())) {
+            Step::Take(index) => {
+                let held = state.take(id, index);
+                Ok(Some(self.bind(state, held, &ask)))
             }
+            Step::Create(need) => Ok(self.create(state, id, (&mut ask, need), lease)?.1),
+            Step::Wait(_) | Step::GiveUp => Ok(None),
         }
-        attempt(claim)
     }
 
-    /// Says whether the library has a hook, and that hook asks for another try.
-    fn call_hook(self: &Arc<Self>, library: LibraryId) -> Outcome<bool, N> {
-        let mut state = self.lock()?;
-        let library = state.find_library(library);
-        let hook =
-            state.libraries[library].rules.on_out_of_memory.clone().filter(|_| state.is_open());
-        drop(state);
-        let Some(hook) = hook else { return Ok(false) };
-        let context = Context(Arc::clone(self));
-        let answer = thread::unless_in_hook(|| contain(|| Ok(hook(&context))));
-        quietly(|| drop(hook));
-        answer.unwrap_or(Ok(false))
+    /// Gives back a slot that is frozen. A forked child keeps it instead.
+    pub(crate) fn give_back<B: Backend<Native = N>>(&self, held: Held<B>) {
+        match self.lock() {
+            Ok(mut state) => {
+                let ended = state.give_back(held);
+                self.end_and_unlock(state, ended);
+            }
+            Err(_) => std::mem::forget(held),
+        }
     }
 }

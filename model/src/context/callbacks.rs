@@ -1,10 +1,7 @@
-//! Registering and removing close callbacks.
+//! The token that removes a close callback.
 
 use super::SharedContext;
-use super::state::Callback;
 use crate::Native;
-use crate::error::Outcome;
-use crate::number::fresh_number;
 use std::fmt;
 use std::sync::Arc;
 
@@ -15,6 +12,10 @@ pub struct CloseToken {
 }
 
 impl CloseToken {
+    pub(super) fn new<N: Native>(context: Arc<SharedContext<N>>, number: u64) -> Self {
+        Self { context, number }
+    }
+
     /// Drops the callback unrun. Returns `false` if it is too late: the callback has begun, or
     /// has been dropped.
     pub fn remove(self) -> bool {
@@ -37,25 +38,5 @@ impl<N: Native> Callbacks for SharedContext<N> {
         // The callback is dropped only once the lock has been.
         let callback = self.lock().ok().and_then(|mut state| state.callbacks.remove(&number));
         callback.is_some()
-    }
-}
-
-impl<N: Native> SharedContext<N> {
-    pub(crate) fn on_close(
-        self: &Arc<Self>,
-        callback: impl FnOnce() + Send + 'static,
-    ) -> Outcome<CloseToken, N> {
-        self.try_on_close(Box::new(|| {
-            callback();
-            Ok(())
-        }))
-    }
-
-    pub(crate) fn try_on_close(self: &Arc<Self>, callback: Callback<N>) -> Outcome<CloseToken, N> {
-        let mut state = self.lock()?;
-        state.check_open()?;
-        let number = fresh_number();
-        state.callbacks.insert(number, callback);
-        Ok(CloseToken { context: Arc::<Self>::clone(self), number })
     }
 }

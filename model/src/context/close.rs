@@ -1,15 +1,19 @@
-//! How a context ends: by a close, or by being abandoned.
+//! How handles end, and how a context does: by a close, or by being abandoned.
 
-use super::SharedContext;
-use super::end::keep_first;
 use super::lock::Locked;
 use super::shared::Alive;
-use super::state::{Fate, Phase};
-use crate::contain::{contain, contain_drop, quietly};
+use super::state::{Callback, Fate, Phase};
+use super::{CloseToken, SharedContext};
+use crate::contain::{clone_error, contain, contain_drop, quietly};
 use crate::deadline::Deadline;
 use crate::error::Outcome;
-use crate::thread::{Busy, ThreadId};
+use crate::library_id::LibraryId;
+use crate::number::fresh_number;
+use crate::slot::{Disposal, Ended};
+use crate::thread::{Busy, ExitListener, ThreadId};
 use crate::{Error, Native, Ownership, trace};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 impl<N: Native> SharedContext<N> {
     /// Refuses leases from now on, and leaves the rest to a `close`.
@@ -59,7 +63,7 @@ impl<N: Native> SharedContext<N> {
 
     /// With every handle gone: runs the callbacks, releases the native object, drops its parent
     /// and leaves the table. A dead context has no callbacks or release.
-    pub(super) fn finish_close<'a>(&'a self, mut state: Locked<'a, N>) -> Outcome<(), N> {
+    fn finish_close<'a>(&'a self, mut state: Locked<'a, N>) -> Outcome<(), N> {
         let _busy = Busy::new();
         let mut outcome = Ok(());
         state.phase = Phase::Finishing(ThreadId::current());
@@ -159,4 +163,134 @@ impl<N: Native> SharedContext<N> {
             self.end_and_unlock(state, ended);
         }
     }
+
+    /// Ends every idle handle of one library, or of all, and says how many there were.
+    pub(crate) fn trim(&self, only: Option<LibraryId>) -> usize {
+        let Ok(mut state) = self.lock() else { return 0 };
+        let ended = state.end_idle_of(only);
+        let count = ended.len();
+        self.end_and_unlock(state, ended);
+        count
+    }
+
+    /// The last step of each change that does not wait: ends the handles in `ended`, and wakes any
+    /// closer. An abandoned context may have no closer, so then this does a closer's work too.
+    pub(super) fn end_and_unlock<'a>(&'a self, mut state: Locked<'a, N>, mut ended: Ended<N>) {
+        loop {
+            if state.fate != Fate::Destroy {
+                ended.extend(state.end_idle());
+            }
+            if ended.is_empty() {
+                break;
+            }
+            // A trim or a thread's exit cannot report a failure. It shows in the stats.
+            state = self.end_handles(state, std::mem::take(&mut ended), &mut Ok(()));
+        }
+        self.wake_closers(&state);
+        if state.fate == Fate::Abandon && state.can_finish() {
+            drop(self.finish_close(state));
+        }
+    }
+
+    fn wake_closers(&self, state: &Locked<N>) {
+        if !state.is_open() {
+            self.changed.notify_all();
+        }
+    }
+
+    /// Ends handles one at a time, each outside the lock and as the fate then says.
+    /// The first failure goes to `outcome`.
+    pub(super) fn end_handles<'a>(
+        &'a self,
+        mut state: Locked<'a, N>,
+        mut ended: Ended<N>,
+        outcome: &mut Outcome<(), N>,
+    ) -> Locked<'a, N> {
+        let me = ThreadId::current();
+        let _busy = Busy::new();
+        state.callers.push(me);
+        while let Some(handle) = ended.pop() {
+            let (library, name) = (handle.pool().library, handle.library());
+            let fate = state.fate;
+            drop(state);
+            let alive = if fate == Fate::Destroy { self.keep_alive() } else { None };
+            let destroy = alive.is_some();
+            let result = handle.dispose(match fate {
+                Fate::Exit => Disposal::Abandon,
+                _ if destroy => Disposal::Destroy,
+                _ => Disposal::Salvage,
+            });
+            drop(alive);
+            trace::emit(if destroy { "destroy" } else { "abandon" }, name, self.address());
+            let failure = keep_first(outcome, result);
+
+            state = self.relock();
+            if let Some(error) = failure {
+                state.record(Some(library), error);
+            }
+            if destroy {
+                state.libraries[library].counts.destroyed += 1;
+            } else {
+                state.libraries[library].counts.abandoned += 1;
+                ended.extend(self.mark_abandoned(&mut state, Fate::Abandon));
+            }
+        }
+        me.remove_one(&mut state.callers);
+        state
+    }
+
+    /// Makes vendor calls illegal from now on, and ends the idle slots.
+    #[must_use]
+    fn mark_abandoned(&self, state: &mut Locked<N>, fate: Fate) -> Ended<N> {
+        if fate <= state.fate {
+            return Vec::new();
+        }
+        state.fate = fate;
+        // Relaxed: see `is_abandoned`.
+        self.abandoned.store(true, Relaxed);
+        state.begin_closing();
+        state.end_idle()
+    }
+
+    pub(crate) fn on_close(
+        self: &Arc<Self>,
+        callback: impl FnOnce() + Send + 'static,
+    ) -> Outcome<CloseToken, N> {
+        self.try_on_close(Box::new(|| {
+            callback();
+            Ok(())
+        }))
+    }
+
+    pub(crate) fn try_on_close(self: &Arc<Self>, callback: Callback<N>) -> Outcome<CloseToken, N> {
+        let mut state = self.lock()?;
+        state.check_open()?;
+        let number = fresh_number();
+        state.callbacks.insert(number, callback);
+        Ok(CloseToken::new(Arc::clone(self), number))
+    }
+}
+
+impl<N: Native> ExitListener for SharedContext<N> {
+    /// An exiting thread's side of its race with a close. Whoever has the lock first ends a slot.
+    fn thread_exits(&self) {
+        if let Ok(mut state) = self.lock() {
+            let ended = state.end_pools_of(ThreadId::current());
+            if !ended.is_empty() {
+                self.end_and_unlock(state, ended);
+            }
+        }
+    }
+}
+
+/// Puts a failure in `outcome` unless one is there already, and returns it for the stats.
+fn keep_first<E: Clone>(
+    outcome: &mut Result<(), Error<E>>,
+    result: Result<(), Error<E>>,
+) -> Option<Arc<Error<E>>> {
+    let error = result.err()?;
+    if outcome.is_ok() {
+        *outcome = Err(clone_error(&error));
+    }
+    Some(Arc::new(error))
 }

@@ -1,6 +1,6 @@
 //! A library's configuration, and how it reaches a context.
 
-use super::{Context, SharedContext};
+use super::Context;
 use crate::backend::Vendor;
 use crate::error::Outcome;
 use crate::library_id::LibraryId;
@@ -23,9 +23,9 @@ const DEFAULT_RESERVE: usize = 512 << 20;
 /// ```
 #[must_use]
 pub struct Config<B: Backend> {
-    library: LibraryId,
-    policy: Policy,
-    rules: Rules<B::Native>,
+    pub(super) library: LibraryId,
+    pub(super) policy: Policy,
+    pub(super) rules: Rules<B::Native>,
 }
 
 type Hook<N> = Arc<dyn Fn(&Context<N>) -> bool + Send + Sync>;
@@ -91,8 +91,8 @@ impl<B: Backend> Config<B> {
         self
     }
 
-    /// Sets how many bytes of device memory must stay free after a create that a lease could do
-    /// without. See [`Backend::has_room`].
+    /// Sets how many bytes of device memory must stay free after a create, unless the lease has no other
+    /// handle to wait for. Zero turns off all checks of free memory. See [`Backend::has_room`].
     pub fn reserve(mut self, bytes: usize) -> Self {
         self.rules.reserve = bytes;
         self
@@ -111,7 +111,7 @@ impl<B: Backend> Config<B> {
         self
     }
 
-    fn check(&self) -> Outcome<(), B::Native> {
+    pub(super) fn check(&self) -> Outcome<(), B::Native> {
         let no_keys = self.rules.max_keys == Some(0);
         let flaw =
             self.policy.flaw().or(no_keys.then_some("max_keys of zero could never grant a lease"));
@@ -133,41 +133,6 @@ impl<N: Native> DefaultConfig<N> {
         config.check()?;
         let Config { library, policy, rules } = config;
         Ok(Self { library, version: 0, policy, rules })
-    }
-}
-
-impl<N: Native> SharedContext<N> {
-    /// Sets the policy alone.
-    pub(super) fn configure<B: Backend<Native = N>>(&self, policy: Policy) -> Outcome<(), N> {
-        Config::<B>::new().policy(policy).check()?;
-        let mut state = self.lock()?;
-        state.check_open()?;
-        let library = state.find_library(LibraryId::of::<B>());
-        state.libraries[library].set_policy(policy)
-    }
-
-    pub(super) fn configure_with<B: Backend<Native = N>>(
-        &self,
-        config: Config<B>,
-    ) -> Outcome<(), N> {
-        config.check()?;
-        let mut state = self.lock()?;
-        state.check_open()?;
-        let library = state.find_library(config.library);
-        state.libraries[library].set_policy(config.policy)?;
-        let old = state.libraries[library].set_rules(config.rules);
-        state.discard(Some(old));
-        Ok(())
-    }
-
-    pub(crate) fn apply_default(&self, default: &DefaultConfig<N>) {
-        if let Ok(mut state) = self.lock()
-            && state.is_open()
-        {
-            let library = state.find_library(default.library);
-            let old = state.libraries[library].apply_default(default);
-            state.discard(old);
-        }
     }
 }
 

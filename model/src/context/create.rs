@@ -1,139 +1,218 @@
 //! Adds a slot to a pool and creates its handle, which happens outside the lock.
 
-use super::acquire::Attempt;
-use super::choose::Need;
-use super::claim::{Claim, Failure};
+use super::acquire::ColdLease;
 use super::lock::Locked;
-use super::pool::Purpose;
-use super::{PoolId, SharedContext};
+use super::{Context, PoolId, SharedContext};
 use crate::contain::{clone_error, contain, quietly};
+use crate::deadline::{Deadline, Patience};
 use crate::error::Outcome;
+use crate::library_id::LibraryId;
+use crate::pool::{Ask, Need};
 use crate::slot::{Held, Slot, Vacant};
 use crate::sync::now;
-use crate::{Backend, Error, Native, Policy, thread, trace};
+use crate::{Backend, Error, Native, Sharing, thread, trace};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// The most times that one call asks an out-of-memory hook.
+const HOOK_CALLS: usize = 3;
+
+/// Handles beyond each pool's first leave this many times their own memory free, or no optional one is made.
+const FREE_SHARE: usize = 7;
+
+/// The lock of an open context, and the new slot unless its create came to nothing.
+type Created<'a, B> = (Locked<'a, <B as Backend>::Native>, Option<Held<B>>);
 
 impl<N: Native> SharedContext<N> {
+    /// Fails if the context has closed, or if this was the lease's last resort.
     pub(super) fn create<'a, B: Backend<Native = N>>(
         self: &'a Arc<Self>,
         mut state: Locked<'a, N>,
         id: PoolId,
-        need: Need,
-        claim: &mut Claim<B>,
-    ) -> Outcome<Attempt<'a, B>, N> {
-        let library = &state.libraries[id.library];
-        let (policy, reserve) = (library.policy, library.rules.reserve);
-        let has_neighbours = state.has_slots();
-        let evicted =
-            if state.pool(id).has_members() { Vec::new() } else { state.evict_for::<B::Key>(id) };
+        (ask, need): (&mut Ask, Need),
+        lease: &mut ColdLease<B>,
+    ) -> Outcome<Created<'a, B>, N> {
+        let is_first = state.pool(id).handles.is_empty();
+        let evicted = if is_first { state.evict_for::<B::Key>(id) } else { Vec::new() };
+        // A context with no other handle has no leases that could starve a create.
+        let can_starve = lease.sharing.create_starves && state.has_slots();
 
         // The slot is listed before the create, so that a close waits for it (guarantee Ordered).
-        let pool = state.pool(id);
-        let vacant = Vacant::new(Arc::clone(self), id, claim.stream.binding, pool.access());
-        pool.add(Arc::<Slot<B>>::clone(vacant.slot()), &claim.stream);
-        pool.growth.create_begins(now());
+        let vacant = Vacant::new(Arc::clone(self), id, ask.stream.binding);
+        state.change(id, |pool| pool.add(Arc::<Slot<B>>::clone(vacant.slot()), ask, now()));
         // All of a pool's slots share its copy of the key.
-        let key = Arc::clone(&pool.key).downcast().unwrap_or_else(|_| Arc::clone(&claim.key));
+        let key = Arc::clone(&state.keyed(id).key).downcast();
+        let key = key.unwrap_or_else(|_| Arc::clone(&lease.key));
         if !evicted.is_empty() {
             // These go first, since the new handle may need their memory.
             state = self.end_handles(state, evicted, &mut Ok(()));
         }
         let open = state.check_open();
-        let creates = state.creates.begin();
-        if has_neighbours {
-            self.watch_creates(&mut state);
-        }
+        state.creates.begin(can_starve, now());
+        self.announce_starving(&state);
+        let room = room_needed(&state, id, need, lease.sharing);
         drop(state);
 
         let created = open.and_then(|()| self.enter_cold()).and_then(|()| {
             contain(|| {
-                let wanted = need == Need::Necessity || B::has_room(&self.native, creates, reserve);
-                wanted
-                    .then(|| B::create_on(&self.native, key.value(), claim.callers_stream))
+                room.is_none_or(|(creates, bytes)| B::has_room(&self.native, creates, bytes))
+                    .then(|| B::create_on(&self.native, key.value(), lease.stream))
                     .transpose()
             })
         });
         let failure = match created {
-            Ok(Some(handle)) => return self.created(vacant.fill(handle, key), policy, claim),
+            Ok(Some(handle)) => return self.created(vacant.fill(handle, key), can_starve),
             Ok(None) => None,
             Err(error) => Some(self.explain::<B>(error)),
         };
         drop(key);
-        let earlier = std::mem::replace(&mut claim.failure, failure);
+        let earlier = std::mem::replace(&mut lease.failure, failure);
         quietly(|| drop(earlier));
-        self.not_created(vacant, claim)
+
+        let error = lease.failure.as_ref().map(|(error, _)| error);
+        let recorded = error.filter(|it| !matches!(it, Error::Closed)).map(clone_error);
+        let mut state = self.end_create(can_starve)?;
+        if let Some(error) = recorded {
+            state.record(Some(id.library), Arc::new(error));
+        }
+        let index = state.keyed(id).index_of(&**vacant.slot());
+        vacant.end();
+        state.change(id, |pool| pool.not_created(index, ask, need, now()));
+        if !state.is_open() {
+            state.remove_if_unused(id);
+            self.end_and_unlock(state, Vec::new());
+            Err(error.cloned().unwrap_or(Error::Closed))
+        } else if need == Need::LastResort {
+            Err(lease.give_up(state, id))
+        } else {
+            Ok((state, None))
+        }
     }
 
     fn created<B: Backend<Native = N>>(
-        &self,
+        self: &Arc<Self>,
         mut held: Held<B>,
-        policy: Policy,
-        claim: &Claim<B>,
-    ) -> Outcome<Attempt<'_, B>, N> {
+        can_starve: bool,
+    ) -> Outcome<Created<'_, B>, N> {
         trace::emit("create", B::NAME, self.address());
-        let (slot, id) = (held.share(), held.pool());
-        let orphan = policy.is_per_thread() && !thread::end_at_exit(held.share());
-        let mut state = self.lock()?;
-        self.create_ended(&mut state);
+        let id = held.pool();
+        let is_orphan = id.has_owner() && !thread::tell_of_exit(Arc::<Self>::downgrade(self));
+        let mut state = self.end_create(can_starve)?;
         state.count_create(id.library);
         state.apply_rules(&mut held);
-        let pool = state.pool(id);
-        pool.growth.create_ends();
-        // It may be the first waiter's turn to create.
-        pool.queue.wake_first();
-        if claim.purpose == Purpose::Lease {
-            pool.seat(pool.position(&*slot), &claim.stream);
-        }
-        if orphan {
-            pool.mark_orphan(&*slot);
-        }
+        let index = state.index_of(&held);
+        state.change(id, |pool| pool.created(index, now()));
+        state.keyed(id).is_orphan = is_orphan;
         if !state.is_open() {
             // A close began during the create, so no lease may be granted (guarantee Unused).
-            self.give_back_locked(state, held);
+            let ended = state.give_back(held);
+            self.end_and_unlock(state, ended);
             return Err(Error::Closed);
         }
-        Ok(Attempt::Granted(held))
+        Ok((state, Some(held)))
     }
 
     /// Asks the backend whether a create failed for lack of memory. The caller still has its slot.
-    fn explain<B: Backend<Native = N>>(&self, mut error: Error<N::Error>) -> Failure<N::Error> {
+    fn explain<B: Backend<Native = N>>(
+        &self,
+        mut error: Error<N::Error>,
+    ) -> (Error<N::Error>, bool) {
         let mut out_of_memory = false;
         if let Error::Vendor(vendor) = &mut error {
             let idle = || self.stats(None).idle;
             let explain = || Ok::<_, ()>(B::explain_out_of_memory(&self.native, vendor, &idle));
             out_of_memory = contain(explain).unwrap_or(false);
         }
-        Failure { error, out_of_memory }
+        (error, out_of_memory)
     }
 
-    /// Ends the slot of a create that failed or was called off, and has the pool back off.
-    fn not_created<B: Backend<Native = N>>(
-        &self,
-        vacant: Vacant<B>,
-        claim: &mut Claim<B>,
-    ) -> Outcome<Attempt<'_, B>, N> {
-        let (slot, id) = (Arc::clone(vacant.slot()), vacant.pool());
-        let error = claim.failure.as_ref().map(|failure| &failure.error);
-        let recorded =
-            error.filter(|it| !matches!(it, Error::Closed)).map(clone_error).map(Arc::new);
+    fn end_create(&self, can_starve: bool) -> Outcome<Locked<'_, N>, N> {
         let mut state = self.lock()?;
-        self.create_ended(&mut state);
-        if let Some(error) = recorded {
-            state.record(Some(id.library), error);
-        }
-        vacant.end();
-        let (pool, now) = (state.pool(id), now());
-        pool.remove(&*slot);
-        pool.growth.create_ends();
-        pool.growth.back_off(now);
-        if error.is_some() {
-            claim.gives_up_at.get_or_insert(pool.growth.give_up_at(claim.queued_at, now));
-        }
-        if state.is_open() {
-            return Ok(Attempt::Nothing(state));
-        }
-        state.remove_if_unused(id);
-        self.end_and_unlock(state, Vec::new());
-        Err(error.cloned().unwrap_or(Error::Closed))
+        state.creates.end(can_starve);
+        self.announce_starving(&state);
+        Ok(state)
     }
+
+    /// Tells warm leases whether they may have to pause, and wakes those that no longer need to.
+    fn announce_starving(&self, state: &Locked<N>) {
+        let can_starve = state.creates.can_starve();
+        if can_starve != self.may_pause() {
+            // Relaxed: see `may_pause`.
+            self.starving.store(can_starve, Relaxed);
+            if !can_starve {
+                self.changed.notify_all();
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn may_pause(&self) -> bool {
+        // Relaxed: `true` only leads to the lock, and after a stale `false` the next lease pauses.
+        self.starving.load(Relaxed)
+    }
+
+    /// Waits out the pause that is in force, if any. The caller holds a slot, but no lease.
+    pub(super) fn pause(&self, patience: Patience) -> Outcome<(), N> {
+        let mut state = self.relock();
+        let Some(end) = state.creates.pause(now()) else { return Ok(()) };
+        let (deadline, mut expired) = (patience.deadline().min(Deadline::At(end)), false);
+        while !expired && state.is_open() && state.creates.can_starve() {
+            (state, expired) = state.wait(&self.changed, deadline);
+        }
+        state.check_open()
+    }
+
+    /// Runs `attempt`, and runs it again whenever it fails for lack of memory and the library's hook
+    /// asks for that.
+    pub(super) fn with_hook<B: Backend<Native = N>, T>(
+        self: &Arc<Self>,
+        lease: &mut ColdLease<B>,
+        attempt: impl Fn(&mut ColdLease<B>) -> Outcome<T, N>,
+    ) -> Outcome<T, N> {
+        for _ in 0..HOOK_CALLS {
+            let outcome = attempt(lease);
+            let out_of_memory = lease.failure.take().is_some_and(|(_, is)| is);
+            lease.is_retry = out_of_memory
+                && matches!(outcome, Err(Error::Vendor(_)))
+                && self.call_hook(lease.library)?;
+            if !lease.is_retry {
+                return outcome;
+            }
+        }
+        attempt(lease)
+    }
+
+    /// Says whether the library has a hook, and that hook asks for another try.
+    fn call_hook(self: &Arc<Self>, library: LibraryId) -> Outcome<bool, N> {
+        let mut state = self.lock()?;
+        let library = state.find_library(library);
+        let hook =
+            state.libraries[library].rules.on_out_of_memory.clone().filter(|_| state.is_open());
+        drop(state);
+        let Some(hook) = hook else { return Ok(false) };
+        let context = Context(Arc::clone(self));
+        let answer = thread::unless_in_hook(|| contain(|| Ok(hook(&context))));
+        quietly(|| drop(hook));
+        answer.unwrap_or(Ok(false))
+    }
+}
+
+/// What to ask [`Backend::has_room`] before a create that has been counted, or `None` if it goes ahead
+/// whatever the answer.
+fn room_needed<N: Native>(
+    state: &Locked<N>,
+    pool: PoolId,
+    need: Need,
+    sharing: Sharing,
+) -> Option<(usize, usize)> {
+    let (reserve, creates) = (state.libraries[pool.library].rules.reserve, state.creates.count);
+    if need == Need::LastResort || reserve == 0 || sharing.device_memory == Some(0) {
+        return None;
+    }
+    let Some(each) = sharing.device_memory else { return Some((creates, reserve)) };
+    let coming = creates.saturating_mul(each);
+    let further = state.libraries.iter().map(|it| it.further_memory());
+    let share = further.fold(coming, usize::saturating_add).saturating_mul(FREE_SHARE);
+    let left = if need == Need::Optional { reserve.max(share) } else { reserve };
+    Some((0, left.saturating_add(coming)))
 }

@@ -56,13 +56,11 @@ impl<N: Native> State<N> {
             _ => None,
         };
         let has_caller = self.callers.iter().chain(&finisher).any(|it| !excused.contains(it));
-        let holders = self.pools().flat_map(|pool| &pool.members).filter_map(|member| match member
-            .slot
-            .peek()
-        {
-            SlotState::Held(thread) if excused.contains(&thread) => None,
-            _ => wait.for_holder(|| member.slot.activity()),
-        });
+        let holders =
+            self.pools().flat_map(|pool| &pool.handles).filter_map(|it| match it.slot.peek() {
+                SlotState::Held(thread) if excused.contains(&thread) => None,
+                _ => wait.for_holder(|| it.slot.activity()),
+            });
         holders.chain(has_caller.then_some(wait.for_calls())).max()
     }
 }

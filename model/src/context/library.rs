@@ -1,14 +1,17 @@
 //! One library's configuration, pools and counts within a context. All of it runs under the lock.
 
 use super::config::{DefaultConfig, Rules};
-use super::pool::Pool;
 use crate::key::SharedKey;
 use crate::library_id::LibraryId;
-use crate::slot::SlotState;
+use crate::number::fresh_number;
+use crate::pool::{self, Holder};
+use crate::slot::{AnySlot, SlotState};
+use crate::sync::Condvar;
 use crate::thread::ThreadId;
 use crate::{Backend, Error, Native, Policy, Stats};
-use std::any::TypeId;
-use std::collections::BTreeMap;
+use std::any::{Any, TypeId};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 use std::sync::Arc;
 
 /// Names a pool within its context.
@@ -25,6 +28,50 @@ pub(crate) struct PoolId {
     collision: u32,
 }
 
+impl PoolId {
+    pub(super) fn has_owner(self) -> bool {
+        self.owner != ThreadId::NOBODY
+    }
+
+    /// Equal for pools that count towards the same `max_keys`.
+    fn group(self) -> (ThreadId, TypeId) {
+        (self.owner, self.backend)
+    }
+}
+
+pub(crate) type Pool<N> = pool::Pool<Arc<dyn AnySlot<N>>, Arc<Condvar>>;
+
+impl<N: Native> pool::Slot for Arc<dyn AnySlot<N>> {
+    fn look(&self) -> Holder {
+        match self.freeze() {
+            SlotState::Idle => Holder::Nobody,
+            SlotState::Held(thread) if thread == ThreadId::current() => Holder::ThisThread,
+            SlotState::Held(_) | SlotState::Ended => Holder::AnotherThread,
+        }
+    }
+}
+
+pub(crate) struct KeyedPool<N: Native> {
+    pub(crate) pool: Pool<N>,
+    /// A `SharedKey` of the library's key type.
+    pub(super) key: Arc<dyn Any + Send + Sync>,
+    /// Its place in the library's `by_use`.
+    rank: u64,
+    /// Its owner under `per_thread` has exited, so its slot ends when it is given back.
+    pub(super) is_orphan: bool,
+}
+
+impl<N: Native> KeyedPool<N> {
+    fn key<K: 'static>(&self) -> Option<&SharedKey<K>> {
+        self.key.downcast_ref()
+    }
+
+    pub(super) fn index_of(&self, slot: &dyn AnySlot<N>) -> usize {
+        let mut slots = self.pool.handles.iter().map(|handle| Arc::as_ptr(&handle.slot));
+        slots.position(|it| std::ptr::addr_eq(it, slot)).expect("a slot is listed until it ends")
+    }
+}
+
 pub(crate) struct Library<N: Native> {
     pub(super) id: LibraryId,
     pub(crate) policy: Policy,
@@ -33,7 +80,12 @@ pub(crate) struct Library<N: Native> {
     own: Own,
     default_version: u64,
     /// Ordered, so that a checker can replay a run. An unused pool is removed (guarantee Bounded).
-    pub(crate) pools: BTreeMap<PoolId, Pool<N>>,
+    pub(crate) pools: BTreeMap<PoolId, KeyedPool<N>>,
+    /// The pools of each group, in order of use. A warm lease cannot move its pool here, so an eviction
+    /// does that for each pool that it comes to.
+    by_use: BTreeMap<(ThreadId, TypeId), BTreeSet<(u64, PoolId)>>,
+    /// The bytes that a handle takes, or zero if that is not known.
+    pub(super) device_memory: usize,
     /// Its `idle` and `leased` stay zero, since those are read from the slots.
     pub(super) counts: Stats<Arc<Error<N::Error>>>,
 }
@@ -54,6 +106,8 @@ impl<N: Native> Library<N> {
             own: Own::Nothing,
             default_version: 0,
             pools: BTreeMap::new(),
+            by_use: BTreeMap::new(),
+            device_memory: 0,
             counts: Stats::default(),
         }
     }
@@ -75,7 +129,7 @@ impl<N: Native> Library<N> {
     #[must_use]
     pub(super) fn set_rules(&mut self, rules: Rules<N>) -> Rules<N> {
         // Each slot then passes through the lock before its next lease, and adopts the rules there.
-        self.pools.values().for_each(Pool::freeze_all);
+        self.freeze_all();
         self.own = Own::Everything;
         std::mem::replace(&mut self.rules, rules)
     }
@@ -116,25 +170,82 @@ impl<N: Native> Library<N> {
                 free.collision += 1;
             }
         }
-        self.pools.insert(free, Pool::new(Arc::<SharedKey<B::Key>>::clone(key)));
+        let (key, rank) = (Arc::<SharedKey<B::Key>>::clone(key), fresh_number());
+        self.pools.insert(free, KeyedPool { pool: Pool::new(), key, rank, is_orphan: false });
+        self.by_use.entry(free.group()).or_default().insert((rank, free));
         free
+    }
+
+    /// Returns the pool's key, which must not be dropped under the lock.
+    #[must_use]
+    pub(super) fn remove_pool(&mut self, id: PoolId) -> Option<Arc<dyn Any + Send + Sync>> {
+        let (removed, group) = (self.pools.remove(&id)?, self.by_use.get_mut(&id.group())?);
+        group.remove(&(removed.rank, id));
+        if group.is_empty() {
+            self.by_use.remove(&id.group());
+        }
+        if self.pools.is_empty() {
+            // An empty map keeps a node, and threads' caches can keep a closed context for long.
+            (self.pools, self.by_use) = Default::default();
+        }
+        Some(removed.key)
+    }
+
+    /// The pools that `owner` has under `per_thread`. `library` is this library's own position.
+    pub(super) fn pools_of(&self, library: usize, owner: ThreadId) -> Vec<PoolId> {
+        // There is no least `TypeId`, so the search goes both ways from any.
+        let middle =
+            PoolId { library, owner, backend: TypeId::of::<()>(), key_hash: 0, collision: 0 };
+        let own = |(&id, _): (&PoolId, _)| (id.owner == owner).then_some(id);
+        let before = self.pools.range(..middle).rev().map_while(own);
+        before.chain(self.pools.range(middle..).map_while(own)).collect()
+    }
+
+    /// The least recently used pools that must go for `pool` to be within `max_keys`. It passes over
+    /// those with a lease or a waiter, and leaves every slot of the others idle and frozen.
+    pub(super) fn choose_evictions<K: 'static>(&mut self, pool: PoolId) -> Vec<PoolId> {
+        let mut chosen = Vec::new();
+        let Some((max_keys, group)) = self.rules.max_keys.zip(self.by_use.get_mut(&pool.group()))
+        else {
+            return chosen;
+        };
+        let (began, mut after) = (fresh_number(), Bound::Unbounded);
+        while group.len() - chosen.len() > max_keys
+            && let Some(&(rank, id)) = group.range((after, Bound::Unbounded)).next()
+        {
+            after = Bound::Excluded((rank, id));
+            let Some(other) = self.pools.get_mut(&id).filter(|_| id != pool) else { continue };
+            let last_use = other.key::<K>().map_or(0, SharedKey::last_use);
+            // A key in constant use would otherwise keep this loop going.
+            if last_use > rank && rank < began {
+                other.rank = last_use;
+                group.remove(&(rank, id));
+                group.insert((last_use, id));
+            } else if !other.pool.has_waiters()
+                && other.pool.handles.iter().all(|it| it.slot.freeze() == SlotState::Idle)
+            {
+                chosen.push(id);
+            }
+        }
+        chosen
+    }
+
+    fn slots(&self) -> impl Iterator<Item = &dyn AnySlot<N>> {
+        self.pools.values().flat_map(|it| &it.pool.handles).map(|handle| &*handle.slot)
+    }
+
+    pub(super) fn freeze_all(&self) {
+        self.slots().for_each(|slot| _ = slot.freeze());
+    }
+
+    /// The device memory of the handles beyond each pool's first.
+    pub(super) fn further_memory(&self) -> usize {
+        self.handles().saturating_sub(self.pools.len()).saturating_mul(self.device_memory)
     }
 
     /// The state of each slot.
     pub(crate) fn peek(&self) -> impl Iterator<Item = SlotState> {
-        self.pools.values().flat_map(Pool::peek)
-    }
-
-    /// The other pools that count towards the same `max_keys` as `pool`, least recently used first.
-    pub(super) fn rivals_of<K: 'static>(&self, pool: PoolId) -> Vec<PoolId> {
-        let others = self
-            .pools
-            .iter()
-            .filter(|&(&id, _)| id != pool && id.owner == pool.owner && id.backend == pool.backend);
-        let mut ranked: Vec<_> =
-            others.map(|(&id, it)| (it.key::<K>().map(SharedKey::last_use), id)).collect();
-        ranked.sort_unstable();
-        ranked.into_iter().map(|(_, id)| id).collect()
+        self.slots().map(AnySlot::peek)
     }
 
     /// The handles that have been created, and not yet destroyed or abandoned.

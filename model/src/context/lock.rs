@@ -1,16 +1,17 @@
-//! The guard of a context's lock, and the changes that let go of a user's value.
+//! The guard of a context's lock, and the changes that wake a waiter or let go of a user's value.
 //!
-//! A key's or an error's destructor may call the core. So the guard collects such values, and drops
-//! them after it has unlocked (guarantee Progress).
+//! The guard does both after it has unlocked. A waiter that woke sooner would only block on the lock,
+//! and a key's or an error's destructor may call the core (guarantee Progress).
 
 use super::PoolId;
-use super::state::State;
+use super::library::Pool;
+use super::state::{Phase, State};
 use crate::contain::quietly;
 use crate::deadline::Deadline;
 use crate::library_id::LibraryId;
-use crate::slot::{AnySlot, Ended, Held};
-use crate::sync::{Condvar, Guard};
-use crate::thread::Busy;
+use crate::slot::{Access, Ended, Held};
+use crate::sync::{Condvar, Guard, now};
+use crate::thread::{Binding, Busy, ThreadId};
 use crate::{Backend, Error, Native};
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
@@ -18,7 +19,16 @@ use std::sync::Arc;
 pub(super) struct Locked<'a, N: Native> {
     /// Fields are dropped in order, so this one comes first.
     guard: Guard<'a, State<N>>,
+    woken: Woken,
     discarded: Discarded,
+}
+
+struct Woken(Vec<Arc<Condvar>>);
+
+impl Drop for Woken {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|waker| waker.notify_all());
+    }
 }
 
 struct Discarded(Vec<Box<dyn Send>>);
@@ -34,7 +44,7 @@ impl Drop for Discarded {
 
 impl<'a, N: Native> Locked<'a, N> {
     pub(super) fn new(guard: Guard<'a, State<N>>) -> Self {
-        Self { guard, discarded: Discarded(Vec::new()) }
+        Self { guard, woken: Woken(Vec::new()), discarded: Discarded(Vec::new()) }
     }
 
     /// Drops `value` once the lock has been dropped.
@@ -45,14 +55,75 @@ impl<'a, N: Native> Locked<'a, N> {
     /// Drops the lock until `wake` is notified, or sooner. Also says whether the deadline has passed.
     #[cfg_attr(checker, track_caller)]
     pub(super) fn wait(self, wake: &Condvar, deadline: Deadline) -> (Self, bool) {
+        drop(self.woken);
         let (guard, expired) = deadline.wait(wake, self.guard);
-        (Self { guard, discarded: self.discarded }, expired)
+        (Self { guard, woken: Woken(Vec::new()), discarded: self.discarded }, expired)
     }
 
-    /// Takes a slot that has ended off its pool's list.
-    pub(super) fn remove(&mut self, pool: PoolId, slot: &dyn AnySlot<N>) {
-        self.pool(pool).remove(slot);
-        self.remove_if_unused(pool);
+    /// Changes a pool. The waiters that this wakes are notified once the lock has been dropped.
+    pub(super) fn change<R>(&mut self, id: PoolId, change: impl FnOnce(&mut Pool<N>) -> R) -> R {
+        let pool = &mut self.guard.keyed(id).pool;
+        let result = change(pool);
+        self.woken.0.append(&mut pool.woken);
+        result
+    }
+
+    fn change_all(&mut self, change: impl Fn(&mut Pool<N>)) {
+        for keyed in self.guard.libraries.iter_mut().flat_map(|it| it.pools.values_mut()) {
+            change(&mut keyed.pool);
+            self.woken.0.append(&mut keyed.pool.woken);
+        }
+    }
+
+    pub(super) fn forget_stream(&mut self, stream: Binding) {
+        self.change_all(|pool| pool.forget_stream(stream));
+    }
+
+    /// Refuses cold leases. The caller must freeze every slot before it drops the lock, so that
+    /// warm leases fail too.
+    pub(super) fn begin_closing(&mut self) {
+        if self.is_open() {
+            self.phase = Phase::Closing;
+            self.change_all(Pool::dismiss_waiters);
+        }
+    }
+
+    pub(super) fn index_of<B: Backend<Native = N>>(&mut self, held: &Held<B>) -> usize {
+        self.keyed(held.pool()).index_of(held.slot())
+    }
+
+    /// How a slot must be left, so that neither a waiter nor a closer misses its next change.
+    fn access(&mut self, id: PoolId, index: usize) -> Access {
+        let is_watched = !self.is_open() || self.pool(id).is_watched(index);
+        if is_watched { Access::Frozen } else { Access::LockFree }
+    }
+
+    /// Takes the slot that a pool has just chosen.
+    pub(super) fn take<B: Backend<Native = N>>(&mut self, id: PoolId, index: usize) -> Held<B> {
+        let access = self.access(id, index);
+        let mut held = Held::take_frozen(&*self.pool(id).handles[index].slot, access);
+        self.apply_rules(&mut held);
+        self.change(id, |pool| pool.count_leases(index, held.take_lease_count()));
+        held
+    }
+
+    /// Makes a slot idle, or ends it if its owner has exited. The caller must then end the handle.
+    #[must_use]
+    pub(super) fn give_back<B: Backend<Native = N>>(&mut self, mut held: Held<B>) -> Ended<N> {
+        self.apply_rules(&mut held);
+        let (id, index) = (held.pool(), self.index_of(&held));
+        if self.keyed(id).is_orphan {
+            let ended = held.end();
+            self.change(id, |pool| pool.remove(index));
+            self.remove_if_unused(id);
+            return vec![ended];
+        }
+        self.change(id, |pool| {
+            pool.count_leases(index, held.take_lease_count());
+            pool.give_back(index, now());
+        });
+        held.give_back(self.access(id, index));
+        Vec::new()
     }
 
     /// Freezes every slot, and ends the idle ones. The caller must end their handles.
@@ -64,31 +135,37 @@ impl<'a, N: Native> Locked<'a, N> {
     /// The same for the slots of one library, or of all.
     #[must_use]
     pub(super) fn end_idle_of(&mut self, only: Option<LibraryId>) -> Ended<N> {
-        let mut ended = Vec::new();
         let libraries = self.libraries.iter().filter(|it| only.is_none_or(|id| id == it.id));
-        let pools = libraries.flat_map(|library| library.pools.keys());
-        for pool in pools.copied().collect::<Vec<_>>() {
-            self.pool(pool).end_idle(&mut ended);
+        let pools = libraries.flat_map(|library| library.pools.keys().copied()).collect();
+        self.end_idle_in(pools)
+    }
+
+    fn end_idle_in(&mut self, pools: Vec<PoolId>) -> Ended<N> {
+        let mut ended = Vec::new();
+        for pool in pools {
+            ended.extend(self.change(pool, Pool::remove_idle).iter().map(|slot| slot.end_idle()));
             self.remove_if_unused(pool);
         }
         ended
+    }
+
+    /// Ends the idle slots that an exiting thread has under `per_thread`. The lease of any other is in a
+    /// thread-local of the user's, and that slot ends when it is given back.
+    #[must_use]
+    pub(super) fn end_pools_of(&mut self, owner: ThreadId) -> Ended<N> {
+        let libraries = self.libraries.iter().enumerate();
+        let pools: Vec<_> =
+            libraries.flat_map(|(at, library)| library.pools_of(at, owner)).collect();
+        pools.iter().for_each(|&pool| self.keyed(pool).is_orphan = true);
+        self.end_idle_in(pools)
     }
 
     /// Makes room under `max_keys` for a pool with a key of type `K`, which is about to get its first
     /// handle. The caller must end the handles.
     #[must_use]
     pub(super) fn evict_for<K: 'static>(&mut self, pool: PoolId) -> Ended<N> {
-        let (library, mut ended) = (&self.libraries[pool.library], Vec::new());
-        let Some(max_keys) = library.rules.max_keys else { return ended };
-        let rivals = library.rivals_of::<K>(pool);
-        let mut keys = rivals.len() + 1;
-        for rival in rivals {
-            if keys > max_keys && self.pool(rival).freeze_if_unleased() {
-                self.pool(rival).end_idle(&mut ended);
-                self.remove_if_unused(rival);
-                keys -= 1;
-            }
-        }
+        let chosen = self.libraries[pool.library].choose_evictions::<K>(pool);
+        let ended = self.end_idle_in(chosen);
         self.libraries[pool.library].counts.evictions += ended.len() as u64;
         ended
     }
@@ -109,15 +186,11 @@ impl<'a, N: Native> Locked<'a, N> {
         }
     }
 
-    pub(super) fn remove_if_unused(&mut self, pool: PoolId) {
-        if self.pool(pool).is_unused() {
-            let pools = &mut self.libraries[pool.library].pools;
-            let removed = pools.remove(&pool);
-            if pools.is_empty() {
-                // An empty map keeps a node, and threads' caches can keep a closed context for long.
-                pools.clear();
-            }
-            self.discard(removed.map(|pool| pool.key));
+    pub(super) fn remove_if_unused(&mut self, id: PoolId) {
+        let pool = self.pool(id);
+        if pool.handles.is_empty() && !pool.has_waiters() {
+            let key = self.libraries[id.library].remove_pool(id);
+            self.discard(key);
         }
     }
 

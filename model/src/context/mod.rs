@@ -5,27 +5,17 @@
 
 mod acquire;
 mod callbacks;
-mod choose;
-mod claim;
 mod close;
 mod config;
 mod create;
-mod end;
 mod gate;
-mod growth;
 mod library;
 mod lock;
-mod member;
-mod pause;
-mod pool;
 mod prepare;
-mod queue;
-mod release;
 mod shared;
 #[cfg(checker)]
 mod sleeper;
 pub(crate) mod state;
-mod wait;
 mod warm;
 
 pub use callbacks::CloseToken;
@@ -87,7 +77,7 @@ impl<N: Native> Context<N> {
 
     /// Gives `stream` handles until it has `count`, or the pool is at its cap. They are created, or
     /// taken over from streams that are gone. Until its first lease, any stream may take such a
-    /// handle. Places under the cap that waiting leases need are left to them.
+    /// handle.
     ///
     /// # Errors
     /// [`Error::BeyondCap`], [`Error::Closed`], or the backend's failure.
@@ -136,8 +126,8 @@ impl<N: Native> Context<N> {
         self.0.stats(Some(LibraryId::of_key::<B>(key)))
     }
 
-    /// Destroys every idle handle, whichever thread used it last, and returns their number.
-    /// A failed destroy shows in [`stats`](Self::stats).
+    /// Destroys every idle handle that no lease is waiting for, whichever thread used it last, and
+    /// returns their number. A failed destroy shows in [`stats`](Self::stats).
     pub fn trim(&self) -> usize {
         self.0.trim(None)
     }

@@ -1,15 +1,14 @@
 //! The value that a context's users, slots and table all share.
 
-use super::DefaultConfig;
-use super::PoolId;
 use super::lock::Locked;
 use super::state::State;
-use crate::contain::{is_alive, quietly};
+use super::{Config, DefaultConfig, PoolId};
+use crate::contain::{contain, is_alive, quietly};
 use crate::deadline::Deadline;
 use crate::error::Outcome;
 use crate::library_id::LibraryId;
 use crate::sync::{AtomicBool, Condvar, Mutex};
-use crate::{Error, Identity, Native, Ownership, Stats};
+use crate::{Backend, Error, Identity, Native, Ownership, Policy, Stats};
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, RefUnwindSafe};
 use std::sync::atomic::Ordering::Relaxed;
@@ -70,12 +69,12 @@ pub(crate) struct SharedContext<N: Native> {
     pub(crate) registration: Option<Registration<N>>,
     /// Set under the lock once vendor calls are illegal, for leases to read without it.
     pub(super) abandoned: AtomicBool,
-    /// Set under the lock while leases may have to make way for a create, for them to read without it.
-    pub(super) creating: AtomicBool,
+    /// Set under the lock during a create that can starve, for leases to read without it.
+    pub(super) starving: AtomicBool,
     /// From `Native::owner`.
     watch: AssertUnwindSafe<Option<Watch>>,
     pub(super) state: Mutex<State<N>>,
-    /// Wakes closers and the exit gate.
+    /// Wakes closers, paused leases and the exit gate.
     pub(super) changed: Condvar,
 }
 
@@ -100,7 +99,7 @@ impl<N: Native> SharedContext<N> {
             ownership,
             registration,
             abandoned: AtomicBool::new(false),
-            creating: AtomicBool::new(false),
+            starving: AtomicBool::new(false),
             watch: AssertUnwindSafe(watch),
             state: Mutex::new(state),
             changed: Condvar::new(),
@@ -180,6 +179,59 @@ impl<N: Native> SharedContext<N> {
         match self.lock().map(|state| state.stats(library)) {
             Ok(stats) => stats.map_error(Arc::unwrap_or_clone),
             Err(error) => Stats { last_error: Some(error), ..Stats::default() },
+        }
+    }
+
+    /// The caller holds a slot, so the native context cannot be released meanwhile.
+    #[inline]
+    pub(crate) fn enter(&self) -> Outcome<(), N> {
+        contain(|| self.native.enter()).map_err(|error| self.abandon_if_dead(error))
+    }
+
+    pub(super) fn enter_cold(&self) -> Outcome<(), N> {
+        contain(|| self.native.enter_cold()).map_err(|error| self.abandon_if_dead(error))
+    }
+
+    /// Returns the error to report after a failure to enter.
+    #[cold]
+    fn abandon_if_dead(&self, error: Error<N::Error>) -> Error<N::Error> {
+        if self.keep_alive().is_some() {
+            return error;
+        }
+        self.abandon();
+        Error::Closed
+    }
+
+    /// Sets the policy alone.
+    pub(super) fn configure<B: Backend<Native = N>>(&self, policy: Policy) -> Outcome<(), N> {
+        Config::<B>::new().policy(policy).check()?;
+        let mut state = self.lock()?;
+        state.check_open()?;
+        let library = state.find_library(LibraryId::of::<B>());
+        state.libraries[library].set_policy(policy)
+    }
+
+    pub(super) fn configure_with<B: Backend<Native = N>>(
+        &self,
+        config: Config<B>,
+    ) -> Outcome<(), N> {
+        config.check()?;
+        let mut state = self.lock()?;
+        state.check_open()?;
+        let library = state.find_library(config.library);
+        state.libraries[library].set_policy(config.policy)?;
+        let old = state.libraries[library].set_rules(config.rules);
+        state.discard(Some(old));
+        Ok(())
+    }
+
+    pub(crate) fn apply_default(&self, default: &DefaultConfig<N>) {
+        if let Ok(mut state) = self.lock()
+            && state.is_open()
+        {
+            let library = state.find_library(default.library);
+            let old = state.libraries[library].apply_default(default);
+            state.discard(old);
         }
     }
 }

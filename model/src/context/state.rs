@@ -1,12 +1,11 @@
 //! The data under a context's lock. [`internals`](crate::internals) has the table of its states.
 
 use super::PoolId;
-use super::library::Library;
-use super::pause::Creates;
-use super::pool::Pool;
+use super::library::{KeyedPool, Library, Pool};
 use crate::error::Outcome;
 use crate::library_id::LibraryId;
-use crate::thread::{Binding, ThreadId};
+use crate::pool::Creates;
+use crate::thread::ThreadId;
 use crate::{Error, Native, Stats};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -82,22 +81,21 @@ impl<N: Native> State<N> {
         })
     }
 
-    /// A pool that has a member or a waiter, or was found in this critical section.
-    pub(super) fn pool(&mut self, id: PoolId) -> &mut Pool<N> {
+    /// A pool that has a handle or a waiter, or was found in this critical section.
+    pub(super) fn keyed(&mut self, id: PoolId) -> &mut KeyedPool<N> {
         self.libraries[id.library].pools.get_mut(&id).expect("a pool in use is not removed")
     }
 
-    pub(super) fn pools(&self) -> impl Iterator<Item = &Pool<N>> {
-        self.libraries.iter().flat_map(|library| library.pools.values())
+    pub(super) fn pool(&mut self, id: PoolId) -> &Pool<N> {
+        &self.keyed(id).pool
     }
 
-    pub(super) fn forget_stream(&mut self, stream: Binding) {
-        let pools = self.libraries.iter_mut().flat_map(|library| library.pools.values_mut());
-        pools.for_each(|pool| pool.forget_stream(stream));
+    pub(super) fn pools(&self) -> impl Iterator<Item = &Pool<N>> {
+        self.libraries.iter().flat_map(|library| library.pools.values()).map(|it| &it.pool)
     }
 
     pub(super) fn has_slots(&self) -> bool {
-        self.pools().any(Pool::has_members)
+        self.pools().any(|pool| !pool.handles.is_empty())
     }
 
     /// Counts a new handle of the library at this position.
@@ -108,19 +106,8 @@ impl<N: Native> State<N> {
         self.peak = self.peak.max(self.libraries.iter().map(Library::handles).sum());
     }
 
-    /// Refuses cold leases. The caller must freeze every slot before it drops the lock, so that
-    /// warm leases fail too.
-    pub(super) fn begin_closing(&mut self) {
-        if self.is_open() {
-            self.phase = Phase::Closing;
-            self.creates.wake_paused();
-            let pools = self.libraries.iter_mut().flat_map(|library| library.pools.values_mut());
-            pools.for_each(|pool| pool.queue.wake_all());
-        }
-    }
-
     pub(super) fn freeze_all(&self) {
-        self.pools().for_each(Pool::freeze_all);
+        self.libraries.iter().for_each(Library::freeze_all);
     }
 
     /// Whether the callbacks and the release may begin: no slot is left, and no destroy is running.

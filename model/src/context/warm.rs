@@ -2,7 +2,6 @@
 //!
 //! Inlining is forced along this path, because passing its values through memory doubles its cost.
 
-use crate::deadline::Patience;
 use crate::slot::{Held, Slot};
 use crate::thread::{self, Binding, Label, Lookup, Scope, Visit};
 use crate::{Backend, Stream};
@@ -15,13 +14,11 @@ pub(crate) fn take_cached<B: Backend>(
     address: usize,
     key: &B::Key,
     stream: &B::Stream,
-    patience: Patience,
 ) -> Option<Held<B>> {
     let stream = Binding::new(stream.id());
-    let uncapped_only = patience == Patience::Unlimited && thread::is_busy();
-    let wanted = lookup::<B>(scope, address, key, stream, uncapped_only);
+    let wanted = lookup::<B>(scope, address, key, stream);
     match thread::visit_recent(wanted, visitor(key, stream)) {
-        None => take_other(scope, address, key, stream, uncapped_only),
+        None => take_other(scope, address, key, stream),
         held => held,
     }
 }
@@ -33,24 +30,14 @@ fn take_other<B: Backend>(
     address: usize,
     key: &B::Key,
     stream: Binding,
-    uncapped_only: bool,
 ) -> Option<Held<B>> {
-    thread::visit_others(
-        lookup::<B>(scope, address, key, stream, uncapped_only),
-        visitor(key, stream),
-    )
+    thread::visit_others(lookup::<B>(scope, address, key, stream), visitor(key, stream))
 }
 
 #[inline(always)]
-fn lookup<B: Backend>(
-    scope: Scope,
-    address: usize,
-    key: &B::Key,
-    stream: Binding,
-    uncapped_only: bool,
-) -> Lookup {
+fn lookup<B: Backend>(scope: Scope, address: usize, key: &B::Key, stream: Binding) -> Lookup {
     let label = Label { address, stream, key_hash: FxBuildHasher.hash_one(key) };
-    Lookup { scope, label, uncapped_only }
+    Lookup { scope, label }
 }
 
 /// Only a slot's holder can read its stream and its key, so the slot is taken first. If it turns

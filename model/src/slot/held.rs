@@ -24,13 +24,12 @@ impl<B: Backend> Vacant<B> {
         context: Arc<SharedContext<B::Native>>,
         pool: PoolId,
         stream: Binding,
-        access: Access,
     ) -> Self {
         let needs = Prepare { rebind: true, reset: false };
         let cells = CachePadded::new(Cells {
-            word: StateWord::new(access),
+            word: StateWord::new(),
             activity: ActivityFlags::new(),
-            readiness: UnsafeCell::new(Readiness { stream, needs, ranks_key: false }),
+            readiness: UnsafeCell::new(Readiness { stream, needs, ranks_key: false, leases: 0 }),
             contents: UnsafeCell::new(None),
         });
         Self(Arc::new(Slot { cells, context, pool }), PhantomData)
@@ -38,10 +37,6 @@ impl<B: Backend> Vacant<B> {
 
     pub(crate) fn slot(&self) -> &Arc<Slot<B>> {
         &self.0
-    }
-
-    pub(crate) fn pool(&self) -> PoolId {
-        self.0.pool
     }
 
     pub(crate) fn fill(self, handle: B::Handle, key: Arc<SharedKey<B::Key>>) -> Held<B> {
@@ -97,7 +92,7 @@ impl<B: Backend> Held<B> {
     }
 
     #[inline]
-    fn slot(&self) -> &Slot<B> {
+    pub(crate) fn slot(&self) -> &Slot<B> {
         // SAFETY: the slot's contents keep it allocated, and only its holder can remove them.
         unsafe { self.0.as_ref() }
     }
@@ -151,8 +146,21 @@ impl<B: Backend> Held<B> {
         self.change_contents(|_, contents| std::mem::replace(&mut contents.setup, new.cloned()))
     }
 
+    /// The leases since the last call.
+    pub(crate) fn take_lease_count(&self) -> u32 {
+        let readiness = self.readiness();
+        self.set_readiness(Readiness { leases: 0, ..readiness });
+        readiness.leases
+    }
+
+    /// Notes a lease, for the growth of its pool and for `max_keys`.
     #[inline]
-    pub(crate) fn mark_key_used(&self) {
+    pub(crate) fn count_lease(&self) {
+        // SAFETY: as in `readiness`.
+        self.slot()
+            .cells
+            .readiness
+            .with_mut(|it| unsafe { (*it).leases = (*it).leases.wrapping_add(1) });
         // A key of no size has one value, so the test compiles to nothing for most libraries.
         if size_of::<B::Key>() > 0 && self.readiness().ranks_key {
             self.contents().key.mark_used();

@@ -60,6 +60,8 @@ struct Readiness {
     needs: Prepare,
     /// Whether each lease must mark its key as used, because the library has `max_keys`.
     ranks_key: bool,
+    /// How many leases have begun since its pool last asked.
+    leases: u32,
 }
 
 /// All that leaves a slot when it ends. Threads' caches may keep the empty slot for much longer.
@@ -125,9 +127,5 @@ const HAS_HANDLE: &str = "broke Once: a slot that was filled has no handle";
 impl<B: Backend> KeptSlot for Slot<B> {
     fn has_ended(&self) -> bool {
         self.peek() == SlotState::Ended
-    }
-
-    fn owner_exited(&self) {
-        self.context.owner_exited(self.pool, self);
     }
 }

@@ -50,10 +50,11 @@ impl Access {
 pub(super) struct StateWord(AtomicU64);
 
 impl StateWord {
-    /// The word of a new slot, held by the calling thread, which will create its handle.
-    pub(super) fn new(access: Access) -> Self {
+    /// The word of a new slot, held by the calling thread, which will create its handle. It is
+    /// frozen, so that the pool sees its first lease end.
+    pub(super) fn new() -> Self {
         let thread = ThreadId::current();
-        Self(AtomicU64::new(thread.bits() | access.bits()))
+        Self(AtomicU64::new(thread.bits() | FROZEN))
     }
 
     /// Makes the calling thread the holder, if the word is idle and not frozen.

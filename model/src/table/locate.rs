@@ -24,7 +24,7 @@ impl<N: Native> Table<N> {
     ) -> Outcome<Lease<B>, N> {
         self.forked.check()?;
         let scope = Scope::Table(Arc::as_ptr(&self.shared).addr());
-        let Some(held) = context::take_cached::<B>(scope, guess, key, stream, patience) else {
+        let Some(held) = context::take_cached::<B>(scope, guess, key, stream) else {
             let address = self.admit(|| locate().map_err(Error::Vendor));
             return self.lease_found(address, (key, stream, patience), open);
         };

@@ -217,7 +217,7 @@ impl<N: Native> Table<N> {
     ) -> Outcome<Lease<B>, N> {
         self.forked.check()?;
         let scope = Scope::Table(Arc::as_ptr(&self.shared).addr());
-        let held = context::take_cached(scope, address, key, stream, patience);
+        let held = context::take_cached(scope, address, key, stream);
         match held.map(|held| context::ready(held, stream, patience)) {
             Some(Ok(ready)) => Ok(Lease::new(ready)),
             None | Some(Err(Error::Closed)) => self.lease_cold(key, stream, patience, open),

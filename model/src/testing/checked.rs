@@ -5,7 +5,7 @@ use super::{Call, Checker, Failure};
 use crate::backend::Vendor;
 use crate::number::fresh_number;
 use crate::thread::Binding;
-use crate::{Backend, Error, Lease, Native, Prepare, Stream};
+use crate::{Backend, Error, Lease, Native, Prepare, Sharing, Stream};
 use std::any::TypeId;
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -155,6 +155,10 @@ impl<B: Backend> Backend for Checked<B> {
 
     fn library_of(key: &B::Key) -> (u128, &'static str) {
         B::library_of(key)
+    }
+
+    fn sharing(key: &B::Key) -> Sharing {
+        B::sharing(key)
     }
 
     fn has_room(checker: &Self::Native, creates: usize, reserve: usize) -> bool {

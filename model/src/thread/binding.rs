@@ -1,7 +1,10 @@
 //! The name of a stream, as all threads understand it.
 
 use super::ThreadId;
-use crate::StreamId;
+use super::exit::watch_thread;
+use crate::{Stream, StreamId};
+use std::any::Any;
+use std::sync::Weak;
 
 /// A [`StreamId`] in which "the per-thread stream" says whose it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -20,5 +23,34 @@ impl Binding {
             StreamId::Unpinned(number) => Self::Unpinned(number),
             StreamId::PerThread => Self::Thread(ThreadId::current()),
         }
+    }
+}
+
+/// A stream's name, and the means to tell when that stream is gone.
+#[derive(Clone)]
+pub(crate) struct KnownStream {
+    pub(crate) binding: Binding,
+    watch: Option<Weak<dyn Any + Send + Sync>>,
+}
+
+impl KnownStream {
+    pub(crate) fn new<S: Stream + ?Sized>(stream: &S) -> Self {
+        let binding = Binding::new(stream.id());
+        let watch = match binding {
+            Binding::Thread(_) => Some(watch_thread()),
+            _ => stream.watch(),
+        };
+        Self { binding, watch }
+    }
+
+    /// The checkers do not see this read, and need not: either answer is safe, since it only
+    /// ranks slots that the caller must still take.
+    pub(crate) fn is_gone(&self) -> bool {
+        self.watch.as_ref().is_some_and(|watch| watch.strong_count() == 0)
+    }
+
+    /// Has the stream count as gone.
+    pub(crate) fn forget(&mut self) {
+        self.watch = Some(Weak::<()>::new());
     }
 }

@@ -3,19 +3,22 @@
 //! An entry only says where to look. The slot may since have been taken, ended or given to another
 //! stream, so its state word and its contents decide.
 
-use super::{Binding, KeptSlot, with_local};
+use super::{Binding, KeptSlot, is_busy, with_local};
 use crate::contain::quietly;
 use hashbrown::HashTable;
 use rustc_hash::FxBuildHasher;
 use std::any::TypeId;
 use std::cell::Cell;
-use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
 /// A cache is not swept for useless entries until it has this many.
 const FIRST_SWEEP: usize = 8;
+
+/// The most entries that a sweep keeps. No other thread can free an entry, or the empty slot that it
+/// points to, so this bounds what a trim or a close leaves with a thread that never leases again.
+const MOST_KEPT: usize = 64;
 
 /// What a slot was leased for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -41,8 +44,6 @@ pub(crate) enum Scope {
 pub(crate) struct Lookup {
     pub(crate) scope: Scope,
     pub(crate) label: Label,
-    /// Set if a pool with a cap must refuse the lease, even when a handle is idle.
-    pub(crate) uncapped_only: bool,
 }
 
 /// What a look at a cached slot found.
@@ -60,7 +61,7 @@ struct Entry {
     table: usize,
     /// The type of the slot, which names its library. It is `()` once the entry is stale.
     library: Cell<TypeId>,
-    capped: bool,
+    nested_only: bool,
     /// The position of the entry that last served after this one.
     next: Cell<usize>,
     /// Where `slot` points, which would otherwise take a look at its vtable.
@@ -71,7 +72,7 @@ struct Entry {
 impl Entry {
     #[inline(always)]
     fn visit<S: KeptSlot, R>(&self, lookup: Lookup, visit: impl Fn(&S) -> Visit<R>) -> Option<R> {
-        let Lookup { scope, label, uncapped_only } = lookup;
+        let Lookup { scope, label } = lookup;
         let in_scope = match scope {
             Scope::Context(context) => self.context == context,
             Scope::Table(table) => self.table == table && self.label.address == label.address,
@@ -80,7 +81,7 @@ impl Entry {
             || !in_scope
             || self.label.key_hash != label.key_hash
             || self.library.get() != TypeId::of::<S>()
-            || (uncapped_only && self.capped)
+            || (self.nested_only && !is_busy())
         {
             return None;
         }
@@ -126,20 +127,24 @@ impl Cache {
     fn push(&mut self, entry: Entry) {
         let Self { entries, index, recent, .. } = self;
         let hash = FxBuildHasher.hash_one(entry.label);
-        let alike = index.iter_hash(hash).map(|&at| &entries[at]);
-        alike.filter(|old| old.pointer == entry.pointer).for_each(Entry::mark_stale);
+        let is_same =
+            |&at: &usize| (entries[at].pointer, entries[at].label) == (entry.pointer, entry.label);
+        if let Some(&at) = index.find(hash, is_same) {
+            // Streams that share a handle come here at each turn, and should not fill the cache.
+            (entries[at].library, entries[at].nested_only) = (entry.library, entry.nested_only);
+            return recent.set(at);
+        }
         recent.set(entries.len());
         entries.push(entry);
         index.insert_unique(hash, recent.get(), |&at| FxBuildHasher.hash_one(entries[at].label));
     }
 
-    /// Keeps the newest entry of each slot that has not ended, and returns the other entries. So the
-    /// cache grows with the handles that exist, and not with those of the past (guarantee Bounded).
+    /// Keeps the newest entries whose slots have not ended, and returns the others (guarantee Bounded).
     fn sweep(&mut self) -> Vec<Entry> {
-        let mut seen = BTreeSet::new();
+        let mut room = 0..MOST_KEPT;
         let newest_first = std::mem::replace(self, Self::new()).entries.into_iter().rev();
         let (kept, useless): (Vec<_>, _) = newest_first
-            .partition(|it| !it.is_stale() && seen.insert(it.pointer) && !it.slot.has_ended());
+            .partition(|it| !it.is_stale() && !it.slot.has_ended() && room.next().is_some());
         self.sweep_at = FIRST_SWEEP.max(2 * kept.len());
         // The positions are about to change.
         kept.iter().for_each(|entry| entry.next.set(0));
@@ -195,18 +200,20 @@ pub(crate) fn visit_others<S: KeptSlot, R>(
     )
 }
 
-/// Where a slot belongs: the addresses of its shared context and its table, and its pool's limit.
+/// Where a slot belongs: the addresses of its shared context and its table.
 pub(crate) struct Origin {
     pub(crate) context: usize,
     pub(crate) table: usize,
-    pub(crate) capped: bool,
+    /// Whether its pool keeps it for threads that hold a lease.
+    pub(crate) nested_only: bool,
 }
 
 /// Caches a slot that this thread has just leased under the lock.
 pub(crate) fn remember<S: KeptSlot>(slot: Arc<S>, label: Label, origin: Origin) {
-    let Origin { context, table, capped } = origin;
+    let Origin { context, table, nested_only } = origin;
     let (library, pointer) = (Cell::new(TypeId::of::<S>()), NonNull::from(&*slot).cast());
-    let entry = Entry { label, context, table, library, capped, next: Cell::new(0), pointer, slot };
+    let entry =
+        Entry { label, context, table, library, nested_only, next: Cell::new(0), pointer, slot };
     let useless = with_local(|local| {
         // The cache is borrowed if a look-up has led here. A lost entry costs one cold lease.
         let mut cache = local.can_store().then(|| local.cache.try_borrow_mut())?.ok()?;

@@ -1,9 +1,15 @@
 //! What happens when a thread exits.
 
-use super::{Cache, KeptSlot, Local, arm_thread_exit, with_local};
+use super::{Cache, Local, arm_thread_exit, with_local};
 use crate::contain::quietly;
 use std::any::Any;
 use std::sync::{Arc, Weak};
+
+/// A context of any platform, as a thread that has `per_thread` slots in it keeps it.
+pub(crate) trait ExitListener {
+    /// Called by such a thread, as it exits.
+    fn thread_exits(&self);
+}
 
 impl Local {
     /// The thread-exit hook.
@@ -14,8 +20,8 @@ impl Local {
         // Borrowed only if the thread is exiting the process from inside a look-up.
         let cache =
             self.cache.try_borrow_mut().map(|mut it| std::mem::replace(&mut *it, Cache::new()));
-        for slot in self.owned.take() {
-            quietly(|| slot.owner_exited());
+        for listener in self.listeners.take() {
+            quietly(|| listener.upgrade().iter().for_each(|it| it.thread_exits()));
         }
         quietly(|| drop(cache));
     }
@@ -39,9 +45,9 @@ pub(crate) fn mark_main() {
     with_local(|local| local.is_main.set(true));
 }
 
-/// Has this thread's exit hook end `slot`, where it may. Returns `false` if the hook has already run.
+/// Has this thread's exit hook tell `listener`, where it may. Returns `false` if the hook has already run.
 #[must_use]
-pub(crate) fn end_at_exit(slot: Arc<dyn KeptSlot>) -> bool {
+pub(crate) fn tell_of_exit(listener: Weak<dyn ExitListener>) -> bool {
     with_local(|local| {
         // Windows runs the hook under the loader lock, where a destroy could deadlock.
         if local.is_main.get() || cfg!(windows) {
@@ -50,24 +56,16 @@ pub(crate) fn end_at_exit(slot: Arc<dyn KeptSlot>) -> bool {
         if !local.can_store() {
             return false;
         }
-        let mut owned = local.owned.borrow_mut();
-        let mut ended = Vec::new();
-        // Drops the slots of closed contexts whenever the list is full (guarantee Bounded).
-        if owned.len() == owned.capacity() {
-            ended.extend(owned.extract_if(.., |slot| slot.has_ended()));
-            let live = owned.len();
-            owned.reserve(live);
-        }
-        owned.push(slot);
-        // A slot may be the last owner of its `Native`, whose destructor may call the core.
-        drop(owned);
-        quietly(|| drop(ended));
+        let mut listeners = local.listeners.borrow_mut();
+        // The list has each context once, and none that is gone (guarantee Bounded).
+        listeners.retain(|it| it.strong_count() > 0 && !it.ptr_eq(&listener));
+        listeners.push(listener);
         true
     })
 }
 
 /// A reference that dies with this thread.
-pub(crate) fn watch_thread() -> Weak<dyn Any + Send + Sync> {
+pub(super) fn watch_thread() -> Weak<dyn Any + Send + Sync> {
     with_local(|local| {
         if local.can_store() {
             Arc::downgrade(local.alive.borrow_mut().get_or_insert_default())

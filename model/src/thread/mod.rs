@@ -7,9 +7,9 @@ mod id;
 #[cfg(not(checker))]
 mod storage;
 
-pub(crate) use binding::Binding;
+pub(crate) use binding::{Binding, KnownStream};
 pub(crate) use cache::{Label, Lookup, Origin, Scope, Visit, remember, visit_others, visit_recent};
-pub(crate) use exit::{end_at_exit, is_exiting, mark_exiting, mark_main, watch_thread};
+pub(crate) use exit::{ExitListener, is_exiting, mark_exiting, mark_main, tell_of_exit};
 pub(crate) use id::ThreadId;
 
 #[cfg(checker)]
@@ -18,15 +18,12 @@ use cache::Cache;
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use storage::{arm_thread_exit, with_local};
 
 /// A slot of any library and platform, as a thread keeps it.
 pub(crate) trait KeptSlot: Any + Send + Sync {
     fn has_ended(&self) -> bool;
-
-    /// Called by the thread that owns this slot under `per_thread`, as it exits.
-    fn owner_exited(&self);
 }
 
 /// One thread's state. No other thread touches it.
@@ -37,8 +34,8 @@ pub(crate) struct Local {
     /// Whether the thread is inside an out-of-memory hook.
     in_hook: Cell<bool>,
     cache: RefCell<Cache>,
-    /// The thread's slots under `per_thread`.
-    owned: RefCell<Vec<Arc<dyn KeptSlot>>>,
+    /// The contexts in which the thread has had a slot under `per_thread`.
+    listeners: RefCell<Vec<Weak<dyn ExitListener>>>,
     /// Dropped at exit, which tells the pools that this thread's per-thread stream is gone.
     alive: RefCell<Option<Arc<()>>>,
     /// Set by the exit hook. Nothing is stored after that, because nobody would free it.
@@ -56,7 +53,7 @@ impl Local {
             busy: Cell::new(0),
             in_hook: Cell::new(false),
             cache: RefCell::new(Cache::new()),
-            owned: RefCell::new(Vec::new()),
+            listeners: RefCell::new(Vec::new()),
             alive: RefCell::new(None),
             exited: Cell::new(false),
             exiting: Cell::new(false),
@@ -66,7 +63,7 @@ impl Local {
 }
 
 /// Whether this thread holds a lease, or is inside a backend call or callback. Others may be
-/// waiting for it then, so it must not wait for them without a limit (guarantee Progress).
+/// waiting for it then, so it must not wait for a close, and its leases are *nested* (guarantee Progress).
 #[inline]
 pub(crate) fn is_busy() -> bool {
     with_local(|local| local.busy.get() > 0)

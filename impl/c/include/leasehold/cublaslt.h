@@ -35,7 +35,8 @@ static inline int32_t leasehold_cublaslt_destroy_(void *handle) {
 static inline const leasehold_library *leasehold_cublaslt(void) {
     static const leasehold_library library = {
         sizeof(leasehold_library), "cuBLASLt", (void (*)(void))cublasLtCreate, 0,
-        leasehold_cublaslt_create_, leasehold_cublaslt_prepare_, leasehold_cublaslt_destroy_};
+        leasehold_cublaslt_create_, leasehold_cublaslt_prepare_, leasehold_cublaslt_destroy_,
+        -1, 2, 0};
     return &library;
 }
 

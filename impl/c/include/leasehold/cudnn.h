@@ -34,7 +34,8 @@ static inline int32_t leasehold_cudnn_destroy_(void *handle) {
 static inline const leasehold_library *leasehold_cudnn(void) {
     static const leasehold_library library = {
         sizeof(leasehold_library), "cuDNN", (void (*)(void))cudnnCreate, 0,
-        leasehold_cudnn_create_, leasehold_cudnn_prepare_, leasehold_cudnn_destroy_};
+        leasehold_cudnn_create_, leasehold_cudnn_prepare_, leasehold_cudnn_destroy_,
+        8 << 20, 2, 0};
     return &library;
 }
 

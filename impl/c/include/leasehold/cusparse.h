@@ -37,7 +37,8 @@ static inline int32_t leasehold_cusparse_destroy_(void *handle) {
 static inline const leasehold_library *leasehold_cusparse(void) {
     static const leasehold_library library = {
         sizeof(leasehold_library), "cuSPARSE", (void (*)(void))cusparseCreate, 0,
-        leasehold_cusparse_create_, leasehold_cusparse_prepare_, leasehold_cusparse_destroy_};
+        leasehold_cusparse_create_, leasehold_cusparse_prepare_, leasehold_cusparse_destroy_,
+        -1, 2, 0};
     return &library;
 }
 

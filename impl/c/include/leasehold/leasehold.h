@@ -34,7 +34,7 @@ enum {
     LEASEHOLD_CLOSED = 4,            /* The context is being closed, or was abandoned. */
     LEASEHOLD_SHUT_DOWN = 5,         /* Leasehold was shut down, or the process is exiting. */
     LEASEHOLD_FORKED = 6,            /* The parent of this process had used Leasehold. */
-    LEASEHOLD_WOULD_DEADLOCK = 7,    /* It could wait, and this thread holds a lease. */
+    LEASEHOLD_WOULD_DEADLOCK = 7,    /* This thread holds a lease, and could wait for ever. */
     LEASEHOLD_EXHAUSTED = 8,         /* All handles are in use, and the policy allows no more. */
     LEASEHOLD_TIMED_OUT = 9,         /* Leases were still held when the time was up. */
     LEASEHOLD_POLICY_FIXED = 10,     /* The pool has had a handle under another policy. */
@@ -77,7 +77,18 @@ typedef struct leasehold_library {
      * settings. */
     int32_t (*prepare)(void *handle, leasehold_stream stream, int32_t reset);
     int32_t (*destroy)(void *handle);
+    /* About how many bytes of device memory a handle takes. 0 means 64 MiB. A negative number means
+     * none, and a lease then creates a handle rather than wait for one, unless the pool is at its cap. */
+    int64_t device_memory;
+    uint32_t streams_per_handle; /* How many can take turns on a handle at no cost. 0 means 2. */
+    uint32_t flags;              /* 0, or LEASEHOLD_CREATE_STARVES. */
 } leasehold_library;
+
+enum {
+    /* Threads that launch without a break can keep `create` from ever returning, as they can
+     * cublasCreate. New leases in the context then pause now and then while a create is slow. */
+    LEASEHOLD_CREATE_STARVES = 1
+};
 
 /* For use inside a library's `create`: stores a stream that Leasehold destroys together with the new
  * handle. Anywhere else it returns LEASEHOLD_INVALID. */
@@ -92,7 +103,7 @@ typedef struct leasehold_lease {
 } leasehold_lease;
 
 enum {
-    /* Never wait for another thread's lease. With no handle to be had, give LEASEHOLD_EXHAUSTED. */
+    /* Never wait for another thread's lease. This is a timeout of zero. */
     LEASEHOLD_NO_WAIT = 1,
     /* A promise to change no setting of the handle, so that its next lease has none to restore. */
     LEASEHOLD_KEEP_SETTINGS = 2
@@ -112,8 +123,8 @@ leasehold_status leasehold_acquire(const leasehold_library *library, leasehold_s
                                    uint32_t flags, leasehold_lease *lease);
 
 /* Like leasehold_acquire, but waits for other threads' leases no longer than `timeout_ms`, which a
- * thread that holds a lease may do too. A negative time is no limit. When the time is up it creates a
- * handle if the policy allows, and otherwise returns LEASEHOLD_EXHAUSTED. */
+ * thread that holds a lease may do too. A negative time is no limit. When the time is up it takes any
+ * idle handle, or creates one up to twice `keep`, or else returns LEASEHOLD_EXHAUSTED. */
 leasehold_status leasehold_acquire_within(const leasehold_library *library, leasehold_stream stream,
                                           uint32_t flags, int64_t timeout_ms,
                                           leasehold_lease *lease);
@@ -133,7 +144,7 @@ leasehold_status leasehold_stream_done(leasehold_stream stream);
 /* ---- Pools ---- */
 
 enum {
-    LEASEHOLD_POOLED = 0,     /* A handle for each stream or lease in use. */
+    LEASEHOLD_POOLED = 0,     /* Threads share as few handles as keep them at speed. */
     LEASEHOLD_PER_THREAD = 1, /* A handle for each thread, destroyed when the thread ends. */
     LEASEHOLD_SHARED = 2      /* One handle, on which threads take turns. */
 };
@@ -142,12 +153,13 @@ enum {
 typedef struct leasehold_config {
     uint32_t size; /* sizeof(leasehold_config) */
     int32_t policy;
-    /* For LEASEHOLD_POOLED only: the number of handles from which streams share them (default 16),
-     * and the most that there may ever be (default no limit). */
+    /* For LEASEHOLD_POOLED only: how many handles may be made for speed alone, and the most that there
+     * may ever be (default no limit). By default the first 8 streams have a handle each, and later ones
+     * share up to 16. With `keep` set, that many streams have one each. */
     uint32_t keep;
     uint32_t cap;
-    /* The bytes of device memory that must stay free after a create that a lease could do without.
-     * A handle counts as 64 MiB. The default is 512 MiB, and a negative number turns the check off. */
+    /* The bytes of device memory that must stay free after a create, unless the lease has no other
+     * handle to wait for. The default is 512 MiB, and a negative number turns off all checks of memory. */
     int64_t reserve;
     /* Makes settings that every lease begins with, such as TF32. It runs on each new handle and after
      * each restore of the defaults. It returns 0, or the vendor's status, which fails the lease.

@@ -37,7 +37,8 @@ const leasehold_library library = {
         CHECK(live.erase(handle));
         delete static_cast<Handle *>(handle);
         return 0;
-    }};
+    },
+    0, 0, 0};
 
 // A thread that does one step at a time, while its owner waits.
 class Worker {

@@ -120,6 +120,7 @@ impl Config<Cublas> {
 // SAFETY: cuBLAS lets a handle change threads, and rebinds or destroys it without its old stream.
 unsafe impl Library for Cublas {
     const NAME: &'static str = "cuBLAS";
+    const CREATE_STARVES: bool = true;
     type Key = ();
     type Handle = cublasHandle_t;
 

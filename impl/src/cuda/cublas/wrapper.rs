@@ -64,6 +64,7 @@ struct PooledBlas {
 // SAFETY: the handles are cuBLAS's.
 unsafe impl Library for PooledBlas {
     const NAME: &'static str = Cublas::NAME;
+    const CREATE_STARVES: bool = Cublas::CREATE_STARVES;
     type Key = ();
     type Handle = Self;
 

@@ -10,7 +10,7 @@ use crate::process::guard::cover_new_libraries;
 use crate::{Error, Policy, Result};
 use cudarc::driver::result::stream;
 use cudarc::driver::sys::{CUcontext, CUstream};
-use leasehold_model::Backend;
+use leasehold_model::{Backend, Sharing};
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -112,6 +112,10 @@ impl Backend for Foreign {
 
     fn library_of(description: &Description) -> (u128, &'static str) {
         (description.number(), &description.keep().name)
+    }
+
+    fn sharing(description: &Description) -> Sharing {
+        description.sharing
     }
 
     fn create(context: &NativeContext, description: &Description) -> Result<Self::Handle> {

@@ -2,6 +2,7 @@
 
 use super::pin;
 use cudarc::driver::sys::CUstream;
+use leasehold_model::Sharing;
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::hash::{Hash, Hasher};
 use std::sync::OnceLock;
@@ -26,6 +27,7 @@ pub struct Description {
     identity: usize,
     variant: u64,
     functions: Functions,
+    pub(super) sharing: Sharing,
 }
 
 // SAFETY: the name is only read, and the contract of `Library` lets any thread call the functions.
@@ -67,8 +69,9 @@ impl Description {
         identity: usize,
         variant: u64,
         functions: Functions,
+        sharing: Sharing,
     ) -> Self {
-        Self { name, identity, variant, functions }
+        Self { name, identity, variant, functions, sharing }
     }
 
     /// Equal for equal descriptions, and for no others.

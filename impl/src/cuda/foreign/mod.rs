@@ -11,6 +11,7 @@ pub use backend::{Config, private_stream};
 pub use contexts::{abandon, close, on_close, stats, stream_done, trim};
 pub use description::{Description, Functions};
 pub use lease::{Lease, warm_up};
+pub use leasehold_model::Sharing;
 
 /// Keeps the file that has `address` in its code loaded for good.
 pub fn pin(address: usize) {

@@ -1,0 +1,224 @@
+//! What a lease that is not warm does next.
+
+use super::lane::{LaneId, NESTED};
+use super::{Handle, Holder, Lane, Limits, Need, Pool, Slot};
+use crate::thread::KnownStream;
+use std::time::Instant;
+
+/// One lease or warm-up, from its first look at a pool until it has a handle or gives up.
+pub(crate) struct Ask {
+    pub(crate) stream: KnownStream,
+    pub(crate) limits: Limits,
+    pub(crate) is_warm_up: bool,
+    /// Whether its thread holds a lease, or is inside a backend call or callback.
+    pub(crate) is_nested: bool,
+    /// Whether it has already failed once, and an out-of-memory hook has asked for another try.
+    pub(crate) is_retry: bool,
+    pub(crate) time_left: TimeLeft,
+    /// The greatest need for which its create has come to nothing.
+    pub(super) refused: Option<Need>,
+    /// Its number in the order of arrival, and when it first had to wait.
+    pub(crate) arrival: Option<(u64, Instant)>,
+    /// The lane in whose queue it is.
+    pub(super) queue: Option<LaneId>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum TimeLeft {
+    Unlimited,
+    Some,
+    None,
+}
+
+impl Ask {
+    pub(crate) fn new(stream: KnownStream, limits: Limits) -> Self {
+        Self {
+            stream,
+            limits,
+            is_warm_up: false,
+            is_nested: false,
+            is_retry: false,
+            time_left: TimeLeft::Unlimited,
+            refused: None,
+            arrival: None,
+            queue: None,
+        }
+    }
+
+    fn may_use<S>(&self, handle: &Handle<S>) -> bool {
+        self.is_nested || self.time_left == TimeLeft::None || handle.lane != Some(NESTED)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub(crate) enum Step {
+    /// Take the handle at this index, which is idle.
+    Take(usize),
+    /// [`add`](Pool::add) a slot before dropping the lock, and then create its handle.
+    Create(Need),
+    /// Sleep until woken, or until this time, and then ask again.
+    Wait(Option<Instant>),
+    GiveUp,
+}
+
+impl<S: Slot, W: Clone> Pool<S, W> {
+    /// The next step of a lease. If it has to join a queue, `waker` makes what wakes it there.
+    pub(crate) fn next_step(
+        &mut self,
+        ask: &mut Ask,
+        now: Instant,
+        waker: impl FnOnce() -> W,
+    ) -> Step {
+        let is_first = self.set_asleep(ask, false);
+        let is_late = ask.time_left == TimeLeft::None;
+        let number = ask.arrival.map(|(number, _)| number);
+        let promised = self.handles.iter().position(|it| number.is_some() && it.promised == number);
+        let step = match (promised, ask.queue) {
+            (Some(index), _) => Step::Take(index),
+            (None, Some(_)) if !is_first && !is_late => return self.sleep(ask),
+            _ => match self.choose(ask, now) {
+                Ok(step) => step,
+                Err(_) if is_late => Step::GiveUp,
+                Err(lane) => {
+                    self.join(ask, if ask.is_nested { NESTED } else { lane }, now, waker);
+                    return self.sleep(ask);
+                }
+            },
+        };
+        self.leave(ask, now);
+        if let Step::Take(index) = step {
+            self.take(index, ask, now);
+        }
+        step
+    }
+
+    /// The next step of a warm-up to `count` handles for a stream. It gives up once it is done.
+    pub(crate) fn next_warm_up_step(&mut self, ask: &Ask, count: usize, now: Instant) -> Step {
+        self.tidy();
+        let has = self.handles.iter().filter(|it| it.stream.binding == ask.stream.binding).count();
+        if has >= count {
+            Step::GiveUp
+        } else if let Some(index) = self.find_idle(now, |it| {
+            it.lane.is_none() && it.stream.is_gone() && it.stream.binding != ask.stream.binding
+        }) {
+            self.take(index, ask, now);
+            Step::Take(index)
+        } else if self.handles.len() < ask.limits.cap {
+            Step::Create(Need::LastResort)
+        } else {
+            Step::GiveUp
+        }
+    }
+
+    fn take(&mut self, index: usize, ask: &Ask, now: Instant) {
+        let handle = &mut self.handles[index];
+        (handle.promised, handle.unchanged_since) = (None, None);
+        self.give(index, ask, now);
+    }
+
+    /// A step other than waiting, or else the lane to wait in. In that case it has looked at every
+    /// handle that the lease could be given there.
+    fn choose(&mut self, ask: &Ask, now: Instant) -> Result<Step, LaneId> {
+        if self.handles.is_empty() {
+            return Ok(Step::Create(Need::LastResort));
+        }
+        if let Some(index) =
+            self.find_idle(now, |it| it.is_bound_to(&ask.stream) && ask.may_use(it))
+        {
+            return Ok(Step::Take(index));
+        }
+        let own = ask.queue.filter(|&lane| lane == NESTED || self.handles_of(lane) > 0);
+        let own = match own.or_else(|| self.lane_of(ask.stream.binding).map(|lane| lane.id)) {
+            Some(own) => own,
+            None => match self.place_stream(ask, now) {
+                Ok(step) => return Ok(step),
+                Err(own) => own,
+            },
+        };
+        let idle = (self.find_idle(now, |it| it.lane == Some(own)))
+            .or_else(|| self.find_idle(now, |it| it.lane.is_none()));
+        let lane = ask.queue.unwrap_or(own);
+        (idle.map(Step::Take))
+            .or_else(|| self.avoid_waiting(ask, now))
+            .or_else(|| self.review(ask, now))
+            .or_else(|| self.borrow_if_stalled(lane, now))
+            .ok_or(lane)
+    }
+
+    /// Gets a stream that has no lane a handle to itself, or else puts it in a lane.
+    fn place_stream(&mut self, ask: &Ask, now: Instant) -> Result<Step, LaneId> {
+        self.tidy();
+        let Limits { unshared, keep, streams_per_handle, .. } = ask.limits;
+        let has_spare =
+            |it: &&Lane<W>| it.id != NESTED && self.handles_of(it.id) > it.streams.len();
+        let spare: Vec<_> = self.lanes.iter().filter(has_spare).map(|it| Some(it.id)).collect();
+        let idle = (self.find_idle(now, |it| it.lane.is_none()))
+            .or_else(|| self.find_idle(now, |it| spare.contains(&it.lane)));
+        if let Some(index) = idle {
+            self.handles[index].lane = None;
+            return Ok(Step::Take(index));
+        }
+
+        // Best first: a lane with room, that moves, that is least wanted, and that is longest unused.
+        let rank = |it: &Lane<W>| {
+            let (streams, seen) = (it.streams.len(), it.streams.first()?.1);
+            Some((
+                streams >= streams_per_handle,
+                it.is_stalled,
+                it.queue.len(),
+                streams,
+                seen,
+                it.id,
+            ))
+        };
+        let mut ranked: Vec<_> = self.lanes.iter().filter_map(rank).collect();
+        ranked.sort_unstable();
+        let all_are_full = ranked.first().is_none_or(|&(is_full, ..)| is_full);
+        let limit = if all_are_full { keep } else { unshared };
+        if self.handles.len() < limit && ask.refused.is_none() && !self.is_backing_off(now) {
+            return Ok(Step::Create(Need::Optional));
+        }
+        let idle = ranked.iter().find(|&&(is_full, _, waiters, .., id)| {
+            is_full == all_are_full
+                && waiters == 0
+                && self.find_idle(now, |it| it.lane == Some(id)).is_some()
+        });
+        let Some(&(.., id)) = idle.or(ranked.first()) else {
+            // No handle has a stream, so the lease waits for any of them.
+            let id = ask.queue.unwrap_or_else(|| self.next_number());
+            return Err(self.open_lane(id, now).id);
+        };
+        self.seat(ask, id);
+        Err(id)
+    }
+
+    /// For a lease that should not wait, although the handles of its own lane are in use.
+    fn avoid_waiting(&mut self, ask: &Ask, now: Instant) -> Option<Step> {
+        let Limits { keep, cap, is_free, .. } = ask.limits;
+        let (size, is_late) = (self.handles.len(), ask.time_left == TimeLeft::None);
+        if !(is_late || is_free || ask.is_nested || ask.is_retry) {
+            return None;
+        }
+        // Another stream's handle comes second, since one stream too many can change results' bits.
+        if size < keep && ask.refused.is_none() && !self.is_backing_off(now) {
+            return Some(Step::Create(Need::Optional));
+        }
+        if let Some(index) = self.find_idle(now, |it| ask.may_use(it)) {
+            return Some(Step::Take(index));
+        }
+        let holds_all = self.handles.iter_mut().all(|it| it.look(now) == Holder::ThisThread);
+        let need = if holds_all || ask.is_retry { Need::LastResort } else { Need::Required };
+        let is_unlimited = is_free || (need == Need::LastResort && !is_late);
+        let limit = if is_unlimited { cap } else { cap.min(keep.saturating_mul(2)) };
+        if size < limit && ask.refused < Some(need) {
+            return Some(Step::Create(need));
+        }
+        (holds_all && ask.time_left == TimeLeft::Unlimited).then_some(Step::GiveUp)
+    }
+
+    pub(super) fn borrow_if_stalled(&mut self, lane: LaneId, now: Instant) -> Option<Step> {
+        self.lane(lane).is_stalled.then_some(())?;
+        self.find_idle(now, |it| it.lane != Some(NESTED)).map(Step::Take)
+    }
+}

@@ -1,0 +1,182 @@
+//! When waiting leads to another handle (guarantee Bounded).
+
+use super::lane::LaneId;
+use super::{Age, Ask, Handle, Holder, Limits, Pool, Slot, Step, TimeLeft};
+use std::time::{Duration, Instant};
+
+/// How long a lane's leases are counted before it may get another handle, and the least time between
+/// two such creates. It is several of the scheduler's time slices, so a holder that has only lost its
+/// processor costs no handle. A longer one would slow a pool's answer to a new load.
+pub(super) const WINDOW: Duration = Duration::from_millis(32);
+
+/// How long a lease waits with no lease ending, before it takes that for a deadlock. One library
+/// call can take many seconds, and giving up during one would fail a program that was right.
+pub(super) const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A handle that ends this many leases in a window is held for little more than a launch each time,
+/// of which a stream takes 1,000 to 2,300. The driver is the limit then, and more handles gain nothing.
+pub(super) const BRISK: u64 = 500;
+
+/// How badly a lease needs a create.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Need {
+    /// It is only for speed, so it is called off unless memory is plentiful.
+    Optional,
+    /// It is called off if it would use the reserve.
+    Required,
+    /// The lease fails if the create does.
+    LastResort,
+}
+
+/// What a lane has seen in its current window.
+pub(super) struct Period {
+    began: Instant,
+    /// For how long nobody has waited.
+    breaks: Duration,
+    leases: u64,
+    has_ended_one: bool,
+    /// The lane's handles and leases in the window that last got it another handle.
+    before_growth: Option<(u64, u64)>,
+}
+
+impl Period {
+    pub(super) fn new(began: Instant) -> Self {
+        Self { began, breaks: Duration::ZERO, leases: 0, has_ended_one: false, before_growth: None }
+    }
+
+    fn restart(&mut self, now: Instant) {
+        *self = Self { before_growth: self.before_growth, ..Self::new(now) };
+    }
+
+    pub(super) fn end(&self) -> Instant {
+        self.began + WINDOW
+    }
+
+    pub(super) fn count_end(&mut self) {
+        self.has_ended_one = true;
+    }
+
+    /// Only a window in which threads mostly waited says that a handle is missing.
+    pub(super) fn count_break(&mut self, from: Instant, now: Instant) {
+        self.breaks += now.saturating_duration_since(from.max(self.began));
+        if self.breaks > WINDOW / 2 {
+            self.restart(now);
+        }
+    }
+
+    /// Whether leases are long, and the last handle added has gained at least half of what it could.
+    /// A count that has halved since then comes from another load, and so says nothing of that.
+    fn is_slow(&self, handles: u64) -> bool {
+        let before = self.before_growth.filter(|&(had, _)| (1..handles).contains(&had));
+        self.leases < BRISK * handles
+            && before.is_none_or(|(had, leases)| {
+                self.leases >= leases + leases / (2 * had) || self.leases < leases / 2
+            })
+    }
+}
+
+impl<S> Handle<S> {
+    fn is_unchanged_for(&self, time: Duration, now: Instant) -> bool {
+        self.unchanged_since.is_some_and(|since| since + time <= now)
+    }
+}
+
+impl<S: Slot, W: Clone> Pool<S, W> {
+    /// Counts the leases that a handle has had since the last call, warm ones included.
+    pub(crate) fn count_leases(&mut self, index: usize, leases: u32) {
+        if let Some(lane) = self.find_lane(self.handles[index].lane) {
+            lane.period.leases += u64::from(leases);
+        }
+    }
+
+    pub(crate) fn created(&mut self, index: usize, now: Instant) {
+        self.handles[index].age = Age::FirstLease;
+        self.created_at = Some(now);
+        // These lanes' next windows end just as the pool may grow again.
+        let owner = self.handles[index].lane;
+        let lanes = self.lanes.iter_mut().filter(|it| it.is_stalled || Some(it.id) == owner);
+        lanes.for_each(|lane| lane.period.restart(now));
+    }
+
+    /// Removes the slot of a create that has failed, or was called off.
+    pub(crate) fn not_created(&mut self, index: usize, ask: &mut Ask, need: Need, now: Instant) {
+        (ask.refused, self.refused_at) = (ask.refused.max(Some(need)), Some(now));
+        self.remove(index);
+    }
+
+    /// Whether optional creates are left out, because a create has just come to nothing.
+    pub(super) fn is_backing_off(&self, now: Instant) -> bool {
+        self.refused_at.is_some_and(|at| now < at + WINDOW)
+    }
+
+    /// A lane's first waiter does this at the end of each window. It may get the lane another handle.
+    pub(super) fn review(&mut self, ask: &Ask, now: Instant) -> Option<Step> {
+        let id = ask.queue.filter(|&id| self.lane(id).period.end() <= now)?;
+        self.tidy();
+        let (handles, lane) = (self.handles_of(id) as u64, self.lane(id));
+        let (leases, is_stalled) = (lane.period.leases, !lane.period.has_ended_one);
+        let is_shared = lane.streams.len() as u64 > handles;
+        let is_slow = is_stalled || lane.period.is_slow(handles);
+        lane.is_stalled |= is_stalled;
+        lane.period.restart(now);
+        if !is_slow && !is_shared {
+            return None;
+        }
+        let Limits { unshared, keep, .. } = ask.limits;
+        let is_small = self.handles.len() < if is_slow { keep } else { unshared };
+        let is_optional = is_small && self.may_grow(now) && !self.is_backing_off(now);
+        let step = (self.take_unused(id, now))
+            .or_else(|| is_stalled.then(|| self.break_deadlock(ask, id, now))?)
+            .or(is_optional.then_some(Step::Create(Need::Optional)))
+            .or_else(|| self.borrow_if_stalled(id, now))?;
+        self.lane(id).period.before_growth = (!is_shared).then_some((handles, leases));
+        Some(step)
+    }
+
+    /// Takes over a handle of another lane, that has been idle for a whole window.
+    fn take_unused(&mut self, id: LaneId, now: Instant) -> Option<Step> {
+        let Self { handles, lanes, .. } = self;
+        let index = handles.iter_mut().position(|handle| {
+            let is_wanted =
+                lanes.iter().any(|it| Some(it.id) == handle.lane && !it.queue.is_empty());
+            handle.lane != Some(id)
+                && !is_wanted
+                && handle.look(now) == Holder::Nobody
+                && handle.is_unchanged_for(WINDOW, now)
+        })?;
+        handles[index].lane = None;
+        Some(Step::Take(index))
+    }
+
+    /// Waiting adds one handle at a time, and one in a window. A create that never returns is passed over.
+    fn may_grow(&self, now: Instant) -> bool {
+        let is_creating =
+            |it: &Handle<S>| it.age == Age::Creating && !it.is_unchanged_for(PATIENCE, now);
+        self.created_at.is_none_or(|at| at + WINDOW <= now) && !self.handles.iter().any(is_creating)
+    }
+
+    /// Leases may only be able to end together. So once none that could serve a waiter ends, it gets a
+    /// handle whatever *keep* is. That takes two windows, because long leases that began one window
+    /// apart also end so, and each of those gaps would add a handle.
+    fn break_deadlock(&mut self, ask: &Ask, id: LaneId, now: Instant) -> Option<Step> {
+        let (has_room, may_grow) = (self.handles.len() < ask.limits.cap, self.may_grow(now));
+        let Self { handles, lanes, .. } = self;
+        let (lane, (_, arrived)) = (lanes.iter().find(|it| it.id == id)?, ask.arrival?);
+        let mut quiet_since = arrived;
+        for handle in handles.iter_mut().filter(|handle| lane.may_take(handle.lane)) {
+            if handle.look(now) == Holder::Nobody {
+                return None;
+            } else if handle.age == Age::Used {
+                quiet_since = quiet_since.max(handle.unchanged_since?);
+            }
+        }
+        let is_hopeless = quiet_since + PATIENCE <= now;
+        if has_room {
+            let need = if is_hopeless { Need::LastResort } else { Need::Required };
+            (may_grow && quiet_since + 2 * WINDOW <= now).then_some(Step::Create(need))
+        } else {
+            let could_deadlock = ask.is_nested && ask.time_left == TimeLeft::Unlimited;
+            (is_hopeless && could_deadlock).then_some(Step::GiveUp)
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! Which handle a lease gets, when it waits, and when a pool grows.
+//!
+//! A pool is plain data. Its caller holds the context's lock, tells it the time, and carries out the
+//! [`Step`] that it returns. [`internals`](crate::internals) explains the rules as a whole.
+
+mod choose;
+mod growth;
+mod lane;
+mod pause;
+mod queue;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use choose::{Ask, Step, TimeLeft};
+pub(crate) use growth::Need;
+pub(crate) use lane::Lane;
+pub(crate) use pause::Creates;
+
+use crate::thread::{Binding, KnownStream};
+use lane::{LaneId, NESTED};
+use std::time::Instant;
+
+/// The place of a handle, as a pool sees it.
+pub(crate) trait Slot {
+    /// Says who holds the handle. From then on, the pool is told before anyone takes it or gives it back.
+    fn look(&self) -> Holder;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Holder {
+    Nobody,
+    ThisThread,
+    AnotherThread,
+}
+
+/// What a library and its policy allow a pool.
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    /// Up to this many handles, a new stream gets one to itself.
+    pub(crate) unshared: usize,
+    /// The most handles that are made for speed alone.
+    pub(crate) keep: usize,
+    pub(crate) cap: usize,
+    pub(crate) streams_per_handle: usize,
+    /// Whether a handle costs so little that no lease should wait for one.
+    pub(crate) is_free: bool,
+}
+
+pub(crate) struct Handle<S> {
+    pub(crate) slot: S,
+    /// `None` if no stream has leased it yet, or all that did are gone.
+    pub(crate) lane: Option<LaneId>,
+    /// The stream that it was last given to.
+    stream: KnownStream,
+    /// The number of the waiter that it is kept for.
+    pub(crate) promised: Option<u64>,
+    /// Nobody has taken it or given it back since this time, if such a time is known.
+    unchanged_since: Option<Instant>,
+    age: Age,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Age {
+    Creating,
+    FirstLease,
+    Used,
+}
+
+impl<S: Slot> Handle<S> {
+    fn look(&mut self, now: Instant) -> Holder {
+        self.unchanged_since.get_or_insert(now);
+        if self.promised.is_some() { Holder::AnotherThread } else { self.slot.look() }
+    }
+
+    fn is_bound_to(&self, stream: &KnownStream) -> bool {
+        self.stream.binding == stream.binding && !self.stream.is_gone()
+    }
+}
+
+/// Handles that can stand in for each other. `W` is what wakes a waiter.
+pub(crate) struct Pool<S, W> {
+    pub(crate) handles: Vec<Handle<S>>,
+    pub(crate) lanes: Vec<Lane<W>>,
+    /// The waiters that the caller must wake.
+    pub(crate) woken: Vec<W>,
+    last_number: u64,
+    /// When a create last succeeded, and when one last came to nothing.
+    created_at: Option<Instant>,
+    refused_at: Option<Instant>,
+}
+
+impl<S: Slot, W: Clone> Pool<S, W> {
+    pub(crate) fn new() -> Self {
+        let (handles, lanes, woken) = (Vec::new(), Vec::new(), Vec::new());
+        Self { handles, lanes, woken, last_number: 0, created_at: None, refused_at: None }
+    }
+
+    /// A number that is greater than all before it.
+    fn next_number(&mut self) -> u64 {
+        self.last_number += 1;
+        self.last_number
+    }
+
+    fn find_idle(&mut self, now: Instant, suits: impl Fn(&Handle<S>) -> bool) -> Option<usize> {
+        self.handles.iter_mut().position(|it| suits(it) && it.look(now) == Holder::Nobody)
+    }
+
+    /// Lists a slot after [`Step::Create`]. The pool must be told of the end of its first lease.
+    pub(crate) fn add(&mut self, slot: S, ask: &Ask, now: Instant) {
+        let (index, limits) = (self.handles.len(), ask.limits);
+        let is_nested = ask.is_nested && !ask.is_warm_up && !limits.is_free && index >= limits.keep;
+        self.handles.push(Handle {
+            slot,
+            lane: is_nested.then_some(NESTED),
+            stream: ask.stream.clone(),
+            promised: None,
+            unchanged_since: Some(now),
+            age: Age::Creating,
+        });
+        self.give(index, ask, now);
+    }
+
+    /// Whether only a thread that holds a lease may take this handle.
+    pub(crate) fn is_for_nested_leases(&self, index: usize) -> bool {
+        self.handles[index].lane == Some(NESTED)
+    }
+
+    /// Takes a handle off the list, which makes room for another.
+    pub(crate) fn remove(&mut self, index: usize) {
+        self.handles.remove(index);
+        self.tidy();
+        self.wake_firsts(|_| true);
+    }
+
+    /// Takes each idle handle that nobody waits for off the list. It looks at every handle.
+    pub(crate) fn remove_idle(&mut self) -> Vec<S> {
+        let mut idle = Vec::new();
+        for index in (0..self.handles.len()).rev() {
+            let handle = &self.handles[index];
+            let is_awaited = |lane: &Lane<W>| !lane.queue.is_empty() && lane.may_take(handle.lane);
+            if handle.slot.look() == Holder::Nobody
+                && handle.promised.is_none()
+                && !self.lanes.iter().any(is_awaited)
+            {
+                idle.insert(0, self.handles.remove(index).slot);
+            }
+        }
+        if !idle.is_empty() {
+            self.tidy();
+            self.wake_firsts(|_| true);
+        }
+        idle
+    }
+
+    /// Frees the place of a stream that has ended.
+    pub(crate) fn forget_stream(&mut self, stream: Binding) {
+        for handle in self.handles.iter_mut().filter(|it| it.stream.binding == stream) {
+            handle.stream.forget();
+            // A later stream with this number then comes to the pool, and gets a place of its own.
+            handle.slot.look();
+        }
+        self.unseat(stream);
+        self.tidy();
+    }
+
+    pub(crate) fn has_waiters(&self) -> bool {
+        self.lanes.iter().any(|lane| !lane.queue.is_empty())
+    }
+}

@@ -1,0 +1,130 @@
+//! How leases wait, and how a handle that comes back reaches them (guarantee Progress).
+//!
+//! Only the first waiter of a lane looks for a handle. While it sleeps, each handle that it may take
+//! is in use or promised, and will come back through [`Pool::give_back`].
+
+use super::lane::LaneId;
+use super::{Age, Ask, Lane, Pool, Slot, Step};
+use std::time::{Duration, Instant};
+
+/// How long running threads may overtake a first waiter. Handing it a handle leaves that idle until
+/// the waiter has woken, some 50 µs, so this costs a busy handle up to a tenth of its time. A longer
+/// time would lengthen every wait, which is about this much for each waiter ahead.
+pub(super) const HAND_OFF: Duration = Duration::from_micros(500);
+
+pub(crate) struct Waiter<W> {
+    pub(crate) number: u64,
+    pub(crate) waker: W,
+    pub(crate) is_asleep: bool,
+}
+
+impl<W: Clone> Waiter<W> {
+    fn wake(&mut self, woken: &mut Vec<W>) {
+        if std::mem::take(&mut self.is_asleep) {
+            woken.push(self.waker.clone());
+        }
+    }
+}
+
+impl<S: Slot, W: Clone> Pool<S, W> {
+    /// The lane in which `ask` waits, and its place in the queue.
+    fn place_of(&mut self, ask: &Ask) -> Option<(&mut Lane<W>, usize)> {
+        let ((number, _), lane) = (ask.arrival?, self.find_lane(ask.queue)?);
+        let place = lane.queue.binary_search_by_key(&number, |it| it.number).ok()?;
+        Some((lane, place))
+    }
+
+    /// Also says whether `ask` is a first waiter.
+    pub(super) fn set_asleep(&mut self, ask: &Ask, is_asleep: bool) -> bool {
+        self.place_of(ask).is_some_and(|(lane, place)| {
+            lane.queue[place].is_asleep = is_asleep;
+            place == 0
+        })
+    }
+
+    pub(super) fn sleep(&mut self, ask: &Ask) -> Step {
+        let is_first = self.set_asleep(ask, true);
+        Step::Wait(self.find_lane(ask.queue).filter(|_| is_first).map(|lane| lane.period.end()))
+    }
+
+    /// Puts `ask` in a queue, unless it is in one. After a create that came to nothing, it is again
+    /// ahead of those that arrived later.
+    pub(super) fn join(
+        &mut self,
+        ask: &mut Ask,
+        id: LaneId,
+        now: Instant,
+        waker: impl FnOnce() -> W,
+    ) {
+        if ask.queue.is_some() {
+            return;
+        }
+        ask.queue = Some(id);
+        let (number, _) = *ask.arrival.get_or_insert((self.next_number(), now));
+        let lane = self.open_lane(id, now);
+        if lane.queue.is_empty() {
+            lane.period.count_break(lane.changed_at, now);
+        }
+        let place = lane.queue.partition_point(|it| it.number < number);
+        lane.queue.insert(place, Waiter { number, waker: waker(), is_asleep: false });
+        if place == 0 {
+            lane.changed_at = now;
+        }
+    }
+
+    /// Takes `ask` out of its queue. If it was first, the next waiter is woken to look for itself.
+    pub(super) fn leave(&mut self, ask: &mut Ask, now: Instant) {
+        if let Some((lane, place)) = self.place_of(ask) {
+            lane.queue.remove(place);
+            if place == 0 {
+                lane.changed_at = now;
+                self.wake_firsts(|lane| Some(lane.id) == ask.queue);
+            }
+        }
+        ask.queue = None;
+    }
+
+    pub(super) fn wake_firsts(&mut self, of: impl Fn(&Lane<W>) -> bool) {
+        let firsts =
+            self.lanes.iter_mut().filter(|it| of(it)).filter_map(|it| it.queue.front_mut());
+        firsts.for_each(|first| first.wake(&mut self.woken));
+    }
+
+    /// Wakes every waiter and forgets it, because the context is closing.
+    pub(crate) fn dismiss_waiters(&mut self) {
+        let waiters = self.lanes.iter_mut().flat_map(|lane| lane.queue.drain(..));
+        waiters.for_each(|mut waiter| waiter.wake(&mut self.woken));
+        self.handles.iter_mut().for_each(|handle| handle.promised = None);
+    }
+
+    /// Whether the next taking or giving back of this handle must go through the pool.
+    pub(crate) fn is_watched(&self, index: usize) -> bool {
+        let handle = &self.handles[index];
+        let sleeps_for_it = |lane: &Lane<W>| {
+            lane.queue.front().is_some_and(|first| first.is_asleep) && lane.may_take(handle.lane)
+        };
+        handle.promised.is_some() || self.lanes.iter().any(sleeps_for_it)
+    }
+
+    /// Notes the end of a lease. The handle is promised to the oldest waiter that has been first for
+    /// too long. If there is none, waiters are woken to race for it with the running threads.
+    pub(crate) fn give_back(&mut self, index: usize, now: Instant) {
+        let handle = &mut self.handles[index];
+        (handle.unchanged_since, handle.age) = (None, Age::Used);
+        let owner = handle.lane;
+        if let Some(lane) = self.find_lane(owner) {
+            lane.is_stalled = false;
+            lane.period.count_end();
+        }
+        let is_overdue = |it: &&Lane<W>| it.may_take(owner) && it.changed_at + HAND_OFF <= now;
+        let overdue = self.lanes.iter().filter(is_overdue).filter_map(|lane| lane.queue.front());
+        let has_no_promise =
+            |&number: &u64| self.handles.iter().all(|it| it.promised != Some(number));
+        let heir = overdue.map(|first| first.number).filter(has_no_promise).min();
+        self.handles[index].promised = heir;
+        self.wake_firsts(|lane| match heir {
+            Some(_) => lane.queue.front().map(|first| first.number) == heir,
+            None => lane.may_take(owner),
+        });
+    }
+}
