@@ -18,7 +18,7 @@ const FIRST_SWEEP: usize = 8;
 
 /// The most entries that a sweep keeps. No other thread can free an entry, or the empty slot that it
 /// points to, so this bounds what a trim or a close leaves with a thread that never leases again.
-const MOST_KEPT: usize = 64;
+const MOST_KEPT: usize = 256;
 
 /// What a slot was leased for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
