@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Runs a GPU bundle: run [examples] [cuda] [opencl] [c] [sanitizer] [bench]. With no argument, all.
 # A list narrows a part: cuda=load::,full:: runs the tests whose names contain either word, as
-# opencl= does, and bench=burst,crowd runs those groups of measurements.
+# opencl= does, and bench=sweep,load runs those sections of the benchmark. Arguments that begin
+# with -- go to the benchmark, as in: run bench=sweep --language=rust --threads=16,32
 # The benchmark writes gpu.json to LEASEHOLD_BENCH_OUT, or to the current folder.
 set -u
 here=$(cd "$(dirname "$0")" && pwd)
@@ -34,12 +35,12 @@ suite() {
     done
 }
 
-# Runs the benchmark, with its C++ contenders where nvcc can build them.
+# Runs the benchmark, with its C++ contenders where they are wanted and nvcc can build them.
 bench() {
     local lib=$here/c/installed/lib
-    if command -v nvcc >/dev/null; then
+    if [[ " $* " != *" --language=rust "* && -d $lib ]] && command -v nvcc >/dev/null; then
         export LEASEHOLD_CPP=$build/contenders.so
-        step nvcc -O2 --shared -Xcompiler=-fPIC -cudart none "$here/c/bench/contenders.cpp" -o "$LEASEHOLD_CPP" \
+        step nvcc -O2 --shared -Xcompiler=-fPIC -cudart none "$here"/c/bench/*.cpp -o "$LEASEHOLD_CPP" \
             -I"$lib/../include" -L"$lib" -Xlinker=-rpath,"$lib" -lleasehold -lcublas
     fi
     step "$here/gpu-bench" "${LEASEHOLD_BENCH_OUT:-.}/gpu.json" "$@"
@@ -50,8 +51,12 @@ if torch=$(python3 -c 'import importlib.util as u; print(u.find_spec("torch").or
     export LEASEHOLD_TORCH=${LEASEHOLD_TORCH-${torch%/*}/lib/libtorch_cuda.so}
 fi
 
-[ $# -gt 0 ] || set -- examples cuda opencl c sanitizer bench
+parts=() options=()
 for argument; do
+    if [[ $argument == --* ]]; then options+=("$argument"); else parts+=("$argument"); fi
+done
+[ ${#parts[@]} -gt 0 ] || parts=(examples cuda opencl c sanitizer bench)
+for argument in "${parts[@]}"; do
     part=${argument%%=*} filters=()
     [ "$part" = "$argument" ] || IFS=, read -ra filters <<<"${argument#*=}"
     case $part in
@@ -71,7 +76,7 @@ for argument; do
             skip "compute-sanitizer is not on the PATH"
         fi
         ;;
-    bench) bench "${filters[@]}" ;;
+    bench) bench "${filters[@]}" "${options[@]}" ;;
     *) echo "unknown part: $part" >&2 && exit 2 ;;
     esac
 done

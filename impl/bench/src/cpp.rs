@@ -12,6 +12,8 @@ pub type Gemm = unsafe extern "C" fn(CUstream, i32, CUdeviceptr, CUdeviceptr, CU
 
 #[derive(Clone, Copy)]
 pub struct Cpp {
+    /// The shared object, which also has the [contenders under load](crate::harness::Cpp).
+    pub library: &'static Library,
     /// Takes a lease with the given flags, and ends it.
     pub look_up: unsafe extern "C" fn(CUstream, u32),
     pub gemm_leased: Gemm,
@@ -29,8 +31,9 @@ impl Cpp {
         };
         // SAFETY: these are the signatures in that file, and the library is never unloaded.
         unsafe {
-            let library = Box::leak(Box::new(Library::new(&path)?));
+            let library: &Library = Box::leak(Box::new(Library::new(&path)?));
             Ok(Some(Self {
+                library,
                 look_up: *library.get("look_up")?,
                 gemm_leased: *library.get("gemm_leased")?,
                 gemm_in_hand: *library.get("gemm_in_hand")?,

@@ -1,26 +1,35 @@
 //! Leasehold beside PyTorch and cudarc's `CudaBlas`, all in one run on one GPU.
 //!
-//! `gpu-bench OUT.json [GROUP...]` runs the named [`GROUPS`] of measurements, or all of them.
+//! `gpu-bench OUT.json [SECTION...] [OPTION...]` runs the named [`SECTIONS`], or all of them. With no
+//! argument it lists the options.
 //! `LEASEHOLD_TORCH` names PyTorch's `libtorch_cuda.so`, and `LEASEHOLD_CPP` the [C++ contenders](cpp).
 //! Without one of them, its contenders are skipped.
 
 mod cpp;
+mod exits;
+mod harness;
 mod load;
 mod lookups;
 mod memory;
+mod options;
 mod products;
 mod race;
 mod report;
+mod sweep;
 mod torch;
 
+use harness::{Bench, Language};
 use leasehold::cuda::Context;
 use leasehold::cudarc::driver::{CudaContext, DriverError};
+use options::Options;
 use report::Report;
+use std::error::Error;
 use std::sync::Arc;
+use std::time::Instant;
 
-/// In the order in which they run. PyTorch never gives memory back, so its groups come last.
-const GROUPS: [&str; 9] =
-    ["products", "streams", "bits", "burst", "crowd", "full", "exits", "memory", "lookups"];
+/// In the order in which they run. PyTorch never gives memory back, so its sections come last.
+const SECTIONS: [&str; 8] =
+    ["sweep", "load", "products", "streams", "bits", "exits", "memory", "lookups"];
 
 fn device() -> Result<Arc<CudaContext>, DriverError> {
     let cuda = CudaContext::new(0)?;
@@ -44,39 +53,62 @@ fn abort_at_first_panic() {
     }));
 }
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// Runs a section of the harness in each language that is chosen.
+fn in_each_language(
+    section: fn(&mut Bench, &Options, &mut Report),
+    cuda: &Arc<CudaContext>,
+    cpp: Option<cpp::Cpp>,
+    options: &Options,
+    report: &mut Report,
+) -> Result<(), Box<dyn Error>> {
+    let mut languages: Vec<Box<dyn Language>> = vec![Box::new(harness::Rust::new(cuda))];
+    if let Some(cpp) = cpp {
+        languages.push(Box::new(harness::Cpp::new(cpp.library)?));
+    }
+    for language in languages.into_iter().filter(|it| options.allows("language", it.name())) {
+        let begin = Instant::now();
+        section(&mut Bench::new(cuda, language, options.timing), options, report);
+        println!("That took {:.1} s.", begin.elapsed().as_secs_f64());
+    }
+    Ok(())
+}
+
+fn main() -> Result<(), Box<dyn Error>> {
     abort_at_first_panic();
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let (output, chosen) = match &arguments[..] {
-        [flag, work] if flag == load::CHILD => return load::run_child(&device()?, work),
-        [flag, kind] if flag == load::exits::CHILD => {
-            return load::exits::run_child(&device()?, kind);
-        }
-        [output, chosen @ ..] if chosen.iter().all(|group| GROUPS.contains(&group.as_str())) => {
-            (output, chosen)
-        }
-        _ => return Err(format!("usage: gpu-bench OUT.json [{}]...", GROUPS.join("|")).into()),
-    };
-    let is_chosen = |group: &str| chosen.is_empty() || chosen.iter().any(|name| name == group);
+    if let [flag, contender] = &arguments[..]
+        && flag == exits::CHILD
+    {
+        return exits::run_child(&device()?, contender);
+    }
+    let options = Options::parse(&arguments).unwrap_or_else(|error| {
+        eprintln!("{error}\n{}", options::usage());
+        std::process::exit(2)
+    });
+    let is_chosen = |section: &str| options.allows("sections", section);
     let needs_torch = is_chosen("memory") || is_chosen("lookups");
     let torch = if needs_torch { torch::Torch::load()? } else { None };
-    let cpp = cpp::Cpp::load()?;
+    let cpp = if options.allows("language", "cpp") { cpp::Cpp::load()? } else { None };
+    if cpp.is_none() && options.names("language", "cpp") {
+        return Err("C++ was asked for, but its contenders are missing".into());
+    }
     let cuda = device()?;
 
-    let mut report = Report::new(cuda.name()?);
-    for group in GROUPS.into_iter().filter(|group| is_chosen(group)) {
-        match group {
+    let mut report = Report::new(options.output.clone(), cuda.name()?)?;
+    for section in SECTIONS.into_iter().filter(|section| is_chosen(section)) {
+        match section {
+            "sweep" => in_each_language(sweep::run, &cuda, cpp, &options, &mut report)?,
+            "load" => in_each_language(load::run, &cuda, cpp, &options, &mut report)?,
             "products" => products::run(&cuda, cpp, &mut report),
             "streams" => products::run_many_streams(&cuda, &mut report),
             "bits" => products::run_repeats(&cuda, &mut report),
-            "exits" => load::exits::run(&mut report),
+            "exits" => exits::run(&mut report),
             "memory" => memory::run(&cuda, torch, &mut report),
             "lookups" => lookups::run(&cuda, torch, cpp, &mut report),
-            _ => load::run(group, &cuda, &mut report),
+            _ => unreachable!("{section} is not a section"),
         }
-        // The next group starts with no handle and no policy, and cannot lose this one's results.
+        // The next section starts with no handle and no policy.
         Context::of(&cuda)?.close()?;
-        std::fs::write(output, report.to_json())?;
     }
     Ok(leasehold::shutdown()?)
 }

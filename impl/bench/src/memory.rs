@@ -4,7 +4,8 @@ use crate::lookups::with_thread_local;
 use crate::report::Report;
 use crate::torch::Torch;
 use leasehold::cuda::Context;
-use leasehold::cudarc::driver::CudaContext;
+use leasehold::cudarc::driver::sys::CUdeviceptr;
+use leasehold::cudarc::driver::{CudaContext, result};
 use std::sync::{Arc, Barrier, Mutex};
 use std::thread;
 
@@ -17,6 +18,31 @@ type User<'a> = (&'static str, Box<dyn Fn(&dyn Fn()) + Sync + 'a>);
 pub fn free_memory(cuda: &CudaContext) -> usize {
     cuda.synchronize().unwrap();
     cuda.mem_get_info().unwrap().0
+}
+
+/// Device memory that is taken only to fill the device.
+pub struct Ballast(Vec<CUdeviceptr>);
+
+impl Ballast {
+    /// Allocates all but `free` bytes of the device, to within one 2 MiB page.
+    pub fn leaving(cuda: &CudaContext, free: usize) -> Self {
+        let mut blocks = Vec::new();
+        for size in (21..40).rev().map(|bits| 1 << bits) {
+            while free_memory(cuda) >= free + size {
+                // SAFETY: the memory is never touched.
+                let Ok(address) = (unsafe { result::malloc_sync(size) }) else { break };
+                blocks.push(address);
+            }
+        }
+        Self(blocks)
+    }
+}
+
+impl Drop for Ballast {
+    fn drop(&mut self) {
+        // SAFETY: `leaving` allocated each block, and nothing uses it.
+        self.0.drain(..).for_each(|address| unsafe { result::free_sync(address) }.unwrap());
+    }
 }
 
 pub fn run(cuda: &Arc<CudaContext>, torch: Option<Torch>, report: &mut Report) {

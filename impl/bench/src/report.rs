@@ -1,30 +1,35 @@
-//! Prints results as they come, and keeps them for the JSON file.
+//! Keeps the JSON file up to date, so that a run that is cut short loses nothing.
 
 use serde_json::{Value, json};
+use std::path::PathBuf;
 
 pub struct Report {
+    path: PathBuf,
     device: String,
+    sweep: Vec<Value>,
+    load: Vec<Value>,
+    /// The results of all other sections.
     rows: Vec<Value>,
 }
 
-/// Which of a contender's samples a table shows.
-#[derive(Clone, Copy)]
-pub enum Summary {
-    Median,
-    Worst,
-}
-
-/// A table's column, headed by its unit.
-pub type Column = (&'static str, Summary);
-
 impl Report {
-    pub fn new(device: String) -> Self {
-        println!("Device: {device}. Median (quartiles), and its ratio to Leasehold's.");
-        println!("A table gives the median of its first column, and the worst run in the others.");
-        Self { device, rows: Vec::new() }
+    pub fn new(path: PathBuf, device: String) -> std::io::Result<Self> {
+        println!("Device: {device}. Speeds and times are medians, with any quartiles in brackets.");
+        let report = Self { path, device, sweep: Vec::new(), load: Vec::new(), rows: Vec::new() };
+        report.save().map(|()| report)
     }
 
-    /// Adds one kind of work. Leasehold is the first contender.
+    pub fn add_sweep_point(&mut self, point: Value) {
+        self.sweep.push(point);
+        self.save().unwrap();
+    }
+
+    pub fn add_load_row(&mut self, row: Value) {
+        self.load.push(row);
+        self.save().unwrap();
+    }
+
+    /// Prints and adds one kind of work. Each ratio is to the first contender, which is Leasehold.
     pub fn add(&mut self, work: &str, unit: &str, contenders: Vec<(&str, Vec<f64>)>) {
         println!("{work}");
         let mut first = None;
@@ -33,36 +38,7 @@ impl Report {
             let ratio = ratio(median, &mut first);
             println!("  {contender:<22} {median:>11.1} {unit} ({low:.1} to {high:.1})  {ratio}");
         }
-    }
-
-    /// Adds work whose every run gives several figures. The ratio is that of the first column.
-    pub fn add_table<const N: usize>(
-        &mut self,
-        work: &str,
-        columns: [Column; N],
-        contenders: &[(&str, Vec<[f64; N]>)],
-    ) {
-        let heads = columns.map(|(unit, _)| format!("{unit:>11}")).concat();
-        println!("{work}\n  {:<18}{heads}  ratio", "");
-        let mut first = None;
-        for (contender, runs) in contenders {
-            let shown: [f64; N] = std::array::from_fn(|index| {
-                let ((unit, summary), samples) = (columns[index], runs.iter().map(|r| r[index]));
-                let [_, median, _, worst] = self.record(work, contender, unit, samples.collect());
-                match summary {
-                    Summary::Median => median,
-                    Summary::Worst => worst,
-                }
-            });
-            let cells = shown.map(|value| format!("{:>11}", rounded(value))).concat();
-            println!("  {contender:<18}{cells}  {}", ratio(shown[0], &mut first));
-        }
-    }
-
-    /// Adds a contender that gave no figures.
-    pub fn add_failure(&mut self, work: &str, contender: &str, reason: &str) {
-        println!("  {contender:<18} did not finish: {reason}");
-        self.rows.push(json!({ "work": work, "contender": contender, "failure": reason }));
+        self.save().unwrap();
     }
 
     /// Keeps a row for the file, and gives the three quartiles and the largest sample.
@@ -78,9 +54,15 @@ impl Report {
         points
     }
 
-    pub fn to_json(&self) -> String {
-        let rows: Vec<String> = self.rows.iter().map(Value::to_string).collect();
-        format!("{{\"device\":{},\"rows\":[\n{}\n]}}\n", json!(self.device), rows.join(",\n"))
+    /// Writes one result on each line.
+    fn save(&self) -> std::io::Result<()> {
+        let lists = [("sweep", &self.sweep), ("load", &self.load), ("rows", &self.rows)];
+        let lists = lists.map(|(name, values)| {
+            let lines: Vec<String> = values.iter().map(|value| format!("\n{value}")).collect();
+            format!(",\n\"{name}\":[{}\n]", lines.join(","))
+        });
+        let text = format!("{{\"device\":{}{}}}\n", json!(self.device), lists.concat());
+        std::fs::write(&self.path, text)
     }
 }
 

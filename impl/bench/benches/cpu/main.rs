@@ -2,6 +2,7 @@
 //!
 //! Writes each benchmark's median to `bench/cpu.json` in the target folder.
 
+mod eviction;
 mod scaling;
 mod warm;
 
@@ -52,6 +53,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     // Many short passes, so that drift in the machine touches every benchmark alike.
     (0..15).for_each(|_| warm::run(&mut suite));
     (0..3).for_each(|_| scaling::run(&mut suite));
+    (0..3).for_each(|_| eviction::run(&mut suite));
 
     let mut medians = Map::new();
     for (name, passes) in suite.passes {
@@ -72,5 +74,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         println!("{name:<40} {ratio:>10.2} times a warm lease");
         medians.insert(format!("{name}_to_warm"), ((ratio * 100.0).round() / 100.0).into());
     }
+    let [few, many] = eviction::MAX_KEYS.map(|keys| format!("eviction_among_{keys}_keys"));
+    let nanos = |name: &str| medians[&format!("{name}_ns")].as_f64().ok_or("no median");
+    let ratio = nanos(&many)? / nanos(&few)?;
+    println!("{many:<40} {ratio:>10.2} times {few}");
+    medians.insert("eviction_growth".into(), ((ratio * 100.0).round() / 100.0).into());
     Ok(fs::write(folder.join("cpu.json"), format!("{:#}\n", Value::Object(medians)))?)
 }

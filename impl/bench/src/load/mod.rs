@@ -1,77 +1,66 @@
-//! Many threads on a cold pool: a burst, a sustained crowd, a device that is nearly full, and an exit.
+//! Loads that the sweep does not cover, each with the ratio and the longest wait that it should meet.
 
-mod cache;
-pub mod exits;
-mod trial;
+mod crowds;
+mod neighbours;
+mod streams;
 
+use crate::harness::{Bench, Comparison};
+use crate::options::Options;
 use crate::report::Report;
-use cache::Kind;
-use leasehold::cudarc::driver::CudaContext;
-use std::error::Error;
-use std::process::{Command, Stdio};
-use std::sync::Arc;
+use serde_json::json;
 use std::time::Duration;
-use trial::{Figures, Length, Stage, Work};
 
-/// The argument that makes the benchmark a child that runs `thread_local!` on one work.
-pub const CHILD: &str = "--thread-local";
-
-/// Each work with its group, and how often Leasehold and `cap(4)` take turns at it.
-fn works(cuda: &CudaContext) -> [(&'static str, usize, Work); 7] {
-    let small = Work::small;
-    let crowd = Length::Time(Duration::from_secs(3));
-    // More launches than a stream queues without blocking, and 4 s of work for an H100.
-    let large = small("burst, 512 threads, 3 GEMMs of 4096^3", 512, false, Length::Gemms(3));
-    let full = small("100 MiB free, 16 threads, 800 GEMMs", 16, true, Length::Gemms(50));
-    [
-        ("burst", 15, small("burst, 512 threads, 1 GEMM", 512, false, Length::Gemms(1))),
-        ("burst", 5, small("burst, 1500 threads, 20 GEMMs", 1_500, false, Length::Gemms(20))),
-        ("burst", 5, small("the same burst, a stream each", 1_500, true, Length::Gemms(20))),
-        ("burst", 1, Work { side: if crate::is_rehearsal(cuda) { 64 } else { 4_096 }, ..large }),
-        ("crowd", 1, small("crowd, 16 threads, 3 s, one stream", 16, false, crowd)),
-        ("crowd", 1, small("crowd, 16 threads, 3 s, a stream each", 16, true, crowd)),
-        ("full", 5, Work { free_mib: Some(100), ..full }),
-    ]
+struct Row {
+    name: &'static str,
+    /// The least ratio to the peer that is acceptable, where one has been set.
+    mark: Option<f64>,
+    /// The longest wait must be shorter than this.
+    wait_mark_ms: f64,
+    measure: fn(&mut Bench) -> Comparison,
 }
 
-pub fn run(group: &str, cuda: &Arc<CudaContext>, report: &mut Report) {
-    for (_, turns, work) in works(cuda).into_iter().filter(|(of, ..)| *of == group) {
-        let stage = Stage::new(cuda, work);
-        let mut samples = [Vec::new(), Vec::new()];
-        for turn in 0..turns {
-            // Neither always goes first.
-            for index in [turn % 2, 1 - turn % 2] {
-                samples[index].push(stage.run([Kind::Leasehold, Kind::Capped][index]));
-            }
+const fn row(name: &'static str, mark: Option<f64>, measure: fn(&mut Bench) -> Comparison) -> Row {
+    Row { name, mark, wait_mark_ms: 100.0, measure }
+}
+
+/// The burst is last, because its streams stay.
+const ROWS: [Row; 11] = [
+    row("full", Some(0.85), crowds::full_device),
+    row("hold-1ms", Some(8.0), |bench| crowds::holding(bench, Duration::from_millis(1))),
+    row("hold-100us", Some(3.0), |bench| crowds::holding(bench, Duration::from_micros(100))),
+    row("empty", None, |bench| crowds::holding(bench, Duration::ZERO)),
+    row("held", Some(0.7), neighbours::held_handle),
+    row("slow-create", Some(0.85), neighbours::slow_create),
+    row("pairs", Some(0.8), streams::worst_pair),
+    row("round-8", None, |bench| streams::going_round(bench, 8)),
+    row("round-16", None, |bench| streams::going_round(bench, 16)),
+    row("round-32", None, |bench| streams::going_round(bench, 32)),
+    Row { wait_mark_ms: 1_000.0, ..row("burst", Some(1.0), crowds::burst) },
+];
+
+pub fn names() -> Vec<&'static str> {
+    ROWS.iter().map(|row| row.name).collect()
+}
+
+pub fn run(bench: &mut Bench, options: &Options, report: &mut Report) {
+    let language = bench.language.name();
+    println!("load: {language}\nrow          mark{}", Comparison::HEADS);
+    for Row { name, mark, wait_mark_ms, measure } in ROWS {
+        if !options.allows("rows", name) {
+            continue;
         }
-        let ([default, capped], shared) = (samples, vec![stage.run(Kind::Shared)]);
-        drop(stage);
-        let mut contenders = vec![
-            (Kind::Leasehold.name(), default),
-            (Kind::Capped.name(), capped),
-            (Kind::Shared.name(), shared),
-        ];
-        let name = Kind::ThreadLocal.name();
-        let local = in_child(work.name).map(|run| contenders.push((name, vec![run])));
-        report.add_table(work.name, trial::COLUMNS, &contenders);
-        if let Err(error) = local {
-            report.add_failure(work.name, name, &error.to_string());
-        }
+        let comparison = measure(bench);
+        let is_slow = mark.is_some_and(|mark| comparison.ratio() < mark);
+        let waits_long = comparison.ours.wait_ms() >= wait_mark_ms;
+        println!(
+            "{name:<12}{:>5}{comparison}{}{}",
+            mark.map_or("-".into(), |mark| format!("{mark:.2}")),
+            if is_slow { "  SLOW" } else { "" },
+            if waits_long { "  LONG WAIT" } else { "" },
+        );
+        report.add_load_row(comparison.to_json(json!({
+            "language": language, "row": name, "mark": mark, "wait_mark_ms": wait_mark_ms,
+            "met": !is_slow && !waits_long && comparison.ours.failures == 0,
+        })));
     }
-}
-
-/// A handle for each thread can take the whole device, so that contender gets a process to itself.
-fn in_child(work: &str) -> Result<Figures, Box<dyn Error>> {
-    let mut child = Command::new(std::env::current_exe()?);
-    let output = child.args([CHILD, work]).stderr(Stdio::inherit()).output()?;
-    Ok(serde_json::from_slice(&output.stdout).map_err(|_| output.status.to_string())?)
-}
-
-/// The child's side of [`in_child`].
-pub fn run_child(cuda: &Arc<CudaContext>, name: &str) -> Result<(), Box<dyn Error>> {
-    let (.., work) =
-        works(cuda).into_iter().find(|(.., w)| w.name == name).ok_or("no such work")?;
-    let figures = Stage::new(cuda, work).run(Kind::ThreadLocal);
-    println!("{}", serde_json::to_string(&figures)?);
-    Ok(())
 }
