@@ -75,7 +75,7 @@ def main() -> None:
     languages: list[str] = [name for name in LANGUAGES if any(point["language"] == name for point in points)]
     rows: list[tuple[str, str]] = [(name, figure) for figure in ["rate", "mib"] for name in languages]
     pyplot.rcParams["font.size"] = 9
-    picture, grid = pyplot.subplots(len(rows), len(COLUMNS), figsize=(11, 2.2 * len(rows) + 0.8), sharex=True,
+    picture, grid = pyplot.subplots(len(rows), len(COLUMNS), figsize=(11, 2.2 * len(rows) + 1.2), sharex=True,
                                     sharey="row", layout="constrained")
     for panels, (language, figure) in zip(grid, rows):
         for axes, column in zip(panels, COLUMNS):
@@ -93,7 +93,7 @@ def main() -> None:
         bottom.set_xlabel("threads")
 
     legend: dict = {line.get_label(): line for axes in grid.flat for line in axes.lines}
-    picture.legend(handles=list(legend.values()), loc="outside lower center", ncols=len(legend), frameon=False)
+    picture.legend(handles=list(legend.values()), loc="outside lower center", ncols=2, frameon=False)
     devices: str = " and ".join(sorted({run["device"] for run in runs if run.get("sweep")}))
     picture.suptitle(f"32×32 GEMMs, each in its own lease or lock ({devices})")
     picture.savefig(arguments.output, dpi=110)
