@@ -113,9 +113,10 @@
 //! 1. An idle handle that is bound to its stream, or is of its lane, or has no lane.
 //! 2. If its stream has no lane: an idle handle from a lane with more handles than streams. Or else a new
 //!    handle, for the first 8 streams, and up to *keep* whenever all lanes are full. Or else a place in
-//!    a lane, where it pushes out the stream that has been unused longest if no lane has room.
-//! 3. If it is nested or out of time, or handles take no memory: a new handle up to *keep*, any idle
-//!    handle, or a new one up to twice *keep*.
+//!    a lane, an idle one if it can. If no lane has room, it pushes out the stream unused longest.
+//! 3. If it is nested, out of time or trying again after a hook: a new handle up to *keep*, any idle
+//!    handle, or a new one up to twice *keep*. Where handles take no memory, every lease does this, up to
+//!    the cap.
 //! 4. A place in its lane's queue. Nested leases have a queue of their own, which any handle serves.
 //!
 //! # Waiting
@@ -140,7 +141,9 @@
 //! A handle that another lane has left idle for a whole window is taken over before one is created. Two
 //! streams that keep waiting for each other get such a handle whatever the count. If no handle that a
 //! waiter could use has come back for two windows, the leases may only be able to end together, and the
-//! pool creates one past *keep*. Waiting never adds more than one handle in a window.
+//! pool creates one past *keep*. If leases still wait when one does come back, they were only long, and
+//! from then on the pool waits twice as long as that silence lasted. Waiting never adds more than one
+//! handle in a window.
 //!
 //! A create up to *keep* is *optional*: it is called off unless seven times the memory of all such handles
 //! would stay free. Any other is called off if it would use the reserve. The lease then waits, as it does

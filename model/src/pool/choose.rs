@@ -128,36 +128,41 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         {
             return Ok(Step::Take(index));
         }
-        let own = ask.queue.filter(|&lane| lane == NESTED || self.handles_of(lane) > 0);
-        let own = match own.or_else(|| self.lane_of(ask.stream.binding).map(|lane| lane.id)) {
-            Some(own) => own,
-            None => match self.place_stream(ask, now) {
-                Ok(step) => return Ok(step),
-                Err(own) => own,
-            },
+        let own = self.own_lane(ask);
+        if let Some(index) = own.and_then(|_| self.find_idle(now, |it| it.lane == own)) {
+            return Ok(Step::Take(index));
+        }
+        if ask.queue.is_none() || own.is_none() {
+            self.tidy();
+        }
+        if let Some(index) = self.find_idle(now, |it| it.lane.is_none()) {
+            return Ok(Step::Take(index));
+        }
+        let own = match self.own_lane(ask).ok_or(()).or_else(|()| self.place_stream(ask, now)) {
+            Ok(own) => own,
+            Err(step) => return Ok(step),
         };
-        let idle = (self.find_idle(now, |it| it.lane == Some(own)))
-            .or_else(|| self.find_idle(now, |it| it.lane.is_none()));
         let lane = ask.queue.unwrap_or(own);
-        (idle.map(Step::Take))
-            .or_else(|| self.avoid_waiting(ask, now))
+        (self.avoid_waiting(ask, now))
             .or_else(|| self.review(ask, now))
             .or_else(|| self.borrow_if_stalled(lane, now))
             .ok_or(lane)
     }
 
-    /// Gets a stream that has no lane a handle to itself, or else puts it in a lane.
-    fn place_stream(&mut self, ask: &Ask, now: Instant) -> Result<Step, LaneId> {
-        self.tidy();
+    fn own_lane(&self, ask: &Ask) -> Option<LaneId> {
+        let queue = ask.queue.filter(|&lane| lane == NESTED || self.handles_of(lane) > 0);
+        queue.or_else(|| self.lane_of(ask.stream.binding).map(|lane| lane.id))
+    }
+
+    /// Puts a stream in a lane whose handles are in use, unless there is a step to take at once.
+    fn place_stream(&mut self, ask: &Ask, now: Instant) -> Result<LaneId, Step> {
         let Limits { unshared, keep, streams_per_handle, .. } = ask.limits;
         let has_spare =
             |it: &&Lane<W>| it.id != NESTED && self.handles_of(it.id) > it.streams.len();
         let spare: Vec<_> = self.lanes.iter().filter(has_spare).map(|it| Some(it.id)).collect();
-        let idle = (self.find_idle(now, |it| it.lane.is_none()))
-            .or_else(|| self.find_idle(now, |it| spare.contains(&it.lane)));
-        if let Some(index) = idle {
+        if let Some(index) = self.find_idle(now, |it| spare.contains(&it.lane)) {
             self.handles[index].lane = None;
-            return Ok(Step::Take(index));
+            return Err(Step::Take(index));
         }
 
         // Best first: a lane with room, that moves, that is least wanted, and that is longest unused.
@@ -177,20 +182,24 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         let all_are_full = ranked.first().is_none_or(|&(is_full, ..)| is_full);
         let limit = if all_are_full { keep } else { unshared };
         if self.handles.len() < limit && ask.refused.is_none() && !self.is_backing_off(now) {
-            return Ok(Step::Create(Need::Optional));
+            return Err(Step::Create(Need::Optional));
         }
-        let idle = ranked.iter().find(|&&(is_full, _, waiters, .., id)| {
-            is_full == all_are_full
-                && waiters == 0
-                && self.find_idle(now, |it| it.lane == Some(id)).is_some()
-        });
-        let Some(&(.., id)) = idle.or(ranked.first()) else {
+        let Some(&(.., best)) = ranked.first() else {
             // No handle has a stream, so the lease waits for any of them.
             let id = ask.queue.unwrap_or_else(|| self.next_number());
-            return Err(self.open_lane(id, now).id);
+            return Ok(self.open_lane(id, now).id);
         };
-        self.seat(ask, id);
-        Err(id)
+        for &(is_full, _, waiters, .., id) in &ranked {
+            if is_full == all_are_full
+                && (waiters == 0 || id == best)
+                && let Some(index) = self.find_idle(now, |it| it.lane == Some(id))
+            {
+                self.seat(ask, id);
+                return Err(Step::Take(index));
+            }
+        }
+        self.seat(ask, best);
+        Ok(best)
     }
 
     /// For a lease that should not wait, although the handles of its own lane are in use.

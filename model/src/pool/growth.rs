@@ -40,12 +40,14 @@ pub(super) struct Period {
 }
 
 impl Period {
+    /// The first waiter will begin a window of its own.
     pub(super) fn new(began: Instant) -> Self {
-        Self { began, breaks: Duration::ZERO, leases: 0, has_ended_one: false, before_growth: None }
+        Self { began, breaks: WINDOW, leases: 0, has_ended_one: false, before_growth: None }
     }
 
     fn restart(&mut self, now: Instant) {
-        *self = Self { before_growth: self.before_growth, ..Self::new(now) };
+        *self =
+            Self { breaks: Duration::ZERO, before_growth: self.before_growth, ..Self::new(now) };
     }
 
     pub(super) fn end(&self) -> Instant {
@@ -56,12 +58,11 @@ impl Period {
         self.has_ended_one = true;
     }
 
-    /// Only a window in which threads mostly waited says that a handle is missing.
-    pub(super) fn count_break(&mut self, from: Instant, now: Instant) {
+    /// Only a window in which threads mostly waited says that a handle is missing. So this may begin a
+    /// new one, and says whether it has.
+    pub(super) fn count_break(&mut self, from: Instant, now: Instant) -> bool {
         self.breaks += now.saturating_duration_since(from.max(self.began));
-        if self.breaks > WINDOW / 2 {
-            self.restart(now);
-        }
+        (self.breaks > WINDOW / 2).then(|| self.restart(now)).is_some()
     }
 
     /// Whether leases are long, and the last handle added has gained at least half of what it could.
@@ -95,7 +96,7 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         // These lanes' next windows end just as the pool may grow again.
         let owner = self.handles[index].lane;
         let lanes = self.lanes.iter_mut().filter(|it| it.is_stalled || Some(it.id) == owner);
-        lanes.for_each(|lane| lane.period.restart(now));
+        lanes.filter(|lane| !lane.queue.is_empty()).for_each(|lane| lane.period.restart(now));
     }
 
     /// Removes the slot of a create that has failed, or was called off.
@@ -155,9 +156,15 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         self.created_at.is_none_or(|at| at + WINDOW <= now) && !self.handles.iter().any(is_creating)
     }
 
+    pub(super) fn end_silence(&mut self, now: Instant) {
+        if let Some(since) = self.silent_since.take().filter(|_| self.has_waiters()) {
+            self.longest_silence = self.longest_silence.max(now.saturating_duration_since(since));
+        }
+    }
+
     /// Leases may only be able to end together. So once none that could serve a waiter ends, it gets a
-    /// handle whatever *keep* is. That takes two windows, because long leases that began one window
-    /// apart also end so, and each of those gaps would add a handle.
+    /// handle whatever *keep* is. That takes two windows, or twice as long as leases have been seen
+    /// to take, or else each burst of long calls would add handles.
     fn break_deadlock(&mut self, ask: &Ask, id: LaneId, now: Instant) -> Option<Step> {
         let (has_room, may_grow) = (self.handles.len() < ask.limits.cap, self.may_grow(now));
         let Self { handles, lanes, .. } = self;
@@ -173,7 +180,11 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         let is_hopeless = quiet_since + PATIENCE <= now;
         if has_room {
             let need = if is_hopeless { Need::LastResort } else { Need::Required };
-            (may_grow && quiet_since + 2 * WINDOW <= now).then_some(Step::Create(need))
+            let is_due = is_hopeless || quiet_since + 2 * WINDOW.max(self.longest_silence) <= now;
+            (may_grow && is_due).then(|| {
+                self.silent_since.get_or_insert(quiet_since);
+                Step::Create(need)
+            })
         } else {
             let could_deadlock = ask.is_nested && ask.time_left == TimeLeft::Unlimited;
             (is_hopeless && could_deadlock).then_some(Step::GiveUp)

@@ -18,7 +18,7 @@ pub(crate) use pause::Creates;
 
 use crate::thread::{Binding, KnownStream};
 use lane::{LaneId, NESTED};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// The place of a handle, as a pool sees it.
 pub(crate) trait Slot {
@@ -87,12 +87,24 @@ pub(crate) struct Pool<S, W> {
     /// When a create last succeeded, and when one last came to nothing.
     created_at: Option<Instant>,
     refused_at: Option<Instant>,
+    /// Since when no lease has ended, if that has been taken for a deadlock.
+    silent_since: Option<Instant>,
+    /// The longest such time after which leases still waited, so that they had not needed to end together.
+    longest_silence: Duration,
 }
 
 impl<S: Slot, W: Clone> Pool<S, W> {
     pub(crate) fn new() -> Self {
-        let (handles, lanes, woken) = (Vec::new(), Vec::new(), Vec::new());
-        Self { handles, lanes, woken, last_number: 0, created_at: None, refused_at: None }
+        Self {
+            handles: Vec::new(),
+            lanes: Vec::new(),
+            woken: Vec::new(),
+            last_number: 0,
+            created_at: None,
+            refused_at: None,
+            silent_since: None,
+            longest_silence: Duration::ZERO,
+        }
     }
 
     /// A number that is greater than all before it.

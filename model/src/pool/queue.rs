@@ -62,13 +62,15 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         ask.queue = Some(id);
         let (number, _) = *ask.arrival.get_or_insert((self.next_number(), now));
         let lane = self.open_lane(id, now);
-        if lane.queue.is_empty() {
-            lane.period.count_break(lane.changed_at, now);
-        }
+        let is_new_window = lane.queue.is_empty() && lane.period.count_break(lane.changed_at, now);
         let place = lane.queue.partition_point(|it| it.number < number);
         lane.queue.insert(place, Waiter { number, waker: waker(), is_asleep: false });
         if place == 0 {
             lane.changed_at = now;
+        }
+        if is_new_window {
+            // By its end, the pool then knows which handles have gone unused.
+            self.handles.iter_mut().for_each(|handle| _ = handle.look(now));
         }
     }
 
@@ -112,6 +114,7 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         let handle = &mut self.handles[index];
         (handle.unchanged_since, handle.age) = (None, Age::Used);
         let owner = handle.lane;
+        self.end_silence(now);
         if let Some(lane) = self.find_lane(owner) {
             lane.is_stalled = false;
             lane.period.count_end();
