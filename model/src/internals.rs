@@ -121,11 +121,12 @@
 //!
 //! # Waiting
 //!
-//! If every lease waited its turn, each would pay for a sleep and a wake-up, which take several times as
-//! long as a launch. So a lease that ends only wakes the first waiter and thaws its slot, and whichever
-//! thread comes first takes that. Once a waiter has been first for 0.5 ms, the next handle that can
-//! serve it is *promised* to it instead, and nobody else can take that. Of several such waiters, the one
-//! that arrived first gets the promise, so nobody starves.
+//! If every lease waited its turn, each would pay for a sleep and a wake-up, which take several times
+//! as long as a launch. So a lease that ends only wakes the first waiter and thaws its slot, and
+//! whichever thread comes first takes that. A waiter that loses this race is not woken again, which
+//! would slow the winner, but *naps* and looks for itself every 0.17 ms. Once a waiter has been first
+//! for 0.5 ms, the next handle that can serve it is *promised* to it instead, and nobody else can take
+//! that. Of several such waiters, the one that arrived first gets the promise, so nobody starves.
 //!
 //! # Growing
 //!

@@ -70,19 +70,19 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         now: Instant,
         waker: impl FnOnce() -> W,
     ) -> Step {
-        let is_first = self.set_asleep(ask, false);
+        let is_first = self.awake(ask);
         let is_late = ask.time_left == TimeLeft::None;
         let number = ask.arrival.map(|(number, _)| number);
         let promised = self.handles.iter().position(|it| number.is_some() && it.promised == number);
         let step = match (promised, ask.queue) {
             (Some(index), _) => Step::Take(index),
-            (None, Some(_)) if !is_first && !is_late => return self.sleep(ask),
+            (None, Some(_)) if !is_first && !is_late => return self.sleep(ask, now),
             _ => match self.choose(ask, now) {
                 Ok(step) => step,
                 Err(_) if is_late => Step::GiveUp,
                 Err(lane) => {
                     self.join(ask, if ask.is_nested { NESTED } else { lane }, now, waker);
-                    return self.sleep(ask);
+                    return self.sleep(ask, now);
                 }
             },
         };

@@ -15,7 +15,10 @@ pub(super) const HAND_OFF: Duration = Duration::from_micros(500);
 pub(crate) struct Waiter<W> {
     pub(crate) number: u64,
     pub(crate) waker: W,
+    /// Whether it relies on being woken. During a nap it does not.
     pub(crate) is_asleep: bool,
+    /// Whether a handle has come back while it was first. If it still waits, it has been overtaken.
+    has_raced: bool,
 }
 
 impl<W: Clone> Waiter<W> {
@@ -34,17 +37,25 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         Some((lane, place))
     }
 
-    /// Also says whether `ask` is a first waiter.
-    pub(super) fn set_asleep(&mut self, ask: &Ask, is_asleep: bool) -> bool {
+    /// Notes that `ask` is running, and says whether it is a first waiter.
+    pub(super) fn awake(&mut self, ask: &Ask) -> bool {
         self.place_of(ask).is_some_and(|(lane, place)| {
-            lane.queue[place].is_asleep = is_asleep;
+            lane.queue[place].is_asleep = false;
             place == 0
         })
     }
 
-    pub(super) fn sleep(&mut self, ask: &Ask) -> Step {
-        let is_first = self.set_asleep(ask, true);
-        Step::Wait(self.find_lane(ask.queue).filter(|_| is_first).map(|lane| lane.period.end()))
+    /// A waiter that has been overtaken would probably be so again, and waking it at the end of each
+    /// short lease costs the running thread an eighth of its speed. So it naps instead, and looks for
+    /// itself a few times before the hand-off.
+    pub(super) fn sleep(&mut self, ask: &Ask, now: Instant) -> Step {
+        let Some((lane, place)) = self.place_of(ask) else { return Step::Wait(Some(now)) };
+        let hand_off = lane.changed_at + HAND_OFF;
+        if place == 0 && lane.queue[0].has_raced && now < hand_off {
+            return Step::Wait(Some(hand_off.min(now + HAND_OFF / 3)));
+        }
+        lane.queue[place].is_asleep = true;
+        Step::Wait((place == 0).then(|| lane.period.end()))
     }
 
     /// Puts `ask` in a queue, unless it is in one. After a create that came to nothing, it is again
@@ -64,7 +75,8 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         let lane = self.open_lane(id, now);
         let is_new_window = lane.queue.is_empty() && lane.period.count_break(lane.changed_at, now);
         let place = lane.queue.partition_point(|it| it.number < number);
-        lane.queue.insert(place, Waiter { number, waker: waker(), is_asleep: false });
+        lane.queue
+            .insert(place, Waiter { number, waker: waker(), is_asleep: false, has_raced: false });
         if place == 0 {
             lane.changed_at = now;
         }
@@ -125,9 +137,12 @@ impl<S: Slot, W: Clone> Pool<S, W> {
             |&number: &u64| self.handles.iter().all(|it| it.promised != Some(number));
         let heir = overdue.map(|first| first.number).filter(has_no_promise).min();
         self.handles[index].promised = heir;
-        self.wake_firsts(|lane| match heir {
-            Some(_) => lane.queue.front().map(|first| first.number) == heir,
-            None => lane.may_take(owner),
-        });
+        let lanes = self.lanes.iter_mut().filter(|lane| lane.may_take(owner));
+        for first in lanes.filter_map(|lane| lane.queue.front_mut()) {
+            if heir.is_none_or(|heir| heir == first.number) {
+                first.has_raced = true;
+                first.wake(&mut self.woken);
+            }
+        }
     }
 }
