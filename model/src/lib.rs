@@ -54,8 +54,8 @@
 //!   *keep* for leases that are nested or out of time. Past that, it grows only when leases may be unable
 //!   to end otherwise: for a thread that holds all of its handles, or by one handle in 32 ms once none
 //!   has come back for 64 ms. It never passes its cap, and `per_thread` holds one handle for each live
-//!   thread. Threads, streams, keys and contexts that are gone leave no host memory behind, but for at
-//!   most 512 small entries in each live thread's cache.
+//!   thread. Threads, streams, keys and contexts that are gone leave no host memory behind, but for less
+//!   than 1 MiB in the cache of a live thread that has used very many.
 //! - **Progress.** If leases are dropped, nobody deadlocks, misses a wake-up or starves. Those who wait
 //!   for the same handle are served in order. Running threads may overtake the first of them for 0.5 ms,
 //!   and then the handle is handed to it. A pool with no cap grants every lease, even if its leases can

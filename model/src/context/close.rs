@@ -19,8 +19,16 @@ impl<N: Native> SharedContext<N> {
     /// Refuses leases from now on, and leaves the rest to a `close`.
     pub(crate) fn begin_close(&self) {
         if let Ok(mut state) = self.lock() {
-            state.begin_closing();
+            self.refuse_leases(&mut state);
             state.freeze_all();
+        }
+    }
+
+    /// Begins to close, and wakes the leases that wait or pause.
+    fn refuse_leases(&self, state: &mut Locked<N>) {
+        state.begin_closing();
+        if state.creates.can_starve() {
+            self.changed.notify_all();
         }
     }
 
@@ -30,7 +38,7 @@ impl<N: Native> SharedContext<N> {
         let mut expired = false;
         let mut announced = !trace::ENABLED;
         let mut state = self.lock()?;
-        state.begin_closing();
+        self.refuse_leases(&mut state);
         loop {
             let ended = state.end_idle();
             if !ended.is_empty() {
@@ -248,7 +256,7 @@ impl<N: Native> SharedContext<N> {
         state.fate = fate;
         // Relaxed: see `is_abandoned`.
         self.abandoned.store(true, Relaxed);
-        state.begin_closing();
+        self.refuse_leases(state);
         state.end_idle()
     }
 

@@ -157,8 +157,8 @@ impl<S: Slot, W: Clone> Pool<S, W> {
     /// Puts a stream in a lane whose handles are in use, unless there is a step to take at once.
     fn place_stream(&mut self, ask: &Ask, now: Instant) -> Result<LaneId, Step> {
         let Limits { unshared, keep, streams_per_handle, .. } = ask.limits;
-        let has_spare =
-            |it: &&Lane<W>| it.id != NESTED && self.handles_of(it.id) > it.streams.len();
+        let handles_of = self.count_handles();
+        let has_spare = |it: &&Lane<W>| it.id != NESTED && handles_of(it.id) > it.streams.len();
         let spare: Vec<_> = self.lanes.iter().filter(has_spare).map(|it| Some(it.id)).collect();
         if let Some(index) = self.find_idle(now, |it| spare.contains(&it.lane)) {
             self.handles[index].lane = None;

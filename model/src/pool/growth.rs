@@ -112,7 +112,9 @@ impl<S: Slot, W: Clone> Pool<S, W> {
 
     /// A lane's first waiter does this at the end of each window. It may get the lane another handle.
     pub(super) fn review(&mut self, ask: &Ask, now: Instant) -> Option<Step> {
-        let id = ask.queue.filter(|&id| self.lane(id).period.end() <= now)?;
+        let id = ask
+            .queue
+            .filter(|&id| ask.time_left != TimeLeft::None && self.lane(id).period.end() <= now)?;
         self.tidy();
         let (handles, lane) = (self.handles_of(id) as u64, self.lane(id));
         let (leases, is_stalled) = (lane.period.leases, !lane.period.has_ended_one);
@@ -138,12 +140,11 @@ impl<S: Slot, W: Clone> Pool<S, W> {
     fn take_unused(&mut self, id: LaneId, now: Instant) -> Option<Step> {
         let Self { handles, lanes, .. } = self;
         let index = handles.iter_mut().position(|handle| {
-            let is_wanted =
-                lanes.iter().any(|it| Some(it.id) == handle.lane && !it.queue.is_empty());
-            handle.lane != Some(id)
-                && !is_wanted
+            let owner = handle.lane;
+            owner != Some(id)
                 && handle.look(now) == Holder::Nobody
                 && handle.is_unchanged_for(WINDOW, now)
+                && lanes.iter().all(|it| Some(it.id) != owner || it.queue.is_empty())
         })?;
         handles[index].lane = None;
         Some(Step::Take(index))

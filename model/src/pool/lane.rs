@@ -53,6 +53,14 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         self.handles.iter().filter(|handle| handle.lane == Some(lane)).count()
     }
 
+    /// Like `handles_of`, for a caller that asks about every lane.
+    pub(super) fn count_handles(&self) -> impl Fn(LaneId) -> usize + use<S, W> {
+        let mut owners: Vec<LaneId> =
+            self.handles.iter().filter_map(|handle| handle.lane).collect();
+        owners.sort_unstable();
+        move |id| owners.partition_point(|&it| it <= id) - owners.partition_point(|&it| it < id)
+    }
+
     pub(super) fn open_lane(&mut self, id: LaneId, now: Instant) -> &mut Lane<W> {
         if self.find_lane(Some(id)).is_none() {
             let (streams, queue, period) = (Vec::new(), VecDeque::new(), Period::new(now));
@@ -116,20 +124,20 @@ impl<S: Slot, W: Clone> Pool<S, W> {
 
     /// Forgets the streams that are gone or have no handle left, and then the lanes that nobody uses.
     pub(super) fn tidy(&mut self) {
-        let Self { handles, lanes, .. } = self;
-        let mut has_changed = false;
-        lanes.retain_mut(|lane| {
-            let has_handle = handles.iter().any(|handle| handle.lane == Some(lane.id));
+        let handles_of = self.count_handles();
+        let (mut has_changed, mut unused) = (false, Vec::new());
+        self.lanes.retain_mut(|lane| {
+            let has_handle = handles_of(lane.id) > 0;
             lane.streams.retain(|(stream, _)| has_handle && !stream.is_gone());
             has_changed |= !has_handle && !std::mem::replace(&mut lane.is_stalled, true);
-            !lane.streams.is_empty() || !lane.queue.is_empty()
+            let is_used = !lane.streams.is_empty() || !lane.queue.is_empty();
+            unused.extend((!is_used && lane.id != NESTED).then_some(lane.id));
+            is_used
         });
-        // Other leases must be left at least one handle to wait for.
-        let keeps_nested = handles.iter().any(|handle| handle.lane != Some(NESTED));
-        let is_kept =
-            |id| if id == NESTED { keeps_nested } else { lanes.iter().any(|it| it.id == id) };
-        for handle in handles {
-            has_changed |= handle.lane.take_if(|id| !is_kept(*id)).is_some();
+        // Leases that are not nested must be left at least one handle to wait for.
+        unused.extend((handles_of(NESTED) == self.handles.len()).then_some(NESTED));
+        for handle in &mut self.handles {
+            has_changed |= handle.lane.take_if(|id| unused.contains(id)).is_some();
         }
         if has_changed {
             self.wake_firsts(|_| true);

@@ -17,8 +17,9 @@ use std::sync::Arc;
 const FIRST_SWEEP: usize = 8;
 
 /// The most entries that a sweep keeps. No other thread can free an entry, or the empty slot that it
-/// points to, so this bounds what a trim or a close leaves with a thread that never leases again.
-const MOST_KEPT: usize = 256;
+/// points to, so this bounds what a trim or a close leaves with a thread that never leases again:
+/// 1,280 entries, or some 700 KiB.
+const MOST_KEPT: usize = 1024;
 
 /// What a slot was leased for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -145,7 +146,7 @@ impl Cache {
         let newest_first = std::mem::replace(self, Self::new()).entries.into_iter().rev();
         let (kept, useless): (Vec<_>, _) = newest_first
             .partition(|it| !it.is_stale() && !it.slot.has_ended() && room.next().is_some());
-        self.sweep_at = FIRST_SWEEP.max(2 * kept.len());
+        self.sweep_at = (2 * kept.len()).clamp(FIRST_SWEEP, MOST_KEPT + MOST_KEPT / 4);
         // The positions are about to change.
         kept.iter().for_each(|entry| entry.next.set(0));
         kept.into_iter().rev().for_each(|entry| self.push(entry));
