@@ -124,9 +124,10 @@
 //! If every lease waited its turn, each would pay for a sleep and a wake-up, which take several times
 //! as long as a launch. So a lease that ends only wakes the first waiter and thaws its slot, and
 //! whichever thread comes first takes that. A waiter that loses this race is not woken again, which
-//! would slow the winner, but *naps* and looks for itself every 0.17 ms. Once a waiter has been first
-//! for 0.5 ms, the next handle that can serve it is *promised* to it instead, and nobody else can take
-//! that. Of several such waiters, the one that arrived first gets the promise, so nobody starves.
+//! would slow the winner, but *naps* and looks for itself every 0.5 ms. Once a waiter has been first
+//! for 2 ms, or down to 0.5 ms in a long queue, the next handle that can serve it is *promised* to it
+//! instead, and nobody else can take that. Of several such waiters, the one that arrived first gets the
+//! promise, so nobody starves.
 //!
 //! # Growing
 //!
@@ -140,11 +141,13 @@
 //! | None | The lane is *stalled* | the same; and until one ends, its leases may take any idle handle |
 //!
 //! A handle that another lane has left idle for a whole window is taken over before one is created. Two
-//! streams that keep waiting for each other get such a handle whatever the count. If no handle that a
-//! waiter could use has come back for two windows, the leases may only be able to end together, and the
-//! pool creates one past *keep*. If leases still wait when one does come back, they were only long, and
-//! from then on the pool waits twice as long as that silence lasted. Waiting never adds more than one
-//! handle in a window.
+//! streams that keep waiting for each other get such a handle whatever the count, or a new one up to *keep*
+//! if most handles are idle. A lease whose handle a stalled lane has borrowed borrows one in turn.
+//!
+//! If no handle that a waiter could use has come back for two windows, the leases may only be able to
+//! end together, and the pool creates one past *keep*. If leases still wait when one does come back,
+//! they were only long, and from then on the pool waits twice as long as that silence lasted. Waiting
+//! never adds more than one handle in a window.
 //!
 //! A create up to *keep* is *optional*: it is called off unless seven times the memory of all such handles
 //! would stay free. Any other is called off if it would use the reserve. The lease then waits, as it does

@@ -57,10 +57,11 @@
 //!   thread. Threads, streams, keys and contexts that are gone leave no host memory behind, but for less
 //!   than 1 MiB in the cache of a live thread that has used very many.
 //! - **Progress.** If leases are dropped, nobody deadlocks, misses a wake-up or starves. Those who wait
-//!   for the same handle are served in order. Running threads may overtake the first of them for 0.5 ms,
-//!   and then the handle is handed to it. A pool with no cap grants every lease, even if its leases can
-//!   only end together. A thread's exit waits for no lease and no close. Backend calls, callbacks and
-//!   destructors run under no lock, and may call the core, fail or panic.
+//!   in one queue, as threads on one stream do, are served in order. Running threads may overtake the
+//!   first of them for up to 2 ms, and then the next handle is handed to it. A pool with no cap grants
+//!   every lease, even if its leases can only end together. A thread's exit waits for no lease and no
+//!   close. Backend calls, callbacks and destructors run under no lock, and may call the core, fail or
+//!   panic.
 //! - **Clean.** A lease begins bound to its stream, with the pool's settings: the defaults, and then
 //!   whatever its [setup](Config::setup) sets. Its context is entered then, and again at each [`Lease::enter`].
 //! - **Owned.** An owned native object is released once, after its children, and a borrowed one

@@ -132,9 +132,7 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         if let Some(index) = own.and_then(|_| self.find_idle(now, |it| it.lane == own)) {
             return Ok(Step::Take(index));
         }
-        if ask.queue.is_none() || own.is_none() {
-            self.tidy();
-        }
+        self.tidy();
         if let Some(index) = self.find_idle(now, |it| it.lane.is_none()) {
             return Ok(Step::Take(index));
         }
@@ -146,6 +144,7 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         (self.avoid_waiting(ask, now))
             .or_else(|| self.review(ask, now))
             .or_else(|| self.borrow_if_stalled(lane, now))
+            .or_else(|| ask.queue.is_none().then(|| self.borrow_if_displaced(lane, now))?)
             .ok_or(lane)
     }
 
@@ -224,6 +223,18 @@ impl<S: Slot, W: Clone> Pool<S, W> {
             return Some(Step::Create(need));
         }
         (holds_all && ask.time_left == TimeLeft::Unlimited).then_some(Step::GiveUp)
+    }
+
+    /// A lease does not wait behind a stream that has only borrowed its handle, and may never stop using it.
+    fn borrow_if_displaced(&mut self, lane: LaneId, now: Instant) -> Option<Step> {
+        let is_borrowed = |it: &Handle<S>| {
+            it.lane == Some(lane)
+                && self
+                    .lane_of(it.stream.binding)
+                    .is_some_and(|own| own.is_stalled && own.id != lane)
+        };
+        self.handles.iter().any(is_borrowed).then_some(())?;
+        self.find_idle(now, |it| it.lane != Some(NESTED)).map(Step::Take)
     }
 
     pub(super) fn borrow_if_stalled(&mut self, lane: LaneId, now: Instant) -> Option<Step> {

@@ -115,7 +115,6 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         let id = ask
             .queue
             .filter(|&id| ask.time_left != TimeLeft::None && self.lane(id).period.end() <= now)?;
-        self.tidy();
         let (handles, lane) = (self.handles_of(id) as u64, self.lane(id));
         let (leases, is_stalled) = (lane.period.leases, !lane.period.has_ended_one);
         let is_shared = lane.streams.len() as u64 > handles;
@@ -126,7 +125,11 @@ impl<S: Slot, W: Clone> Pool<S, W> {
             return None;
         }
         let Limits { unshared, keep, .. } = ask.limits;
-        let is_small = self.handles.len() < if is_slow { keep } else { unshared };
+        // With most handles idle, the driver is not what keeps two streams waiting for each other.
+        let idle =
+            self.handles.iter_mut().map(|it| it.look(now)).filter(|&it| it == Holder::Nobody);
+        let (idle, size) = (idle.count(), self.handles.len());
+        let is_small = size < if is_slow || 2 * idle > size { keep } else { unshared };
         let is_optional = is_small && self.may_grow(now) && !self.is_backing_off(now);
         let step = (self.take_unused(id, now))
             .or_else(|| is_stalled.then(|| self.break_deadlock(ask, id, now))?)
@@ -159,7 +162,8 @@ impl<S: Slot, W: Clone> Pool<S, W> {
 
     pub(super) fn end_silence(&mut self, now: Instant) {
         if let Some(since) = self.silent_since.take().filter(|_| self.has_waiters()) {
-            self.longest_silence = self.longest_silence.max(now.saturating_duration_since(since));
+            self.longest_silence =
+                self.longest_silence.max(WINDOW) + now.saturating_duration_since(since);
         }
     }
 
@@ -183,7 +187,7 @@ impl<S: Slot, W: Clone> Pool<S, W> {
             let need = if is_hopeless { Need::LastResort } else { Need::Required };
             let is_due = is_hopeless || quiet_since + 2 * WINDOW.max(self.longest_silence) <= now;
             (may_grow && is_due).then(|| {
-                self.silent_since.get_or_insert(quiet_since);
+                self.silent_since.get_or_insert(now);
                 Step::Create(need)
             })
         } else {

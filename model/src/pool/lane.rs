@@ -12,7 +12,7 @@ pub(crate) type LaneId = u64;
 /// The lane of the threads that hold a lease and wait for another. It has no streams. Its handles are
 /// those that such threads made past *keep*, and no other thread waits for them: that one might then
 /// wait for a second lease in turn, and the pool would have to grow again.
-pub(super) const NESTED: LaneId = 0;
+pub(crate) const NESTED: LaneId = 0;
 
 /// A few streams, the handles that they use, and the leases that wait for those. Most lanes have one handle.
 pub(crate) struct Lane<W> {
@@ -23,6 +23,8 @@ pub(crate) struct Lane<W> {
     pub(crate) queue: VecDeque<Waiter<W>>,
     /// When the first waiter became first, or the queue became empty.
     pub(super) changed_at: Instant,
+    /// From when the first waiter may no longer be overtaken.
+    pub(crate) hand_off_at: Instant,
     /// Set from when its own handles are found not to come back, until one does.
     pub(crate) is_stalled: bool,
     pub(super) period: Period,
@@ -65,7 +67,15 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         if self.find_lane(Some(id)).is_none() {
             let (streams, queue, period) = (Vec::new(), VecDeque::new(), Period::new(now));
             let is_stalled = self.handles_of(id) == 0;
-            self.lanes.push(Lane { id, streams, queue, changed_at: now, is_stalled, period });
+            self.lanes.push(Lane {
+                id,
+                streams,
+                queue,
+                changed_at: now,
+                hand_off_at: now,
+                is_stalled,
+                period,
+            });
         }
         self.lane(id)
     }

@@ -13,11 +13,11 @@ mod tests;
 
 pub(crate) use choose::{Ask, Step, TimeLeft};
 pub(crate) use growth::Need;
-pub(crate) use lane::Lane;
+pub(crate) use lane::{Lane, NESTED};
 pub(crate) use pause::Creates;
 
 use crate::thread::{Binding, KnownStream};
-use lane::{LaneId, NESTED};
+use lane::LaneId;
 use std::time::{Duration, Instant};
 
 /// The place of a handle, as a pool sees it.
@@ -87,9 +87,9 @@ pub(crate) struct Pool<S, W> {
     /// When a create last succeeded, and when one last came to nothing.
     created_at: Option<Instant>,
     refused_at: Option<Instant>,
-    /// Since when no lease has ended, if that has been taken for a deadlock.
+    /// When the pool began to create for a deadlock, if no lease has ended since.
     silent_since: Option<Instant>,
-    /// The longest such time after which leases still waited, so that they had not needed to end together.
+    /// How long leases have gone on after that and then ended while others still waited, so were only long.
     longest_silence: Duration,
 }
 

@@ -3,14 +3,15 @@
 //! Only the first waiter of a lane looks for a handle. While it sleeps, each handle that it may take
 //! is in use or promised, and will come back through [`Pool::give_back`].
 
+use super::growth::WINDOW;
 use super::lane::LaneId;
 use super::{Age, Ask, Lane, Pool, Slot, Step};
 use std::time::{Duration, Instant};
 
-/// How long running threads may overtake a first waiter. Handing it a handle leaves that idle until
-/// the waiter has woken, some 50 µs, so this costs a busy handle up to a tenth of its time. A longer
-/// time would lengthen every wait, which is about this much for each waiter ahead.
-pub(super) const HAND_OFF: Duration = Duration::from_micros(500);
+/// How long running threads may overtake a first waiter. A hand-off leaves the handle idle for some
+/// 100 µs while the waiter wakes, so at a quarter of this time they cost a fifth of the speed. A longer
+/// time gains little, and lengthens every wait.
+pub(super) const HAND_OFF: Duration = Duration::from_millis(2);
 
 pub(crate) struct Waiter<W> {
     pub(crate) number: u64,
@@ -26,6 +27,14 @@ impl<W: Clone> Waiter<W> {
         if std::mem::take(&mut self.is_asleep) {
             woken.push(self.waker.clone());
         }
+    }
+}
+
+impl<W> Lane<W> {
+    /// Notes that another waiter is first. A long queue hands off sooner, to be through in about a window.
+    fn begin_turn(&mut self, now: Instant) {
+        let share = WINDOW / u32::try_from(self.queue.len().max(1)).unwrap_or(u32::MAX);
+        (self.changed_at, self.hand_off_at) = (now, now + share.clamp(HAND_OFF / 4, HAND_OFF));
     }
 }
 
@@ -50,9 +59,8 @@ impl<S: Slot, W: Clone> Pool<S, W> {
     /// itself a few times before the hand-off.
     pub(super) fn sleep(&mut self, ask: &Ask, now: Instant) -> Step {
         let Some((lane, place)) = self.place_of(ask) else { return Step::Wait(Some(now)) };
-        let hand_off = lane.changed_at + HAND_OFF;
-        if place == 0 && lane.queue[0].has_raced && now < hand_off {
-            return Step::Wait(Some(hand_off.min(now + HAND_OFF / 3)));
+        if place == 0 && lane.queue[0].has_raced && now < lane.hand_off_at {
+            return Step::Wait(Some(lane.hand_off_at.min(now + HAND_OFF / 4)));
         }
         lane.queue[place].is_asleep = true;
         Step::Wait((place == 0).then(|| lane.period.end()))
@@ -78,7 +86,7 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         lane.queue
             .insert(place, Waiter { number, waker: waker(), is_asleep: false, has_raced: false });
         if place == 0 {
-            lane.changed_at = now;
+            lane.begin_turn(now);
         }
         if is_new_window {
             // By its end, the pool then knows which handles have gone unused.
@@ -91,7 +99,7 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         if let Some((lane, place)) = self.place_of(ask) {
             lane.queue.remove(place);
             if place == 0 {
-                lane.changed_at = now;
+                lane.begin_turn(now);
                 self.wake_firsts(|lane| Some(lane.id) == ask.queue);
             }
         }
@@ -131,7 +139,7 @@ impl<S: Slot, W: Clone> Pool<S, W> {
             lane.is_stalled = false;
             lane.period.count_end();
         }
-        let is_overdue = |it: &&Lane<W>| it.may_take(owner) && it.changed_at + HAND_OFF <= now;
+        let is_overdue = |it: &&Lane<W>| it.may_take(owner) && it.hand_off_at <= now;
         let overdue = self.lanes.iter().filter(is_overdue).filter_map(|lane| lane.queue.front());
         let has_no_promise =
             |&number: &u64| self.handles.iter().all(|it| it.promised != Some(number));

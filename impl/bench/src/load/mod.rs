@@ -23,9 +23,9 @@ const fn row(name: &'static str, mark: Option<f64>, measure: fn(&mut Bench) -> C
     Row { name, mark, wait_mark_ms: 100.0, measure }
 }
 
-/// The burst is last, because its streams stay.
+/// The burst is last, because its streams stay. The full device comes just before it, because the driver
+/// holds up the next create for 0.3 s once all that memory has been freed.
 const ROWS: [Row; 11] = [
-    row("full", Some(0.85), crowds::full_device),
     row("hold-1ms", Some(8.0), |bench| crowds::holding(bench, Duration::from_millis(1))),
     row("hold-100us", Some(3.0), |bench| crowds::holding(bench, Duration::from_micros(100))),
     row("empty", None, |bench| crowds::holding(bench, Duration::ZERO)),
@@ -35,6 +35,7 @@ const ROWS: [Row; 11] = [
     row("round-8", None, |bench| streams::going_round(bench, 8)),
     row("round-16", None, |bench| streams::going_round(bench, 16)),
     row("round-32", None, |bench| streams::going_round(bench, 32)),
+    row("full", Some(0.85), crowds::full_device),
     Row { wait_mark_ms: 1_000.0, ..row("burst", Some(1.0), crowds::burst) },
 ];
 
