@@ -25,6 +25,8 @@ pub(super) struct ColdLease<'s, B: Backend> {
     pub(super) stream: &'s B::Stream,
     known_stream: KnownStream,
     deadline: Deadline,
+    /// For a warm-up, how many handles its stream is to have.
+    warm_up: Option<usize>,
     is_nested: bool,
     pub(super) is_retry: bool,
     /// The error of its latest create, and whether that was for lack of memory.
@@ -42,6 +44,7 @@ impl<'s, B: Backend> ColdLease<'s, B> {
             stream,
             known_stream: KnownStream::new(stream),
             deadline: patience.deadline(),
+            warm_up: None,
             is_nested: thread::is_busy(),
             is_retry: false,
             failure: None,
@@ -104,22 +107,6 @@ impl<N: Native> SharedContext<N> {
         Ok(held)
     }
 
-    /// Finds or adds the pool of a lease.
-    fn open_pool<B: Backend<Native = N>>(
-        &self,
-        state: &mut Locked<N>,
-        lease: &ColdLease<B>,
-    ) -> (PoolId, Ask) {
-        let position = state.find_library(lease.library);
-        let library = &mut state.libraries[position];
-        library.device_memory = lease.sharing.device_memory.unwrap_or(0);
-        let mut ask = Ask::new(lease.known_stream.clone(), library.policy.limits(lease.sharing));
-        // An `Object` never has a lease wait.
-        ask.limits.is_free |= self.registration.is_none();
-        (ask.is_nested, ask.is_retry) = (lease.is_nested, lease.is_retry);
-        (library.find_pool::<B>(position, &lease.key, lease.key_hash), ask)
-    }
-
     /// Does as the pool says until the lease has a slot. Also says whether only nested leases may use that.
     fn search<B: Backend<Native = N>>(
         self: &Arc<Self>,
@@ -127,7 +114,19 @@ impl<N: Native> SharedContext<N> {
     ) -> Outcome<(Held<B>, bool), N> {
         let mut state = self.lock()?;
         state.check_open()?;
-        let (id, mut ask) = self.open_pool(&mut state, lease);
+        let position = state.find_library(lease.library);
+        let library = &mut state.libraries[position];
+        library.device_memory = lease.sharing.device_memory.unwrap_or(0);
+        let mut ask = Ask::new(lease.known_stream.clone(), library.policy.limits(lease.sharing));
+        if let Some(requested) = lease.warm_up.filter(|&count| count > ask.limits.cap) {
+            return Err(Error::BeyondCap { requested, cap: ask.limits.cap });
+        }
+        // An `Object` never has a lease wait.
+        ask.limits.is_free |= self.registration.is_none();
+        (ask.is_nested, ask.is_retry) = (lease.is_nested, lease.is_retry);
+        ask.is_warm_up = lease.warm_up.is_some();
+        let id = library.find_pool::<B>(position, &lease.key, lease.key_hash);
+
         let mut waker: Option<Arc<Condvar>> = None;
         let held = loop {
             let (now, has_waited) = (now(), waker.is_some());
@@ -136,15 +135,17 @@ impl<N: Native> SharedContext<N> {
                 ask.time_left = if is_late { TimeLeft::None } else { TimeLeft::Some };
             }
             let share_waker = || Arc::clone(waker.get_or_insert_with(|| Arc::new(Condvar::new())));
-            match state.change(id, |pool| pool.next_step(&mut ask, now, share_waker)) {
+            match state.change(id, |pool| match lease.warm_up {
+                Some(count) => pool.next_warm_up_step(&ask, count, now),
+                None => pool.next_step(&mut ask, now, share_waker),
+            }) {
                 Step::Take(index) => break state.take(id, index),
-                Step::Create(need) => match self.create(state, id, (&mut ask, need), lease)? {
-                    (locked, Some(held)) => {
-                        state = locked;
-                        break held;
-                    }
-                    (locked, None) => state = locked,
-                },
+                Step::Create(need) => {
+                    let created;
+                    (state, created) = self.create(state, id, (&mut ask, need), lease)?;
+                    let Some(held) = created else { continue };
+                    break held;
+                }
                 Step::GiveUp => return Err(lease.give_up(state, id)),
                 Step::Wait(until) => {
                     state.libraries[id.library].counts.waits += u64::from(!has_waited);
@@ -164,23 +165,13 @@ impl<N: Native> SharedContext<N> {
         };
         let index = state.index_of(&held);
         let nested_only = state.pool(id).is_for_nested_leases(index);
-        Ok((self.bind(state, held, &ask), nested_only))
-    }
-
-    /// Unlocks, and gives a slot that has just been taken to the stream that asked for it.
-    fn bind<B: Backend<Native = N>>(
-        &self,
-        mut state: Locked<N>,
-        held: Held<B>,
-        ask: &Ask,
-    ) -> Held<B> {
         if held.stream() != ask.stream.binding {
             held.move_to(ask.stream.binding);
-            state.libraries[held.pool().library].counts.rebinds += 1;
+            state.libraries[id.library].counts.rebinds += 1;
             drop(state);
             trace::emit("rebind", B::NAME, self.address());
         }
-        held
+        Ok((held, nested_only))
     }
 
     pub(crate) fn warm_up<B: Backend<Native = N>>(
@@ -190,12 +181,13 @@ impl<N: Native> SharedContext<N> {
         count: usize,
     ) -> Outcome<(), N> {
         let mut lease = ColdLease::<B>::new(key, stream, Patience::NONE);
+        lease.warm_up = Some(count);
         self.lock()?.check_open()?;
         // At most `count` rounds, so that a racing trim cannot keep this going.
         for _ in 0..count {
-            let Some(held) = self.with_hook(&mut lease, |lease| self.warm_one(lease, count))?
-            else {
-                break;
+            let (held, _) = match self.with_hook(&mut lease, |lease| self.search(lease)) {
+                Err(Error::Exhausted { .. }) => break,
+                found => found?,
             };
             self.enter_cold()?;
             drop(ready(held, stream, Patience::NONE)?);
@@ -203,38 +195,10 @@ impl<N: Native> SharedContext<N> {
         Ok(())
     }
 
-    /// Gets one more slot for a warm-up to `count` handles, unless it is done.
-    fn warm_one<B: Backend<Native = N>>(
-        self: &Arc<Self>,
-        lease: &mut ColdLease<B>,
-        count: usize,
-    ) -> Outcome<Option<Held<B>>, N> {
-        let mut state = self.lock()?;
-        state.check_open()?;
-        let (id, mut ask) = self.open_pool(&mut state, lease);
-        if count > ask.limits.cap {
-            state.remove_if_unused(id);
-            return Err(Error::BeyondCap { requested: count, cap: ask.limits.cap });
-        }
-        ask.is_warm_up = true;
-        match state.change(id, |pool| pool.next_warm_up_step(&ask, count, now())) {
-            Step::Take(index) => {
-                let held = state.take(id, index);
-                Ok(Some(self.bind(state, held, &ask)))
-            }
-            Step::Create(need) => Ok(self.create(state, id, (&mut ask, need), lease)?.1),
-            Step::Wait(_) | Step::GiveUp => Ok(None),
-        }
-    }
-
     /// Gives back a slot that is frozen. A forked child keeps it instead.
     pub(crate) fn give_back<B: Backend<Native = N>>(&self, held: Held<B>) {
-        match self.lock() {
-            Ok(mut state) => {
-                let ended = state.give_back(held);
-                self.end_and_unlock(state, ended);
-            }
-            Err(_) => std::mem::forget(held),
-        }
+        let Ok(mut state) = self.lock() else { return std::mem::forget(held) };
+        let ended = state.give_back(held);
+        self.end_and_unlock(state, ended);
     }
 }

@@ -6,19 +6,15 @@ use super::{Context, PoolId, SharedContext};
 use crate::contain::{clone_error, contain, quietly};
 use crate::deadline::{Deadline, Patience};
 use crate::error::Outcome;
-use crate::library_id::LibraryId;
 use crate::pool::{Ask, Need};
 use crate::slot::{Held, Slot, Vacant};
 use crate::sync::now;
-use crate::{Backend, Error, Native, Sharing, thread, trace};
+use crate::{Backend, Error, Native, thread, trace};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// The most times that one call asks an out-of-memory hook.
 const HOOK_CALLS: usize = 3;
-
-/// Handles beyond each pool's first leave this many times their own memory free, or no optional one is made.
-const FREE_SHARE: usize = 7;
 
 /// The lock of an open context, and the new slot unless its create came to nothing.
 type Created<'a, B> = (Locked<'a, <B as Backend>::Native>, Option<Held<B>>);
@@ -50,7 +46,7 @@ impl<N: Native> SharedContext<N> {
         let open = state.check_open();
         state.creates.begin(can_starve, now());
         self.announce_starving(&state);
-        let room = room_needed(&state, id, need, lease.sharing);
+        let room = state.room_needed(id, need, lease.sharing);
         drop(state);
 
         let created = open.and_then(|()| self.enter_cold()).and_then(|()| {
@@ -63,7 +59,14 @@ impl<N: Native> SharedContext<N> {
         let failure = match created {
             Ok(Some(handle)) => return self.created(vacant.fill(handle, key), can_starve),
             Ok(None) => None,
-            Err(error) => Some(self.explain::<B>(error)),
+            Err(Error::Vendor(mut error)) => {
+                let idle = || self.stats(None).idle;
+                let explain =
+                    || Ok::<_, ()>(B::explain_out_of_memory(&self.native, &mut error, &idle));
+                let out_of_memory = contain(explain).unwrap_or(false);
+                Some((Error::Vendor(error), out_of_memory))
+            }
+            Err(error) => Some((error, false)),
         };
         drop(key);
         let earlier = std::mem::replace(&mut lease.failure, failure);
@@ -112,20 +115,6 @@ impl<N: Native> SharedContext<N> {
         Ok((state, Some(held)))
     }
 
-    /// Asks the backend whether a create failed for lack of memory. The caller still has its slot.
-    fn explain<B: Backend<Native = N>>(
-        &self,
-        mut error: Error<N::Error>,
-    ) -> (Error<N::Error>, bool) {
-        let mut out_of_memory = false;
-        if let Error::Vendor(vendor) = &mut error {
-            let idle = || self.stats(None).idle;
-            let explain = || Ok::<_, ()>(B::explain_out_of_memory(&self.native, vendor, &idle));
-            out_of_memory = contain(explain).unwrap_or(false);
-        }
-        (error, out_of_memory)
-    }
-
     fn end_create(&self, can_starve: bool) -> Outcome<Locked<'_, N>, N> {
         let mut state = self.lock()?;
         state.creates.end(can_starve);
@@ -172,47 +161,23 @@ impl<N: Native> SharedContext<N> {
         for _ in 0..HOOK_CALLS {
             let outcome = attempt(lease);
             let out_of_memory = lease.failure.take().is_some_and(|(_, is)| is);
-            lease.is_retry = out_of_memory
-                && matches!(outcome, Err(Error::Vendor(_)))
-                && self.call_hook(lease.library)?;
+            if !out_of_memory || !matches!(outcome, Err(Error::Vendor(_))) {
+                return outcome;
+            }
+            let mut state = self.lock()?;
+            let library = state.find_library(lease.library);
+            let rules = &state.libraries[library].rules;
+            let hook = rules.on_out_of_memory.clone().filter(|_| state.is_open());
+            drop(state);
+            let context = Context(Arc::clone(self));
+            let call = || contain(|| Ok(hook.as_ref().is_some_and(|hook| hook(&context))));
+            let answer = thread::unless_in_hook(call);
+            quietly(|| drop(hook));
+            lease.is_retry = answer.unwrap_or(Ok(false))?;
             if !lease.is_retry {
                 return outcome;
             }
         }
         attempt(lease)
     }
-
-    /// Says whether the library has a hook, and that hook asks for another try.
-    fn call_hook(self: &Arc<Self>, library: LibraryId) -> Outcome<bool, N> {
-        let mut state = self.lock()?;
-        let library = state.find_library(library);
-        let hook =
-            state.libraries[library].rules.on_out_of_memory.clone().filter(|_| state.is_open());
-        drop(state);
-        let Some(hook) = hook else { return Ok(false) };
-        let context = Context(Arc::clone(self));
-        let answer = thread::unless_in_hook(|| contain(|| Ok(hook(&context))));
-        quietly(|| drop(hook));
-        answer.unwrap_or(Ok(false))
-    }
-}
-
-/// What to ask [`Backend::has_room`] before a create that has been counted, or `None` if it goes ahead
-/// whatever the answer.
-fn room_needed<N: Native>(
-    state: &Locked<N>,
-    pool: PoolId,
-    need: Need,
-    sharing: Sharing,
-) -> Option<(usize, usize)> {
-    let (reserve, creates) = (state.libraries[pool.library].rules.reserve, state.creates.count);
-    if need == Need::LastResort || reserve == 0 || sharing.device_memory == Some(0) {
-        return None;
-    }
-    let Some(each) = sharing.device_memory else { return Some((creates, reserve)) };
-    let coming = creates.saturating_mul(each);
-    let further = state.libraries.iter().map(|it| it.further_memory());
-    let share = further.fold(coming, usize::saturating_add).saturating_mul(FREE_SHARE);
-    let left = if need == Need::Optional { reserve.max(share) } else { reserve };
-    Some((0, left.saturating_add(coming)))
 }

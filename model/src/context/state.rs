@@ -4,11 +4,14 @@ use super::PoolId;
 use super::library::{KeyedPool, Library, Pool};
 use crate::error::Outcome;
 use crate::library_id::LibraryId;
-use crate::pool::Creates;
+use crate::pool::{Creates, Need};
 use crate::thread::ThreadId;
-use crate::{Error, Native, Stats};
+use crate::{Error, Native, Sharing, Stats};
 use std::collections::BTreeMap;
 use std::sync::Arc;
+
+/// Handles beyond each pool's first leave this many times their own memory free, or no optional one is made.
+const FREE_SHARE: usize = 7;
 
 /// How far a context is with closing.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -96,6 +99,26 @@ impl<N: Native> State<N> {
 
     pub(super) fn has_slots(&self) -> bool {
         self.pools().any(|pool| !pool.handles.is_empty())
+    }
+
+    /// What to ask a backend's `has_room` before a create that has been counted, or `None` if it goes
+    /// ahead whatever the answer.
+    pub(super) fn room_needed(
+        &self,
+        id: PoolId,
+        need: Need,
+        of: Sharing,
+    ) -> Option<(usize, usize)> {
+        let (reserve, creates) = (self.libraries[id.library].rules.reserve, self.creates.count);
+        if need == Need::LastResort || reserve == 0 || of.device_memory == Some(0) {
+            return None;
+        }
+        let Some(each) = of.device_memory else { return Some((creates, reserve)) };
+        let coming = creates.saturating_mul(each);
+        let further = self.libraries.iter().map(Library::further_memory);
+        let share = further.fold(coming, usize::saturating_add).saturating_mul(FREE_SHARE);
+        let left = if need == Need::Optional { reserve.max(share) } else { reserve };
+        Some((0, left.saturating_add(coming)))
     }
 
     /// Counts a new handle of the library at this position.

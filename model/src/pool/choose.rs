@@ -81,7 +81,9 @@ impl<S: Slot, W: Clone> Pool<S, W> {
                 Ok(step) => step,
                 Err(_) if is_late => Step::GiveUp,
                 Err(lane) => {
-                    self.join(ask, if ask.is_nested { NESTED } else { lane }, now, waker);
+                    if ask.queue.is_none() {
+                        self.join(ask, if ask.is_nested { NESTED } else { lane }, now, waker());
+                    }
                     return self.sleep(ask, now);
                 }
             },
@@ -97,18 +99,17 @@ impl<S: Slot, W: Clone> Pool<S, W> {
     pub(crate) fn next_warm_up_step(&mut self, ask: &Ask, count: usize, now: Instant) -> Step {
         self.tidy();
         let has = self.handles.iter().filter(|it| it.stream.binding == ask.stream.binding).count();
-        if has >= count {
-            Step::GiveUp
-        } else if let Some(index) = self.find_idle(now, |it| {
+        let is_unused = |it: &Handle<S>| {
             it.lane.is_none() && it.stream.is_gone() && it.stream.binding != ask.stream.binding
-        }) {
+        };
+        if has < count
+            && let Some(index) = self.find_idle(now, is_unused)
+        {
             self.take(index, ask, now);
-            Step::Take(index)
-        } else if self.handles.len() < ask.limits.cap {
-            Step::Create(Need::LastResort)
-        } else {
-            Step::GiveUp
+            return Step::Take(index);
         }
+        let has_room = self.handles.len() < ask.limits.cap;
+        if has < count && has_room { Step::Create(Need::LastResort) } else { Step::GiveUp }
     }
 
     fn take(&mut self, index: usize, ask: &Ask, now: Instant) {
@@ -123,13 +124,10 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         if self.handles.is_empty() {
             return Ok(Step::Create(Need::LastResort));
         }
-        if let Some(index) =
-            self.find_idle(now, |it| it.is_bound_to(&ask.stream) && ask.may_use(it))
-        {
-            return Ok(Step::Take(index));
-        }
         let own = self.own_lane(ask);
-        if let Some(index) = own.and_then(|_| self.find_idle(now, |it| it.lane == own)) {
+        let idle = (self.find_idle(now, |it| it.is_bound_to(&ask.stream) && ask.may_use(it)))
+            .or_else(|| self.find_idle(now, |it| own.is_some() && it.lane == own));
+        if let Some(index) = idle {
             return Ok(Step::Take(index));
         }
         self.tidy();
@@ -143,8 +141,7 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         let lane = ask.queue.unwrap_or(own);
         (self.avoid_waiting(ask, now))
             .or_else(|| self.review(ask, now))
-            .or_else(|| self.borrow_if_stalled(lane, now))
-            .or_else(|| ask.queue.is_none().then(|| self.borrow_if_displaced(lane, now))?)
+            .or_else(|| self.borrow(ask, lane, now))
             .ok_or(lane)
     }
 
@@ -167,14 +164,8 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         // Best first: a lane with room, that moves, that is least wanted, and that is longest unused.
         let rank = |it: &Lane<W>| {
             let (streams, seen) = (it.streams.len(), it.streams.first()?.1);
-            Some((
-                streams >= streams_per_handle,
-                it.is_stalled,
-                it.queue.len(),
-                streams,
-                seen,
-                it.id,
-            ))
+            let is_full = streams >= streams_per_handle;
+            Some((is_full, it.is_stalled, it.queue.len(), streams, seen, it.id))
         };
         let mut ranked: Vec<_> = self.lanes.iter().filter_map(rank).collect();
         ranked.sort_unstable();
@@ -225,20 +216,14 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         (holds_all && ask.time_left == TimeLeft::Unlimited).then_some(Step::GiveUp)
     }
 
-    /// A lease does not wait behind a stream that has only borrowed its handle, and may never stop using it.
-    fn borrow_if_displaced(&mut self, lane: LaneId, now: Instant) -> Option<Step> {
-        let is_borrowed = |it: &Handle<S>| {
-            it.lane == Some(lane)
-                && self
-                    .lane_of(it.stream.binding)
-                    .is_some_and(|own| own.is_stalled && own.id != lane)
-        };
-        self.handles.iter().any(is_borrowed).then_some(())?;
-        self.find_idle(now, |it| it.lane != Some(NESTED)).map(Step::Take)
-    }
-
-    pub(super) fn borrow_if_stalled(&mut self, lane: LaneId, now: Instant) -> Option<Step> {
-        self.lane(lane).is_stalled.then_some(())?;
+    /// Another lane's idle handle, if this lane is stalled. Nor does a lease join the queue for a handle
+    /// that a stalled lane has borrowed, and may never stop using.
+    fn borrow(&mut self, ask: &Ask, lane: LaneId, now: Instant) -> Option<Step> {
+        let is_stalled =
+            |it: &Handle<S>| self.lane_of(it.stream.binding).is_some_and(|own| own.is_stalled);
+        let is_lent = ask.queue.is_none()
+            && self.handles.iter().any(|it| it.lane == Some(lane) && is_stalled(it));
+        (is_lent || self.lane(lane).is_stalled).then_some(())?;
         self.find_idle(now, |it| it.lane != Some(NESTED)).map(Step::Take)
     }
 }

@@ -34,7 +34,7 @@ pub(super) struct Period {
     /// For how long nobody has waited.
     breaks: Duration,
     leases: u64,
-    has_ended_one: bool,
+    pub(super) has_ended_one: bool,
     /// The lane's handles and leases in the window that last got it another handle.
     before_growth: Option<(u64, u64)>,
 }
@@ -46,16 +46,12 @@ impl Period {
     }
 
     fn restart(&mut self, now: Instant) {
-        *self =
-            Self { breaks: Duration::ZERO, before_growth: self.before_growth, ..Self::new(now) };
+        (self.began, self.breaks, self.leases, self.has_ended_one) =
+            (now, Duration::ZERO, 0, false);
     }
 
     pub(super) fn end(&self) -> Instant {
         self.began + WINDOW
-    }
-
-    pub(super) fn count_end(&mut self) {
-        self.has_ended_one = true;
     }
 
     /// Only a window in which threads mostly waited says that a handle is missing. So this may begin a
@@ -76,10 +72,16 @@ impl Period {
     }
 }
 
-impl<S> Handle<S> {
-    fn is_unchanged_for(&self, time: Duration, now: Instant) -> bool {
-        self.unchanged_since.is_some_and(|since| since + time <= now)
-    }
+/// What a pool remembers of its creates.
+#[derive(Default)]
+pub(super) struct History {
+    /// When a create last succeeded, and when one last came to nothing.
+    created_at: Option<Instant>,
+    refused_at: Option<Instant>,
+    /// When the pool began to create for a deadlock, if no lease has ended since.
+    silent_since: Option<Instant>,
+    /// How long leases have gone on after that and then ended while others still waited, so were only long.
+    longest_silence: Duration,
 }
 
 impl<S: Slot, W: Clone> Pool<S, W> {
@@ -92,7 +94,7 @@ impl<S: Slot, W: Clone> Pool<S, W> {
 
     pub(crate) fn created(&mut self, index: usize, now: Instant) {
         self.handles[index].age = Age::FirstLease;
-        self.created_at = Some(now);
+        self.history.created_at = Some(now);
         // These lanes' next windows end just as the pool may grow again.
         let owner = self.handles[index].lane;
         let lanes = self.lanes.iter_mut().filter(|it| it.is_stalled || Some(it.id) == owner);
@@ -101,20 +103,19 @@ impl<S: Slot, W: Clone> Pool<S, W> {
 
     /// Removes the slot of a create that has failed, or was called off.
     pub(crate) fn not_created(&mut self, index: usize, ask: &mut Ask, need: Need, now: Instant) {
-        (ask.refused, self.refused_at) = (ask.refused.max(Some(need)), Some(now));
+        (ask.refused, self.history.refused_at) = (ask.refused.max(Some(need)), Some(now));
         self.remove(index);
     }
 
     /// Whether optional creates are left out, because a create has just come to nothing.
     pub(super) fn is_backing_off(&self, now: Instant) -> bool {
-        self.refused_at.is_some_and(|at| now < at + WINDOW)
+        self.history.refused_at.is_some_and(|at| now < at + WINDOW)
     }
 
     /// A lane's first waiter does this at the end of each window. It may get the lane another handle.
     pub(super) fn review(&mut self, ask: &Ask, now: Instant) -> Option<Step> {
-        let id = ask
-            .queue
-            .filter(|&id| ask.time_left != TimeLeft::None && self.lane(id).period.end() <= now)?;
+        let id = ask.queue.filter(|_| ask.time_left != TimeLeft::None)?;
+        (self.lane(id).period.end() <= now).then_some(())?;
         let (handles, lane) = (self.handles_of(id) as u64, self.lane(id));
         let (leases, is_stalled) = (lane.period.leases, !lane.period.has_ended_one);
         let is_shared = lane.streams.len() as u64 > handles;
@@ -133,8 +134,7 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         let is_optional = is_small && self.may_grow(now) && !self.is_backing_off(now);
         let step = (self.take_unused(id, now))
             .or_else(|| is_stalled.then(|| self.break_deadlock(ask, id, now))?)
-            .or(is_optional.then_some(Step::Create(Need::Optional)))
-            .or_else(|| self.borrow_if_stalled(id, now))?;
+            .or(is_optional.then_some(Step::Create(Need::Optional)))?;
         self.lane(id).period.before_growth = (!is_shared).then_some((handles, leases));
         Some(step)
     }
@@ -157,13 +157,14 @@ impl<S: Slot, W: Clone> Pool<S, W> {
     fn may_grow(&self, now: Instant) -> bool {
         let is_creating =
             |it: &Handle<S>| it.age == Age::Creating && !it.is_unchanged_for(PATIENCE, now);
-        self.created_at.is_none_or(|at| at + WINDOW <= now) && !self.handles.iter().any(is_creating)
+        self.history.created_at.is_none_or(|at| at + WINDOW <= now)
+            && !self.handles.iter().any(is_creating)
     }
 
     pub(super) fn end_silence(&mut self, now: Instant) {
-        if let Some(since) = self.silent_since.take().filter(|_| self.has_waiters()) {
-            self.longest_silence =
-                self.longest_silence.max(WINDOW) + now.saturating_duration_since(since);
+        if let Some(since) = self.history.silent_since.take().filter(|_| self.has_waiters()) {
+            self.history.longest_silence =
+                self.history.longest_silence.max(WINDOW) + now.saturating_duration_since(since);
         }
     }
 
@@ -185,9 +186,10 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         let is_hopeless = quiet_since + PATIENCE <= now;
         if has_room {
             let need = if is_hopeless { Need::LastResort } else { Need::Required };
-            let is_due = is_hopeless || quiet_since + 2 * WINDOW.max(self.longest_silence) <= now;
+            let is_due =
+                is_hopeless || quiet_since + 2 * WINDOW.max(self.history.longest_silence) <= now;
             (may_grow && is_due).then(|| {
-                self.silent_since.get_or_insert(now);
+                self.history.silent_since.get_or_insert(now);
                 Step::Create(need)
             })
         } else {

@@ -67,15 +67,9 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         if self.find_lane(Some(id)).is_none() {
             let (streams, queue, period) = (Vec::new(), VecDeque::new(), Period::new(now));
             let is_stalled = self.handles_of(id) == 0;
-            self.lanes.push(Lane {
-                id,
-                streams,
-                queue,
-                changed_at: now,
-                hand_off_at: now,
-                is_stalled,
-                period,
-            });
+            let (changed_at, hand_off_at) = (now, now);
+            let lane = Lane { id, streams, queue, changed_at, hand_off_at, is_stalled, period };
+            self.lanes.push(lane);
         }
         self.lane(id)
     }

@@ -72,6 +72,10 @@ impl<S: Slot> Handle<S> {
         if self.promised.is_some() { Holder::AnotherThread } else { self.slot.look() }
     }
 
+    fn is_unchanged_for(&self, time: Duration, now: Instant) -> bool {
+        self.unchanged_since.is_some_and(|since| since + time <= now)
+    }
+
     fn is_bound_to(&self, stream: &KnownStream) -> bool {
         self.stream.binding == stream.binding && !self.stream.is_gone()
     }
@@ -84,27 +88,13 @@ pub(crate) struct Pool<S, W> {
     /// The waiters that the caller must wake.
     pub(crate) woken: Vec<W>,
     last_number: u64,
-    /// When a create last succeeded, and when one last came to nothing.
-    created_at: Option<Instant>,
-    refused_at: Option<Instant>,
-    /// When the pool began to create for a deadlock, if no lease has ended since.
-    silent_since: Option<Instant>,
-    /// How long leases have gone on after that and then ended while others still waited, so were only long.
-    longest_silence: Duration,
+    history: growth::History,
 }
 
 impl<S: Slot, W: Clone> Pool<S, W> {
     pub(crate) fn new() -> Self {
-        Self {
-            handles: Vec::new(),
-            lanes: Vec::new(),
-            woken: Vec::new(),
-            last_number: 0,
-            created_at: None,
-            refused_at: None,
-            silent_since: None,
-            longest_silence: Duration::ZERO,
-        }
+        let (handles, lanes, woken) = (Vec::new(), Vec::new(), Vec::new());
+        Self { handles, lanes, woken, last_number: 0, history: Default::default() }
     }
 
     /// A number that is greater than all before it.

@@ -66,25 +66,15 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         Step::Wait((place == 0).then(|| lane.period.end()))
     }
 
-    /// Puts `ask` in a queue, unless it is in one. After a create that came to nothing, it is again
-    /// ahead of those that arrived later.
-    pub(super) fn join(
-        &mut self,
-        ask: &mut Ask,
-        id: LaneId,
-        now: Instant,
-        waker: impl FnOnce() -> W,
-    ) {
-        if ask.queue.is_some() {
-            return;
-        }
+    /// Puts `ask` in a queue. After a create that came to nothing, it is again ahead of later arrivals.
+    pub(super) fn join(&mut self, ask: &mut Ask, id: LaneId, now: Instant, waker: W) {
         ask.queue = Some(id);
         let (number, _) = *ask.arrival.get_or_insert((self.next_number(), now));
         let lane = self.open_lane(id, now);
         let is_new_window = lane.queue.is_empty() && lane.period.count_break(lane.changed_at, now);
         let place = lane.queue.partition_point(|it| it.number < number);
-        lane.queue
-            .insert(place, Waiter { number, waker: waker(), is_asleep: false, has_raced: false });
+        let waiter = Waiter { number, waker, is_asleep: false, has_raced: false };
+        lane.queue.insert(place, waiter);
         if place == 0 {
             lane.begin_turn(now);
         }
@@ -136,8 +126,7 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         let owner = handle.lane;
         self.end_silence(now);
         if let Some(lane) = self.find_lane(owner) {
-            lane.is_stalled = false;
-            lane.period.count_end();
+            (lane.is_stalled, lane.period.has_ended_one) = (false, true);
         }
         let is_overdue = |it: &&Lane<W>| it.may_take(owner) && it.hand_off_at <= now;
         let overdue = self.lanes.iter().filter(is_overdue).filter_map(|lane| lane.queue.front());
