@@ -1,0 +1,142 @@
+//! When waiting leads to another handle (guarantee Bounded).
+
+use super::*;
+
+/// The least and the greatest time between two creates, from the create with this number on.
+fn gaps(sim: &Sim, from: usize) -> (Duration, Duration) {
+    let gaps = || sim.creates[from..].windows(2).map(|pair| pair[1].1 - pair[0].1);
+    (gaps().min().unwrap(), gaps().max().unwrap())
+}
+
+#[test]
+fn a_window_in_which_the_driver_was_the_limit_adds_nothing() {
+    // These are the launches of a fast host and of a slow one.
+    for launch in [micros(14), micros(32)] {
+        let mut sim = Sim::pooled();
+        Crowd::on_one_stream(4).launching(launch).run(&mut sim, 4 * WINDOW);
+        assert_eq!(sim.size(), 1);
+    }
+}
+
+#[test]
+fn a_window_in_which_few_leases_ended_adds_one_optional_handle() {
+    let mut sim = Sim::pooled();
+    Crowd::on_one_stream(8).holding(millis(1)).run(&mut sim, WINDOW + WINDOW / 2);
+    assert_eq!(sim.needs(), [Need::LastResort, Need::Optional]);
+    assert!(gaps(&sim, 0).0 >= WINDOW);
+}
+
+#[test]
+fn long_leases_add_handles_only_up_to_keep() {
+    let mut sim = Sim::new(Policy::pooled().keep(3));
+    Crowd::on_one_stream(8).holding(millis(5)).run(&mut sim, 20 * WINDOW);
+    assert_eq!(sim.size(), 3);
+}
+
+#[test]
+fn a_handle_that_did_not_raise_the_count_is_the_last() {
+    let mut sim = Sim::pooled();
+    Crowd::on_one_stream(8).launching(millis(1)).run(&mut sim, 20 * WINDOW);
+    assert_eq!(sim.size(), 2);
+}
+
+#[test]
+fn a_pool_that_has_stopped_growing_grows_again_under_another_load() {
+    let mut sim = Sim::pooled();
+    Crowd::on_one_stream(8).launching(micros(200)).run(&mut sim, 6 * WINDOW);
+    assert!(sim.size() <= 3);
+    Crowd::on_one_stream(8).holding(millis(2)).run(&mut sim, 20 * WINDOW);
+    assert_eq!(sim.size(), 8);
+}
+
+#[test]
+fn threads_that_wait_only_now_and_then_add_nothing() {
+    let mut sim = Sim::pooled();
+    for _ in 0..100 {
+        Crowd::on_one_stream(2).holding(millis(1)).run(&mut sim, micros(1));
+        sim.pass(millis(3));
+    }
+    assert_eq!((sim.size(), sim.longest_wait), (1, millis(1) + WAKE_UP));
+}
+
+#[test]
+fn threads_that_rest_between_long_leases_get_fewer_handles_than_there_are_threads() {
+    let mut sim = Sim::pooled();
+    Crowd::on_one_stream(16).holding(millis(1)).resting(millis(3)).run(&mut sim, 40 * WINDOW);
+    assert!((4..=6).contains(&sim.size()), "{} handles", sim.size());
+}
+
+#[test]
+fn a_window_in_which_no_lease_ended_adds_one_handle() {
+    let mut sim = Sim::pooled();
+    let [_, first, second] = [0; 3].map(|stream| sim.ask(on(stream)));
+    assert_eq!(sim.settle(first), WINDOW);
+    assert_eq!(sim.statuses([first, second]), [Has(1), Waits]);
+}
+
+#[test]
+fn past_keep_it_takes_two_such_windows() {
+    let mut sim = Sim::new(Policy::pooled().keep(1));
+    let [_, waiter] = [0; 2].map(|stream| sim.ask(on(stream)));
+    assert_eq!((sim.settle(waiter), sim.status(waiter)), (2 * WINDOW, Has(1)));
+    assert_eq!(sim.needs(), [Need::LastResort, Need::Required]);
+}
+
+#[test]
+fn growth_never_speeds_up_and_never_stops_while_no_lease_ends() {
+    for streams in [1, 100] {
+        let mut sim = Sim::pooled();
+        let leases: Vec<_> = (0..100).map(|it| sim.ask(on(it % streams))).collect();
+        let at_first = sim.size();
+        leases.into_iter().for_each(|lease| _ = sim.settle(lease));
+        let (least, greatest) = gaps(&sim, at_first);
+        assert!(least >= WINDOW && greatest <= 2 * WINDOW, "{least:?} to {greatest:?}");
+        assert_eq!(sim.size(), 100);
+    }
+}
+
+#[test]
+fn waiting_adds_no_handle_while_one_is_being_created() {
+    let mut sim = Sim::pooled();
+    sim.hold(on(0));
+    sim.create_time = seconds(1);
+    let waiters = [0; 2].map(|stream| sim.ask(on(stream)));
+    sim.pass(seconds(1));
+    assert_eq!(sim.statuses(waiters), [Creates, Waits]);
+}
+
+#[test]
+fn a_create_that_has_not_returned_after_a_minute_is_passed_over() {
+    let mut sim = Sim::pooled();
+    sim.create_time = 10 * PATIENCE;
+    let [creator, waiter] = [0; 2].map(|stream| sim.ask(on(stream)));
+    sim.create_time = Duration::ZERO;
+    assert!((PATIENCE..=PATIENCE + WINDOW).contains(&sim.settle(waiter)));
+    assert_eq!(sim.statuses([creator, waiter]), [Creates, Has(1)]);
+}
+
+#[test]
+fn a_handle_that_has_been_idle_for_a_window_is_taken_over_before_one_is_created() {
+    let mut sim = Sim::pooled();
+    sim.touch([0, 1]);
+    let tally = Crowd::on_one_stream(2).holding(millis(1)).run(&mut sim, 6 * WINDOW);
+    assert_eq!((tally.streams.len(), sim.size()), (2, 2));
+}
+
+#[test]
+fn a_lease_whose_own_handle_does_not_come_back_takes_another_streams_before_passing_keep() {
+    let mut sim = Sim::new(Policy::pooled().keep(2));
+    let [_, other, waiter] = [0, 1, 0].map(|stream| sim.ask(on(stream)));
+    sim.pass(WINDOW + WINDOW / 2);
+    sim.end(other);
+    assert_eq!((sim.settle(waiter), sim.status(waiter)), (WAKE_UP, Has(1)));
+}
+
+#[test]
+fn a_handle_that_is_held_for_ever_adds_nothing_while_another_keeps_coming_back() {
+    let mut sim = Sim::new(Policy::pooled().keep(2));
+    sim.hold(on(0));
+    let tally = Crowd::on([0, 0, 1, 1]).holding(millis(1)).run(&mut sim, 10 * WINDOW);
+    assert_eq!(sim.size(), 2);
+    assert!(tally.leases.iter().all(|&leases| leases > 10), "{:?}", tally.leases);
+}

@@ -1,0 +1,146 @@
+//! Who is served next (guarantee Progress).
+
+use super::*;
+
+#[test]
+fn a_lease_that_ends_wakes_the_first_waiter() {
+    let mut sim = Sim::pooled();
+    let [holder, first, second] = [0; 3].map(|stream| sim.ask(on(stream)));
+    sim.end(holder);
+    assert_eq!(sim.settle(first), WAKE_UP);
+    assert_eq!(sim.statuses([first, second]), [Has(0), Waits]);
+}
+
+#[test]
+fn those_who_wait_for_one_handle_are_served_in_order() {
+    for hold in [Duration::ZERO, 2 * HAND_OFF] {
+        let mut sim = Sim::new(Policy::shared());
+        for lease in [0, 0, 1, 2, 1, 0, 3].map(|stream| sim.ask(on(stream))) {
+            sim.pass(WAKE_UP + hold);
+            assert_eq!(sim.status(lease), Has(0));
+            sim.end(lease);
+        }
+    }
+}
+
+#[test]
+fn a_running_thread_may_take_an_idle_handle_although_others_wait() {
+    let mut sim = Sim::pooled();
+    let [holder, waiter] = [0; 2].map(|stream| sim.ask(on(stream)));
+    sim.end(holder);
+    let warm = sim.hold(on(0).by_thread_of(holder));
+    sim.end(warm);
+    let cold = sim.hold(on(0));
+    sim.pass(WAKE_UP);
+    assert_eq!(sim.statuses([cold, waiter]), [Has(0), Waits]);
+}
+
+#[test]
+fn a_waiter_that_has_been_first_for_long_enough_is_handed_the_handle() {
+    let mut sim = Sim::pooled();
+    let [holder, waiter] = [0; 2].map(|stream| sim.ask(on(stream)));
+    sim.pass(HAND_OFF);
+    sim.end(holder);
+    let (warm, cold) = (sim.ask(on(0).by_thread_of(holder)), sim.ask(on(0)));
+    sim.pass(WAKE_UP);
+    assert_eq!(sim.statuses([waiter, warm, cold]), [Has(0), Waits, Waits]);
+}
+
+#[test]
+fn nothing_takes_a_handle_that_has_been_handed_over() {
+    let mut sim = Sim::new(Policy::shared());
+    let [holder, waiter] = [0; 2].map(|stream| sim.ask(on(stream)));
+    sim.pass(HAND_OFF);
+    sim.end(holder);
+    assert_eq!([sim.outcome(on(0).at_once()), sim.outcome(on(1).nested())], [GaveUp, Waits]);
+    assert_eq!(sim.trim(), []);
+    sim.pass(WAKE_UP);
+    assert_eq!(sim.status(waiter), Has(0));
+}
+
+#[test]
+fn the_time_counts_from_when_a_waiter_became_first() {
+    let mut sim = Sim::pooled();
+    let [holder, first, second] = [0; 3].map(|stream| sim.ask(on(stream)));
+    sim.pass(10 * HAND_OFF);
+    sim.end(holder);
+    sim.settle(first);
+    sim.end(first);
+    let runner = sim.ask(on(0));
+    assert_eq!(sim.statuses([runner, second]), [Has(0), Waits]);
+}
+
+#[test]
+fn a_thread_that_never_stops_leasing_starves_nobody() {
+    let mut sim = Sim::pooled();
+    let [mut runner, waiter] = [0; 2].map(|stream| sim.ask(on(stream)));
+    while sim.status(runner) == Has(0) {
+        assert!(sim.now <= HAND_OFF + WAKE_UP + micros(7), "the waiter is still overtaken");
+        sim.pass(micros(7));
+        sim.end(runner);
+        runner = sim.ask(on(0).by_thread_of(runner));
+    }
+    assert_eq!(sim.settle(waiter), WAKE_UP.min(sim.now));
+}
+
+#[test]
+fn of_the_first_waiters_of_two_queues_the_older_is_handed_the_handle() {
+    for requests in [[on(0), on(0).nested()], [on(0).nested(), on(0)]] {
+        let mut sim = Sim::new(Policy::shared());
+        let holder = sim.hold(on(0));
+        let waiters = requests.map(|request| sim.ask(request));
+        sim.pass(HAND_OFF);
+        sim.end(holder);
+        sim.pass(WAKE_UP);
+        assert_eq!(sim.statuses(waiters), [Has(0), Waits]);
+    }
+}
+
+#[test]
+fn two_handles_that_come_back_together_serve_two_waiters() {
+    for wait in [Duration::ZERO, HAND_OFF] {
+        let mut sim = Sim::new(Policy::pooled().cap(2));
+        let holders = [(); 2].map(|()| sim.hold(on(0).at_once()));
+        let waiters = [0; 3].map(|stream| sim.ask(on(stream)));
+        sim.pass(wait);
+        holders.into_iter().for_each(|holder| sim.end(holder));
+        sim.pass(2 * WAKE_UP);
+        assert_eq!(sim.statuses(waiters), [Has(0), Has(1), Waits]);
+    }
+}
+
+#[test]
+fn a_waiter_holds_up_only_those_who_want_the_same_handle() {
+    let mut sim = Sim::pooled();
+    let handles = sim.touch(0..32);
+    let [_, waiter] = [0; 2].map(|stream| sim.ask(on(stream)));
+    sim.pass(2 * HAND_OFF);
+    for stream in (0..32).filter(|&stream| handles[stream] != 0) {
+        assert_eq!(sim.touch([stream]), [handles[stream]]);
+    }
+    assert_eq!(sim.status(waiter), Waits);
+}
+
+#[test]
+fn a_trim_spares_a_handle_that_a_waiter_has_been_woken_for() {
+    let mut sim = Sim::pooled();
+    let [holder, waiter, other] = [0, 0, 1].map(|stream| sim.ask(on(stream)));
+    sim.end(holder);
+    sim.end(other);
+    assert_eq!(sim.trim(), [1]);
+    sim.pass(WAKE_UP);
+    assert_eq!(sim.status(waiter), Has(0));
+}
+
+#[test]
+fn a_lease_waits_for_a_handle_that_is_being_created_for_its_stream() {
+    let mut sim = Sim::pooled();
+    sim.create_time = seconds(5);
+    let [creator, waiter] = [0; 2].map(|stream| sim.ask(on(stream)));
+    sim.pass(seconds(4));
+    assert_eq!(sim.statuses([creator, waiter]), [Creates, Waits]);
+    sim.settle(creator);
+    sim.end(creator);
+    sim.settle(waiter);
+    assert_eq!((sim.status(waiter), sim.size()), (Has(0), 1));
+}
