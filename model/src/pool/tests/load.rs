@@ -78,8 +78,7 @@ fn leases_of_3_ms_with_a_timeout_of_10_ms_by_512_threads_get_at_most_32_handles(
 fn two_libraries_that_256_threads_nest_in_both_orders_get_at_most_80_handles() {
     for_each_case(256, |sim, streams| {
         let tally = Crowd::on(streams.to_vec()).holding(millis(1)).nesting().run(sim, millis(500));
-        println!("X {} {}", sim.size(), tally.total());
-        assert!(sim.size() <= 8000, "{} handles", sim.size());
+        assert!(sim.size() <= 80, "{} handles", sim.size());
         assert_eq!(tally.refused, 0);
     });
 }

@@ -23,7 +23,7 @@ use super::queue::HAND_OFF;
 use crate::{Policy, Sharing};
 use crowd::Crowd;
 use request::{Request, on};
-use sim::Status::{self, Creates, GaveUp, Has, Waits};
+use sim::Status::{Creates, GaveUp, Has, Waits};
 use sim::{LeaseId, Room, Sim, WAKE_UP};
 use std::time::Duration;
 

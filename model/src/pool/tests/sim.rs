@@ -5,7 +5,7 @@
 
 use super::slot::FakeSlot;
 use super::{Duration, Need, Policy, Request, Sharing, micros, on};
-use crate::pool::{Ask, Limits, Pool, Step, TimeLeft};
+use crate::pool::{Ask, Lane, Limits, Pool, Step, TimeLeft};
 use crate::thread::KnownStream;
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -396,10 +396,12 @@ impl Sim {
             }
         }
         let Pool { lanes, handles, .. } = &self.pools[library];
-        for lane in lanes.iter().filter(|it| it.queue.front().is_some_and(|it| it.is_asleep)) {
-            for handle in handles.iter().filter(|it| lane.may_take(it.lane)) {
-                let is_busy = handle.slot.holder.get().is_some() || handle.promised.is_some();
-                assert!(is_busy && handle.slot.is_frozen.get(), "broke Progress: a lost wake-up");
+        for handle in handles {
+            let is_busy = handle.slot.holder.get().is_some() || handle.promised.is_some();
+            if !(is_busy && handle.slot.is_frozen.get()) {
+                let sleeps = |lane: &&Lane<_>| lane.queue.front().is_some_and(|it| it.is_asleep);
+                let is_missed = lanes.iter().filter(sleeps).any(|it| it.may_take(handle.lane));
+                assert!(!is_missed, "broke Progress: a waiter could miss a handle");
             }
         }
     }
