@@ -7,27 +7,33 @@
 mod queue;
 
 use leasehold_model::testing::Noop;
-use leasehold_model::{Context, Identity, Object, Ownership, Policy, Table};
+use leasehold_model::{Config, Context, Identity, Object, Ownership, Policy, Table};
 use queue::Queue;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::hash::{Hash, Hasher};
 use std::hint::black_box;
 use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 
 struct Counting;
 
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
-/// Relaxed: it is read only after the threads that matter have been joined.
+/// Relaxed: it is read only after the threads that matter have been joined, or have sent a message.
 static LIVE_BYTES: AtomicIsize = AtomicIsize::new(0);
-thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
+thread_local! {
+    /// The bytes that this thread has ever asked for.
+    static ALLOCATED: Cell<usize> = const { Cell::new(0) };
+    /// How often this thread has hashed or compared a [`Key`].
+    static KEY_CALLS: Cell<usize> = const { Cell::new(0) };
+}
 
 // SAFETY: every request goes to `System` unchanged.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         LIVE_BYTES.fetch_add(layout.size() as isize, Relaxed);
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        ALLOCATED.set(ALLOCATED.get() + layout.size());
         // SAFETY: passed on from the caller.
         unsafe { System.alloc(layout) }
     }
@@ -40,8 +46,9 @@ unsafe impl GlobalAlloc for Counting {
 }
 
 const POLICIES: [Policy; 2] = [Policy::pooled(), Policy::per_thread()];
-/// Room for the test harness's own threads. One byte lost in each round is 90,000.
+/// Room for the test harness's own threads. It is less than one byte lost in each round.
 const SLACK: isize = 32 << 10;
+const ROUNDS: u64 = 40_000;
 
 /// The count of live bytes is the whole process's, so the tests take turns.
 fn alone() -> MutexGuard<'static, ()> {
@@ -49,11 +56,11 @@ fn alone() -> MutexGuard<'static, ()> {
     TURN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// The bytes gained between rounds 10,000 and 100,000.
+/// The bytes gained after the first tenth of the rounds.
 fn growth(mut round: impl FnMut(u64)) -> isize {
-    (0..10_000).for_each(&mut round);
+    (0..ROUNDS / 10).for_each(&mut round);
     let before = LIVE_BYTES.load(Relaxed);
-    (10_000..100_000).for_each(round);
+    (ROUNDS / 10..ROUNDS).for_each(round);
     LIVE_BYTES.load(Relaxed) - before
 }
 
@@ -63,10 +70,10 @@ fn assert_flat(policy: Policy, round: impl FnMut(u64)) {
     assert!(gained < SLACK, "{gained} bytes gained under {policy:?}");
 }
 
-fn allocations(work: impl FnOnce()) -> u64 {
-    let before = ALLOCATIONS.get();
+fn allocated(work: impl FnOnce()) -> usize {
+    let before = ALLOCATED.get();
     work();
-    ALLOCATIONS.get() - before
+    ALLOCATED.get() - before
 }
 
 fn open(table: &Table<()>, address: usize, life: u64) -> Context<()> {
@@ -101,30 +108,30 @@ fn a_warm_lease_allocates_nothing() {
             drop(table.lease::<Blas>(1, &key, &stream, || unreachable!()).unwrap());
             drop(object.lease::<Blas>(&key, &stream).unwrap());
         };
-        assert!(allocations(every_way) > 0, "the first leases are cold");
-        assert_eq!(allocations(|| (0..100).for_each(|_| every_way())), 0, "{policy:?}");
+        assert!(allocated(every_way) > 0, "the first leases are cold");
+        assert_eq!(allocated(|| (0..100).for_each(|_| every_way())), 0, "{policy:?}");
     }
 }
 
 #[test]
-fn a_warm_lease_allocates_nothing_over_16_streams_while_holding_another() {
+fn a_warm_lease_allocates_nothing_over_8_streams_while_holding_another() {
     type Library<const ID: usize> = Noop<Arc<u8>, (), ID>;
     let _alone = alone();
     let context = open(&Table::new(), 1, 1);
-    let streams = [(); 16].map(|()| Arc::new(0));
+    let streams = [(); 8].map(|()| Arc::new(0));
     let sweep = || {
         for stream in &streams {
             let _outer = context.lease::<Library<0>>(&(), stream).unwrap();
             let _inner = context.lease::<Library<1>>(&(), stream).unwrap();
         }
     };
-    assert!(allocations(sweep) > 0);
-    assert_eq!(allocations(sweep), 0);
+    assert!(allocated(sweep) > 0);
+    assert_eq!(allocated(sweep), 0);
 
     // A trim sends a busy handle's release through the lock; after that it is warm again.
     let lease = || context.lease::<Library<0>>(&(), &streams[0]).unwrap();
     drop((lease(), context.trim()));
-    assert_eq!(allocations(|| drop(lease())), 0);
+    assert_eq!(allocated(|| drop(lease())), 0);
 }
 
 #[test]
@@ -139,7 +146,7 @@ fn memory_is_flat_over_threads() {
     });
     assert!(gained < SLACK, "{gained} bytes gained");
     let counts = contexts.map(|context| (context.stats().created, context.stats().destroyed));
-    assert_eq!(counts, [(1, 0), (100_000, 100_000)]);
+    assert_eq!(counts, [(1, 0), (ROUNDS, ROUNDS)]);
 }
 
 #[test]
@@ -183,5 +190,76 @@ fn memory_is_flat_over_context_lives() {
                 _ => context.close().unwrap(),
             }
         });
+    }
+}
+
+#[test]
+fn a_trim_or_a_close_frees_the_keys_of_a_thread_that_never_leases_again() {
+    const MIB: isize = 1 << 20;
+    let _alone = alone();
+    let keys = if leasehold_switches::deep() { 500_000 } else { 10_000 };
+    let ways: [fn(&Context<()>); 2] = [|it| _ = it.trim(), |it| it.close().unwrap()];
+    for policy in POLICIES {
+        for (end, is_by_itself) in ways.into_iter().flat_map(|end| [(end, true), (end, false)]) {
+            let (context, before) = (&context::<Noop<(), u64>>(policy), LIVE_BYTES.load(Relaxed));
+            let gained = || LIVE_BYTES.load(Relaxed) - before;
+            std::thread::scope(|scope| {
+                let ((arrive, arrived), (_stay, stays)) = (mpsc::channel(), mpsc::channel::<()>());
+                scope.spawn(move || {
+                    (0..keys).for_each(|key| drop(context.lease::<Noop<(), u64>>(&key, &())));
+                    let peak = gained();
+                    is_by_itself.then(|| end(context));
+                    arrive.send(peak).unwrap();
+                    stays.recv().unwrap_err();
+                });
+                assert!(arrived.recv().unwrap() > 4 * MIB);
+                (!is_by_itself).then(|| end(context));
+                assert!(gained() < MIB, "{} bytes stay under {policy:?}", gained());
+                assert_eq!(context.stats().destroyed, keys);
+            });
+        }
+    }
+}
+
+#[derive(Clone, Eq)]
+struct Key(usize);
+
+impl PartialEq for Key {
+    fn eq(&self, other: &Self) -> bool {
+        KEY_CALLS.set(KEY_CALLS.get() + 1);
+        self.0 == other.0
+    }
+}
+
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        KEY_CALLS.set(KEY_CALLS.get() + 1);
+        self.0.hash(state);
+    }
+}
+
+/// The bytes that 1,000 evictions allocate, and their calls to keys.
+fn work_of_evictions(policy: Policy, max_keys: usize) -> [usize; 2] {
+    let context = open(&Table::new(), 1, 1);
+    context
+        .configure_with(Config::<Noop<(), Key>>::new().policy(policy).max_keys(max_keys))
+        .unwrap();
+    let lease = |key| drop(context.lease::<Noop<(), Key>>(&Key(key), &()).unwrap());
+    // The first evictions bring the order of use up to date, once for each lease before them.
+    (0..max_keys + 1_000).for_each(lease);
+    KEY_CALLS.set(0);
+    let bytes = allocated(|| (max_keys + 1_000..max_keys + 2_000).for_each(lease));
+    assert_eq!(context.stats().evictions, 2_000);
+    context.close().unwrap();
+    [bytes, KEY_CALLS.get()]
+}
+
+#[test]
+fn an_eviction_allocates_no_more_and_looks_at_no_more_keys_among_ten_times_as_many() {
+    let _alone = alone();
+    let keys = if leasehold_switches::deep() { 2_000 } else { 500 };
+    for policy in POLICIES {
+        let [few, many] = [keys, 10 * keys].map(|keys| work_of_evictions(policy, keys));
+        assert!(many[0] <= few[0] + few[0] / 4 && many[1] <= few[1], "{few:?}, then {many:?}");
     }
 }

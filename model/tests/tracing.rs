@@ -73,6 +73,8 @@ fn each_slow_step_is_one_event_outside_the_lock_and_a_warm_lease_is_none() {
         let _brake = BRAKE.lock();
         scope.spawn(|| drop(lease(&second)));
         expect("wait");
+        // After this long, the handle is handed to the waiter.
+        std::thread::sleep(Duration::from_millis(10));
         drop(held);
         // Only an event can hold a waiter here, queued beside an idle handle that is its due.
         let refusal = context.try_lease::<Blas>(&(), &second).unwrap_err();

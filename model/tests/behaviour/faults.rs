@@ -20,10 +20,9 @@ fn a_failed_create_is_reported_and_not_cached() {
 fn a_failed_create_falls_back_on_an_idle_handle_but_not_a_leased_one() {
     let rig = Rig::pooled();
     let lease = rig.lease(&MAIN).unwrap();
-    rig.checker.inject(Call::Create, Fault::Error);
-    assert_eq!(rig.lease(&Queue::new()).unwrap_err(), INJECTED);
+    rig.device().full.store(true, SeqCst);
+    assert_eq!(rig.lease(&Queue::new()).unwrap_err(), OUT_OF_MEMORY);
     drop(lease);
-    rig.checker.inject(Call::Create, Fault::Error);
     assert_eq!(rig.touch(&Queue::new()), 0);
     assert_eq!(rig.events(), [Create(0), Rebind(0), Rebind(0)]);
     rig.finish();
@@ -160,7 +159,7 @@ fn a_panic_during_a_lease_gives_the_handle_back() {
 }
 
 #[test]
-fn every_call_may_reenter_but_not_wait() {
+fn every_call_may_lease_but_not_wait_for_a_close() {
     for call in [Call::Create, Call::Prepare, Call::Destroy, Call::Release] {
         let rig = Rig::pooled();
         let capped = rig.neighbour();
@@ -169,15 +168,15 @@ fn every_call_may_reenter_but_not_wait() {
         rig.during(call, move |rig| {
             rig.gpu.stats();
             rig.gpu.trim();
-            let waits = [rig.gpu.close(), rig.table.shutdown(), capped.lease(&MAIN).map(drop)];
-            let others = (capped.try_lease(&MAIN).map(drop), rig.lease(&MAIN).map(drop));
+            let waits = [rig.gpu.close(), rig.table.shutdown()];
+            let others = (capped.lease(&MAIN).map(drop), rig.lease(&MAIN).map(drop));
             sender.send((waits, others)).unwrap();
         });
         rig.touch(&MAIN);
         rig.gpu.trim();
         rig.finish();
         let (waits, others) = answers.try_recv().unwrap();
-        assert_eq!(waits, [const { Err(Error::WouldDeadlock) }; 3], "{call:?}");
+        assert_eq!(waits, [const { Err(Error::WouldDeadlock) }; 2], "{call:?}");
         let own = if call == Call::Release { Err(Error::Closed) } else { Ok(()) };
         assert_eq!(others, (Ok(()), own), "{call:?}");
     }

@@ -1,5 +1,6 @@
-//! The core's public API on real threads. A test waits for the state that it needs, and sleeps only
-//! where the passing of time is its subject.
+//! The core's public API on real threads. A test waits for the state that it needs. Where time is its
+//! subject, it only asserts what stays true however late a thread runs. The rules of a pool are tested
+//! one by one, with a given clock, in `src/pool/tests`.
 
 mod callbacks;
 mod checker;

@@ -1,78 +1,77 @@
-//! Leases make way for a slow create, but never for long (Progress).
+//! Leases make way for a slow create of a library that declares that it can starve (Progress).
 
 use crate::rig::*;
-use std::sync::atomic::AtomicU64;
-use std::thread::sleep;
 
-/// Runs `work` beside a warm handle, and a create that is overdue and does not return.
-fn beside_a_stuck_create(work: impl FnOnce(&Rig)) {
+/// Leases pause from this long after such a create has begun, for at least as long again.
+const PAUSE: Duration = millis(4);
+
+/// Runs `work` beside a warm handle and a create that does not return. It is given a time before the
+/// create began.
+fn beside_a_stuck_create(create: fn(&Rig) -> Outcome, work: impl FnOnce(&Rig, Instant)) {
     let rig = Rig::pooled();
     rig.touch(&MAIN);
-    let stop = rig.stall(Call::Create);
-    let creator = rig.spawn(|rig| rig.solver().map(drop));
+    let (stop, before) = (rig.stall(Call::Create), Instant::now());
+    let creator = rig.spawn(create);
     stop.reached();
-    sleep(millis(3));
-    work(&rig);
+    work(&rig, before);
     drop(stop);
     assert_eq!(creator.join(), Ok(()));
     rig.finish();
 }
 
-#[test]
-fn a_create_that_needs_a_quiet_millisecond_gets_one() {
-    // The count is odd while this thread is asking for a lease. Only then does quiet count, so that
-    // the system's scheduler can hardly stand in for the pause.
-    let (rig, steps) = (Rig::pooled(), Arc::new(AtomicU64::new(0)));
-    rig.touch(&MAIN);
-    let seen = Arc::clone(&steps);
-    rig.during(Call::Create, move |_| {
-        until(|| {
-            let before = seen.load(SeqCst);
-            sleep(millis(1));
-            before % 2 == 1 && seen.load(SeqCst) == before
-        });
+fn starving(rig: &Rig) -> Outcome {
+    rig.solver().map(drop)
+}
+
+/// Checks that `lease` needs no lock once it is warm. One that may have to pause does.
+fn assert_lock_free(rig: &Rig, lease: fn(&Rig)) {
+    let worker = rig.spawn(move |rig| {
+        lease(rig);
+        let locker = rig.locker();
+        lease(rig);
+        locker.end();
     });
-    let creator = rig.spawn(|rig| rig.solver().map(drop));
-    let key = Key::of(0);
-    while rig.checker.tally().created < 2 {
-        assert!(steps.fetch_add(1, SeqCst) < 10_000, "the create starved");
-        let _lease = rig.gpu.lease::<Blas>(&key, &MAIN).unwrap();
-        steps.fetch_add(1, SeqCst);
-        sleep(millis(1));
+    worker.join();
+}
+
+#[test]
+fn a_warm_lease_pauses_for_a_slow_create_but_not_until_it_returns() {
+    // A round in which this thread runs late passes whatever the lease does, so there are several.
+    for _ in 0..10 {
+        beside_a_stuck_create(starving, |rig, before| {
+            std::thread::sleep(PAUSE);
+            assert_eq!(rig.touch(&MAIN), 0);
+            assert!(before.elapsed() >= 2 * PAUSE);
+        });
     }
-    assert_eq!(creator.join(), Ok(()));
-    rig.finish();
 }
 
 #[test]
-fn a_warm_lease_pauses_for_an_overdue_create() {
-    beside_a_stuck_create(|rig| {
-        let (handle, took) = timed(|| rig.touch(&MAIN));
-        assert!(handle == 0 && took >= millis(10), "{handle} after {took:?}");
-    });
+fn no_lease_pauses_for_a_library_that_does_not_declare_it() {
+    let create = |rig: &Rig| rig.lease_keyed(&Key::of(1), &MAIN).map(drop);
+    beside_a_stuck_create(create, |rig, _| assert_lock_free(rig, |rig| _ = rig.touch(&MAIN)));
 }
 
 #[test]
-fn a_create_that_never_returns_delays_few_leases() {
-    beside_a_stuck_create(|rig| {
-        // If each of these paused, they would take twice as long as the test allows.
-        let start = Instant::now();
-        for _ in 0..2_000 {
+fn no_lease_pauses_once_the_create_has_returned_or_failed() {
+    for fails in [false, true] {
+        let rig = Rig::pooled();
+        rig.touch(&MAIN);
+        rig.device().full.store(fails, SeqCst);
+        assert_eq!(starving(&rig).is_err(), fails);
+        assert_lock_free(&rig, |rig| _ = rig.touch(&MAIN));
+        rig.finish();
+    }
+}
+
+#[test]
+fn a_lease_that_is_nested_or_may_not_wait_does_not_pause() {
+    beside_a_stuck_create(starving, |rig, _| {
+        assert_lock_free(rig, |rig| drop(rig.try_lease(&MAIN).unwrap()));
+        assert_lock_free(rig, |rig| {
+            let other = Rig::pooled();
+            let _outer = other.lease(&MAIN).unwrap();
             rig.touch(&MAIN);
-            assert!(start.elapsed() < millis(10_000));
-        }
-    });
-}
-
-#[test]
-fn a_lease_that_may_not_wait_neither_pauses_nor_takes_the_lock() {
-    beside_a_stuck_create(|rig| {
-        let worker = rig.spawn(|rig| {
-            drop(rig.try_lease(&MAIN).unwrap());
-            let locker = rig.locker();
-            drop(rig.try_lease(&MAIN).unwrap());
-            locker.end();
         });
-        worker.join();
     });
 }

@@ -1,7 +1,7 @@
 //! A platform that writes down each call it gets.
 
 use crate::queue::Queue;
-use leasehold_model::{Backend, Native, Prepare};
+use leasehold_model::{Backend, Native, Prepare, Sharing};
 use std::any::Any;
 use std::hash::{Hash, Hasher};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::SeqCst};
@@ -143,7 +143,7 @@ pub struct Handle {
     abandon_panics: bool,
 }
 
-/// Two libraries with one handle type.
+/// Two libraries with one handle type. The solver's create can starve.
 pub struct Library<const SOLVER: bool>;
 
 impl<const SOLVER: bool> Backend for Library<SOLVER> {
@@ -161,6 +161,10 @@ impl<const SOLVER: bool> Backend for Library<SOLVER> {
         device.log.push(Event::Create(number));
         let abandon_panics = device.abandon_panics.load(SeqCst);
         Ok(Handle { number, size: key.size, log: device.log.clone(), abandon_panics })
+    }
+
+    fn sharing(_: &Key) -> Sharing {
+        Sharing::new().create_starves(SOLVER)
     }
 
     fn has_room(device: &Device, _: usize, reserve: usize) -> bool {

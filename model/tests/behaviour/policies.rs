@@ -100,23 +100,22 @@ fn try_lease_refuses_at_the_cap_and_only_there() {
 }
 
 #[test]
-fn a_capped_lease_while_holding_is_refused_even_with_a_handle_idle() {
-    let (rig, other) = (Rig::new(Policy::pooled().cap(8)), Rig::pooled());
+fn under_a_cap_a_thread_that_holds_a_lease_is_refused_only_if_it_holds_every_handle() {
+    let rig = Rig::new(Policy::pooled().cap(2));
     for _cold_then_warm in 0..2 {
-        let held = other.lease(&MAIN).unwrap();
+        let held = (rig.solver().unwrap(), rig.lease(&MAIN).unwrap(), rig.lease(&MAIN).unwrap());
         assert_eq!(rig.lease(&MAIN).unwrap_err(), Error::WouldDeadlock);
-        assert_eq!(number(&rig.try_lease(&MAIN).unwrap()), 0);
         drop(held);
-        assert_eq!(rig.touch(&MAIN), 0);
     }
+    assert_eq!((rig.counts(), rig.gpu.stats().waits), ([3, 0, 0, 3, 0], 0));
     rig.finish();
 }
 
 #[test]
 fn policies_are_equal_when_they_behave_alike() {
-    assert_eq!(Policy::default(), Policy::pooled().keep(16));
+    assert_eq!(Policy::pooled().cap(4), Policy::pooled().keep(4).cap(4));
     assert_eq!(Policy::shared(), Policy::pooled().keep(9).cap(1));
-    assert_ne!(Policy::pooled(), Policy::pooled().keep(15));
+    assert_ne!(Policy::pooled(), Policy::pooled().keep(16));
     assert_ne!(Policy::pooled(), Policy::pooled().cap(16));
     assert_ne!(Policy::per_thread(), Policy::pooled().keep(1));
 }

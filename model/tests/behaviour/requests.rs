@@ -9,11 +9,10 @@ const BRIEF: Duration = millis(5);
 fn at_a_cap_a_request_waits_out_its_timeout_and_zero_never_queues() {
     let rig = Rig::new(Policy::shared());
     let holder = rig.holder();
-    for (timeout, waits) in [(Duration::ZERO, 0), (millis(50), 1)] {
-        let (error, took) = timed(|| rig.lease_within(timeout).unwrap_err());
-        assert!(took >= timeout, "{took:?}");
-        assert_eq!((error, rig.gpu.stats().waits), (EXHAUSTED, waits));
-    }
+    assert_eq!(rig.lease_within(Duration::ZERO).unwrap_err(), EXHAUSTED);
+    assert_eq!(rig.gpu.stats().waits, 0);
+    let (error, took) = timed(|| rig.lease_within(millis(50)).unwrap_err());
+    assert!(error == EXHAUSTED && took >= millis(50), "{error} after {took:?}");
     holder.end();
     rig.finish();
 }
@@ -34,9 +33,9 @@ fn with_no_cap_a_request_creates_a_handle_when_its_time_is_up() {
 fn a_timeout_of_a_century_is_no_limit() {
     let century = Duration::from_secs(36_500 * 86_400);
     let rig = Rig::new(Policy::shared());
-    let held = rig.solver().unwrap();
-    assert_eq!(rig.lease_within(century - BRIEF).map(drop), Ok(()));
-    assert_eq!(rig.lease_within(century).map(drop), Err(Error::WouldDeadlock));
+    let held = rig.lease(&MAIN).unwrap();
+    assert_eq!(rig.lease_within(BRIEF).unwrap_err(), EXHAUSTED);
+    assert_eq!(rig.lease_within(century).unwrap_err(), Error::WouldDeadlock);
     drop(held);
     rig.finish();
 }
@@ -52,36 +51,40 @@ fn under_per_thread_a_request_never_waits_for_its_own_thread() {
 }
 
 #[test]
-fn a_thread_that_holds_a_lease_may_wait_only_with_a_real_timeout() {
-    let rig = Rig::new(Policy::shared());
-    let holder = rig.holder();
-    let waiter = rig.spawn(|rig| {
-        let _held = rig.solver().unwrap();
-        [Duration::MAX, BRIEF, PATIENCE].map(|timeout| rig.lease_within(timeout).map(drop))
-    });
-    until(|| rig.gpu.stats().waits == 2);
-    holder.end();
-    assert_eq!(waiter.join(), [Err(Error::WouldDeadlock), Err(EXHAUSTED), Ok(())]);
-    rig.finish();
+fn a_thread_that_holds_a_lease_waits_at_a_cap_with_or_without_a_timeout() {
+    for timeout in [Duration::MAX, PATIENCE] {
+        let rig = Rig::new(Policy::shared());
+        let holder = rig.holder();
+        let waiter = rig.spawn(move |rig| {
+            let _held = rig.solver().unwrap();
+            rig.lease_within(timeout).map(drop)
+        });
+        until(|| rig.gpu.stats().waits == 1);
+        holder.end();
+        assert_eq!(waiter.join(), Ok(()));
+        rig.finish();
+    }
 }
 
 #[test]
 fn a_waiter_that_times_out_leaves_the_others_in_order() {
-    for hasty in 0..3 {
+    for quitter in 0..3 {
         let rig = Rig::new(Policy::shared());
         let (holder, (sender, served)) = (rig.holder(), mpsc::channel());
         let mut waiters = Vec::new();
         for place in 0..3 {
             let (sender, timeout) =
-                (sender.clone(), if place == hasty { millis(100) } else { PATIENCE });
+                (sender.clone(), if place == quitter { millis(100) } else { PATIENCE });
             let serve = move |_lease| sender.send(place).unwrap();
-            waiters.push(rig.spawn(move |rig| rig.lease_within(timeout).map(serve)));
-            until(|| rig.gpu.stats().waits > place);
+            let waits = rig.gpu.stats().waits;
+            let waiter = rig.spawn(move |rig| rig.lease_within(timeout).map(serve));
+            until(|| rig.gpu.stats().waits > waits || waiter.is_finished());
+            waiters.push(waiter);
         }
-        assert_eq!(waiters.remove(hasty as usize).join(), Err(EXHAUSTED));
+        assert_eq!(waiters.remove(quitter).join(), Err(EXHAUSTED));
         holder.end();
         waiters.into_iter().for_each(|waiter| waiter.join().unwrap());
-        assert!(served.try_iter().eq((0..3).filter(|&place| place != hasty)));
+        assert!(served.try_iter().eq((0..3).filter(|&place| place != quitter)));
         rig.finish();
     }
 }

@@ -265,6 +265,10 @@ fn start(work: Box<dyn FnOnce() + Send>) -> std::thread::JoinHandle<()> {
 pub struct Task<T>(std::thread::JoinHandle<()>, mpsc::Receiver<T>);
 
 impl<T> Task<T> {
+    pub fn is_finished(&self) -> bool {
+        self.0.is_finished()
+    }
+
     /// The result, once the thread's destructors have run too.
     #[track_caller]
     pub fn join(self) -> T {

@@ -1,135 +1,141 @@
-//! With more streams than handles, each stream goes back to its handle, and they are spread evenly.
+//! What a library declares about its handles: how many streams they bear, and their memory (Bounded).
 
 use crate::rig::*;
-use std::collections::BTreeMap;
-use std::sync::Mutex;
+use leasehold_model::{Backend, Lease, Native, Sharing};
+use std::sync::Barrier;
+use std::sync::atomic::AtomicUsize;
 
-fn streams(count: usize) -> Vec<Queue> {
-    (0..count).map(|_| Queue::new()).collect()
+const MIB: usize = 1 << 20;
+const RESERVE: usize = 512 * MIB;
+
+/// A device, and its free bytes.
+struct Card(AtomicUsize);
+
+impl Native for Card {
+    type Error = &'static str;
+
+    fn release(&self) -> Result<(), &'static str> {
+        Ok(())
+    }
 }
 
-/// The handle of each stream in turn.
-fn round(rig: &Rig, streams: &[Queue]) -> Vec<u32> {
-    streams.iter().map(|stream| rig.touch(stream)).collect()
+struct Declaring<const STREAMS: usize, const BYTES: usize>;
+
+type Large = Declaring<2, { 64 * MIB }>;
+type Free = Declaring<2, 0>;
+
+impl<const STREAMS: usize, const BYTES: usize> Backend for Declaring<STREAMS, BYTES> {
+    const NAME: &'static str = "declaring";
+    type Native = Card;
+    type Key = ();
+    type Handle = ();
+    type Stream = Queue;
+
+    fn sharing((): &()) -> Sharing {
+        Sharing::new().streams(STREAMS).device_memory(BYTES)
+    }
+
+    fn has_room(card: &Card, creates: usize, reserve: usize) -> bool {
+        assert_eq!(creates, 0, "the reserve includes the memory of the creates");
+        card.0.load(SeqCst) >= reserve
+    }
+
+    fn create(card: &Card, (): &()) -> Result<(), &'static str> {
+        let taken = card.0.fetch_update(SeqCst, SeqCst, |free| free.checked_sub(BYTES));
+        taken.map(drop).map_err(|_| "out of memory")
+    }
+
+    fn destroy(card: &Card, (): ()) -> Result<(), &'static str> {
+        card.0.fetch_add(BYTES, SeqCst);
+        Ok(())
+    }
 }
 
-/// The number of handles, and the fewest and the most streams on one.
-fn spread(handles: &[u32]) -> (usize, usize, usize) {
-    let mut loads = BTreeMap::<u32, usize>::new();
-    handles.iter().for_each(|&handle| *loads.entry(handle).or_default() += 1);
-    (loads.len(), *loads.values().min().unwrap(), *loads.values().max().unwrap())
+fn card(free: usize) -> Context<Card> {
+    Table::new().open(FIRST_LIFE, Card(free.into()), Ownership::Owned, ()).unwrap()
 }
 
-/// Checks that the streams keep their `homes`, in another order and on another thread too.
-#[track_caller]
-fn assert_settled(rig: &Rig, streams: &[Queue], homes: &[u32]) {
-    assert_eq!(round(rig, streams), homes);
-    let backwards: Vec<_> = streams.iter().rev().cloned().collect();
-    let mut found = rig.spawn(move |rig| round(rig, &backwards)).join();
-    found.reverse();
-    assert_eq!(found, homes);
+fn free(gpu: &Context<Card>) -> usize {
+    gpu.native().0.load(SeqCst)
+}
+
+fn lease<B>(gpu: &Context<Card>, stream: usize) -> Lease<B>
+where
+    B: Backend<Native = Card, Key = (), Stream = Queue>,
+{
+    gpu.lease::<B>(&(), &Queue::Numbered(stream, None)).unwrap()
+}
+
+/// The handles that a library has, after this many streams have each had a lease in turn.
+fn handles_for<B>(gpu: &Context<Card>, streams: usize) -> usize
+where
+    B: Backend<Native = Card, Key = (), Stream = Queue>,
+{
+    (0..streams).for_each(|stream| drop(lease::<B>(gpu, stream)));
+    assert_eq!(gpu.stats().last_error, None);
+    gpu.stats_of::<B>().idle
 }
 
 #[test]
-fn streams_beyond_keep_are_spread_evenly_and_stay_put_before_and_after_a_trim() {
-    for count in [17, 32, 100] {
-        let (rig, streams) = (Rig::pooled(), streams(count));
-        for _ in 0..2 {
-            let homes = round(&rig, &streams);
-            assert_eq!(spread(&homes), (16, count / 16, count.div_ceil(16)));
-            assert_settled(&rig, &streams, &homes);
-            assert_eq!(rig.gpu.trim(), 16);
+fn past_8_handles_one_is_added_when_each_has_as_many_streams_as_it_bears() {
+    let gpu = card(usize::MAX);
+    assert_eq!(handles_for::<Declaring<0, MIB>>(&gpu, 12), 12);
+    assert_eq!(handles_for::<Declaring<1, MIB>>(&gpu, 12), 12);
+    assert_eq!(handles_for::<Declaring<2, MIB>>(&gpu, 24), 12);
+    assert_eq!(handles_for::<Declaring<4, MIB>>(&gpu, 48), 12);
+    assert_eq!(handles_for::<Declaring<{ usize::MAX }, MIB>>(&gpu, 600), 8);
+}
+
+#[test]
+fn no_lease_waits_for_a_handle_that_takes_no_memory_even_on_a_full_device() {
+    let (gpu, all) = (card(0), Barrier::new(64));
+    std::thread::scope(|scope| {
+        for _ in 0..64 {
+            scope.spawn(|| (lease::<Free>(&gpu, 0), all.wait()).1);
         }
-        rig.finish();
+    });
+    assert_eq!((gpu.stats().created, gpu.stats().waits), (64, 0));
+}
+
+#[test]
+fn handles_that_are_made_for_speed_take_an_eighth_of_the_free_memory() {
+    // An eighth of 1,400 MiB is enough for two handles beside the first, which leaves 1,208 MiB.
+    for (mib, handles) in [(1_400, 3), (64 + 2_047, 4), (64 + 2_048, 5), (80_000, 16)] {
+        assert_eq!(handles_for::<Large>(&card(mib * MIB), 32), handles, "{mib} MiB");
     }
 }
 
 #[test]
-fn new_streams_take_the_seats_of_dead_ones() {
-    let (rig, mut streams) = (Rig::pooled(), streams(32));
-    let before = round(&rig, &streams);
-    streams[3..11].fill_with(Queue::new);
-    let homes = round(&rig, &streams);
-    assert_eq!(spread(&homes), (16, 2, 2));
-    assert_eq!((&homes[..3], &homes[11..]), (&before[..3], &before[11..]));
-    assert_settled(&rig, &streams, &homes);
-    rig.finish();
+fn that_eighth_is_for_all_libraries_together() {
+    type Small = Declaring<2, { 32 * MIB }>;
+    let gpu = card((64 + 32 + 2_048) * MIB);
+    assert_eq!([handles_for::<Small>(&gpu, 5), handles_for::<Large>(&gpu, 32)], [5, 3]);
+    assert_eq!([handles_for::<Small>(&gpu, 32), free(&gpu)], [5, 2_048 * MIB / 8 * 7]);
 }
 
 #[test]
-fn streams_spread_out_over_the_handles_that_dead_ones_have_left() {
-    let (rig, all) = (Rig::pooled(), streams(32));
-    let homes = round(&rig, &all);
-    let left: Vec<_> = all.into_iter().zip(homes).filter(|it| it.1 < 8).map(|it| it.0).collect();
-    round(&rig, &left);
-    let homes = round(&rig, &left);
-    assert_eq!(spread(&homes), (16, 1, 1));
-    assert_settled(&rig, &left, &homes);
-    rig.finish();
+fn they_never_touch_the_reserve() {
+    for (mib, handles) in [(64 + 64 + 511, 1), (64 + 64 + 512, 2)] {
+        assert_eq!(handles_for::<Large>(&card(mib * MIB), 32), handles, "{mib} MiB");
+    }
+    let gpu = card(80_000 * MIB);
+    gpu.configure_with(Config::<Large>::new().reserve((80_000 - 5 * 64) * MIB)).unwrap();
+    assert_eq!(handles_for::<Large>(&gpu, 32), 5);
 }
 
 #[test]
-fn a_crowded_handle_gives_up_streams_once_others_have_room() {
-    let (rig, all) = (Rig::new(Policy::pooled().keep(2)), streams(6));
-    let homes = round(&rig, &all);
-    // Three streams are left on the first handle, and one on the second.
-    let left = all.into_iter().zip(homes).enumerate().filter(|(at, it)| it.1 == 0 || *at == 1);
-    let left: Vec<_> = left.map(|(_, it)| it.0).collect();
-    round(&rig, &left);
-    let homes = round(&rig, &left);
-    assert_eq!(spread(&homes), (2, 2, 2));
-    assert_settled(&rig, &left, &homes);
-    rig.finish();
+fn a_reserve_of_zero_turns_the_eighth_off_too() {
+    let gpu = card(16 * 64 * MIB);
+    gpu.configure_with(Config::<Large>::new().reserve(0)).unwrap();
+    assert_eq!(handles_for::<Large>(&gpu, 32), 16);
 }
 
 #[test]
-fn a_handle_remembers_its_latest_raw_streams_and_forgets_the_rest() {
-    let rig = Rig::new(Policy::pooled().keep(2));
-    let streams: Vec<_> = (0..300).map(Queue::Raw).collect();
-    let homes = round(&rig, &streams);
-    assert_eq!(spread(&homes), (2, 150, 150));
-    assert_settled(&rig, &streams[172..], &homes[172..]);
-    // These all had one handle, and are dealt out afresh.
-    let forgotten: Vec<_> = streams[..40].iter().step_by(2).cloned().collect();
-    assert_eq!(spread(&round(&rig, &forgotten)), (2, 10, 10));
-    rig.finish();
-}
-
-#[test]
-fn threads_with_a_stream_each_end_up_two_to_a_handle() {
-    let (rig, turn) = (Rig::pooled(), Mutex::new(()));
-    let homes = rig.crowd(32, move |rig, all| {
-        let stream = Queue::new();
-        let in_turn = || {
-            let handle = turn.lock().map(|_turn| rig.touch(&stream)).unwrap();
-            all.wait();
-            handle
-        };
-        in_turn();
-        for _ in 0..50 {
-            let _lease = rig.lease(&stream).unwrap();
-            std::thread::yield_now();
-        }
-        all.wait();
-        // A stream that has waited too long for its handle borrows another, until that is claimed.
-        in_turn();
-        in_turn()
-    });
-    let (handles, _, most) = spread(&homes);
-    assert!(handles >= 16 && most <= 2, "{homes:?}");
-    rig.finish();
-}
-
-#[test]
-fn a_stream_waits_a_little_for_its_handle_before_it_is_a_third_on_another() {
-    let rig = Rig::new(Policy::pooled().keep(2));
-    let streams = [MAIN, Queue::new(), Queue::new(), Queue::new()];
-    assert_eq!(round(&rig, &streams), [0, 1, 0, 1]);
-    let holder = rig.holder();
-    let (handle, took) = timed(|| rig.touch(&streams[2]));
-    assert!(handle == 1 && took >= millis(10), "{handle} after {took:?}");
-    holder.end();
-    round(&rig, &streams);
-    assert_settled(&rig, &streams, &[0, 1, 0, 1]);
-    rig.finish();
+fn leases_that_cannot_wait_may_take_more_than_an_eighth_but_not_the_reserve() {
+    let gpu = card(RESERVE + 10 * 64 * MIB);
+    let _held = lease::<Large>(&gpu, 0);
+    let take_all =
+        || Vec::from_iter((0..32).map_while(|_| gpu.try_lease::<Large>(&(), &MAIN).ok()));
+    let more = std::thread::scope(|scope| scope.spawn(|| take_all().len()).join().unwrap());
+    assert_eq!((more, free(&gpu)), (9, RESERVE));
 }

@@ -3,21 +3,15 @@
 use crate::rig::*;
 
 #[test]
-fn a_stream_that_had_to_share_gets_its_own_handle_after_the_back_off() {
+fn a_stream_shares_a_handle_while_memory_is_short_and_later_ones_get_their_own() {
     for fails in [false, true] {
-        let (rig, other) = (Rig::pooled(), Queue::new());
+        let rig = Rig::pooled();
         let short = if fails { &rig.device().full } else { &rig.device().no_room };
         rig.touch(&MAIN);
         short.store(true, SeqCst);
-        let ((), took) = timed(|| {
-            assert_eq!(rig.touch(&other), 0);
-            short.store(false, SeqCst);
-            until(|| {
-                std::thread::sleep(millis(20));
-                rig.touch(&MAIN) != rig.touch(&other)
-            });
-        });
-        assert!(took >= millis(1_000), "{took:?}");
+        assert_eq!(rig.touch(&Queue::new()), 0);
+        short.store(false, SeqCst);
+        until(|| rig.touch(&Queue::new()) == 1);
         assert_eq!(rig.counts(), [2, 0, 0, 2, 0]);
         assert_eq!(rig.gpu.stats().last_error, fails.then_some(OUT_OF_MEMORY));
         rig.finish();
@@ -25,13 +19,14 @@ fn a_stream_that_had_to_share_gets_its_own_handle_after_the_back_off() {
 }
 
 #[test]
-fn a_create_that_is_needed_may_use_the_reserve() {
+fn a_lease_uses_the_reserve_only_if_no_other_thread_holds_a_handle() {
     let rig = Rig::pooled();
     rig.device().no_room.store(true, SeqCst);
     let holder = rig.holder();
-    let leases = [rig.lease(&MAIN).unwrap(), rig.lease(&MAIN).unwrap()];
-    assert_eq!(leases.map(|lease| number(&lease)), [1, 2]);
+    assert_eq!(rig.try_lease(&MAIN).unwrap_err(), Error::Exhausted { library: "blas" });
     holder.end();
+    let leases = [rig.lease(&MAIN).unwrap(), rig.lease(&MAIN).unwrap()];
+    assert_eq!(leases.map(|lease| number(&lease)), [0, 1]);
     rig.finish();
 }
 
@@ -44,25 +39,24 @@ fn exhausted() -> (Rig, Parked) {
 }
 
 #[test]
-fn after_a_failed_create_a_lease_takes_the_handle_that_comes_back() {
+fn after_failed_creates_all_leases_are_served_by_the_handle_that_comes_back() {
     let (rig, holder) = exhausted();
-    let waiter = rig.spawn(|rig| rig.touch(&MAIN));
-    until(|| rig.gpu.stats().waits == 1);
+    let waiters = [(); 15].map(|()| rig.spawn(|rig| rig.touch(&MAIN)));
+    until(|| rig.gpu.stats().waits == 15 && rig.gpu.stats().last_error == Some(OUT_OF_MEMORY));
     holder.end();
-    assert_eq!((waiter.join(), rig.gpu.stats().last_error), (0, Some(OUT_OF_MEMORY)));
+    assert_eq!(waiters.map(Task::join), [0; 15]);
     rig.finish();
 }
 
 #[test]
-fn failing_leases_give_up_after_a_second_and_not_a_second_each() {
-    for count in [1, 20] {
-        let (rig, holder) = exhausted();
-        let (errors, took) = timed(|| rig.crowd(count, |rig, _| rig.lease(&MAIN).unwrap_err()));
-        assert_eq!(errors, vec![OUT_OF_MEMORY; count]);
-        assert!((millis(1_000)..millis(10_000)).contains(&took), "{took:?}");
-        holder.end();
-        rig.finish();
-    }
+fn a_waiter_creates_once_there_is_room_again() {
+    let (rig, holder) = exhausted();
+    let waiter = rig.spawn(|rig| rig.touch(&MAIN));
+    until(|| rig.gpu.stats().last_error == Some(OUT_OF_MEMORY));
+    rig.device().full.store(false, SeqCst);
+    assert_eq!(waiter.join(), 1);
+    holder.end();
+    rig.finish();
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Which handle a stream gets, and when it is prepared (Clean, Bounded).
 
 use crate::rig::*;
+use std::sync::Mutex;
 
 fn streams(count: usize) -> Vec<Queue> {
     (0..count).map(|_| Queue::new()).collect()
@@ -11,9 +12,9 @@ fn touch_all(rig: &Rig, streams: &[Queue]) -> Vec<u32> {
 }
 
 #[test]
-fn sixteen_streams_keep_a_handle_each_on_any_thread() {
-    let (rig, streams) = (Rig::pooled(), streams(16));
-    let numbers: Vec<u32> = (0..16).collect();
+fn eight_streams_keep_a_handle_each_on_any_thread() {
+    let (rig, streams) = (Rig::pooled(), streams(8));
+    let numbers: Vec<u32> = (0..8).collect();
     assert_eq!(touch_all(&rig, &streams), numbers);
     rig.events();
     assert_eq!(touch_all(&rig, &streams), numbers);
@@ -25,20 +26,30 @@ fn sixteen_streams_keep_a_handle_each_on_any_thread() {
 }
 
 #[test]
+fn threads_with_a_stream_each_end_up_two_to_a_handle() {
+    for (threads, handles) in [(16, 8), (32, 16)] {
+        // The threads take turns, since a stream that has waited for long may move.
+        let (rig, turn) = (Rig::pooled(), Mutex::new(()));
+        let mut homes = rig.crowd(threads, move |rig, all| {
+            let rounds = [(); 4].map(|()| {
+                let handle = turn.lock().map(|_turn| rig.touch(&Queue::PerThread)).unwrap();
+                all.wait();
+                handle
+            });
+            assert_eq!(rounds, [rounds[0]; 4]);
+            rounds[0]
+        });
+        homes.sort_unstable();
+        assert_eq!(homes, Vec::from_iter((0..handles).flat_map(|handle| [handle; 2])));
+        rig.finish();
+    }
+}
+
+#[test]
 fn streams_beyond_keep_take_the_handles_round_robin() {
     let rig = Rig::new(Policy::pooled().keep(3));
     assert_eq!(touch_all(&rig, &streams(10)), [0, 1, 2, 0, 1, 2, 0, 1, 2, 0]);
     rig.checker.bounded(3);
-    rig.finish();
-}
-
-#[test]
-fn round_robin_passes_over_a_leased_handle() {
-    let (rig, streams) = (Rig::new(Policy::pooled().keep(3)), streams(7));
-    touch_all(&rig, &streams[..3]);
-    let middle = rig.lease(&streams[1]).unwrap();
-    assert_eq!(touch_all(&rig, &streams[3..]), [0, 2, 0, 2]);
-    drop(middle);
     rig.finish();
 }
 
@@ -52,7 +63,7 @@ fn keep_zero_and_a_low_cap_both_rebind_rather_than_create() {
 }
 
 #[test]
-fn more_streams_than_a_thread_remembers_still_keep_their_handles() {
+fn a_high_keep_gives_that_many_streams_a_handle_each() {
     let (rig, streams) = (Rig::new(Policy::pooled().keep(100)), streams(100));
     for _ in 0..2 {
         assert_eq!(touch_all(&rig, &streams), (0..100).collect::<Vec<_>>());

@@ -1,4 +1,4 @@
-//! The queue at the cap (Progress).
+//! Leases that wait for a handle (Progress).
 
 use crate::rig::*;
 
@@ -21,16 +21,32 @@ fn waiters_are_served_in_order() {
 }
 
 #[test]
-fn the_releasing_thread_cannot_jump_the_queue() {
+fn the_releasing_thread_cannot_overtake_a_waiter_that_has_been_first_for_long() {
     let rig = Rig::new(Policy::shared());
     let (lease, (stop, pause)) = (rig.lease(&MAIN).unwrap(), Stop::new());
     let waiter = rig.waiter(|_lease| pause());
+    std::thread::sleep(millis(10));
     drop(lease);
     assert_eq!(rig.try_lease(&MAIN).unwrap_err(), Error::Exhausted { library: "blas" });
     stop.reached();
     drop(stop);
     waiter.join();
     assert_eq!(number(&rig.try_lease(&MAIN).unwrap()), 0);
+    rig.finish();
+}
+
+#[test]
+fn a_waiter_whose_handle_never_comes_back_gets_one_from_a_thread_that_never_stops_leasing() {
+    let (rig, other) = (Rig::new(Policy::pooled().cap(2)), Queue::new());
+    let (holder, mut lease) = (rig.holder(), rig.lease(&other).unwrap());
+    let waiter = rig.waiter(granted);
+    while !waiter.is_finished() {
+        drop(lease);
+        lease = rig.lease(&other).unwrap();
+    }
+    assert_eq!((waiter.join(), number(&lease)), (Ok(1), 1));
+    drop(lease);
+    holder.end();
     rig.finish();
 }
 
@@ -95,13 +111,14 @@ fn close_and_abandon_send_the_waiters_away_at_once() {
 }
 
 #[test]
-fn a_thread_stuck_in_create_or_destroy_holds_up_no_lease_or_exit() {
+fn a_thread_stuck_in_create_or_destroy_holds_up_no_exit_and_no_other_streams_lease() {
     for call in [Call::Create, Call::Destroy] {
         let rig = Rig::pooled();
         let stop = rig.stall(call);
         let stuck = rig.spawn(|rig| (rig.touch(&MAIN), rig.gpu.trim()));
         stop.reached();
-        rig.spawn(|rig| assert_eq!(rig.touch(&MAIN), rig.touch(&MAIN))).join();
+        let other = Queue::new();
+        rig.spawn(move |rig| assert_eq!(rig.touch(&other), rig.touch(&other))).join();
         drop(stop);
         stuck.join();
         rig.finish();

@@ -95,6 +95,32 @@ fn growth_never_speeds_up_and_never_stops_while_no_lease_ends() {
     }
 }
 
+/// Has `count` leases end together once all have a handle, while one more waits. Says how long that took.
+fn meet(sim: &mut Sim, count: usize) -> Duration {
+    let leases: Vec<_> = (0..count).map(|_| sim.ask(on(0))).collect();
+    let bystander = sim.ask(on(0));
+    let took = leases.iter().map(|&lease| sim.settle(lease)).sum();
+    leases.into_iter().for_each(|lease| sim.end(lease));
+    sim.settle(bystander);
+    sim.end(bystander);
+    took
+}
+
+#[test]
+fn once_leases_have_been_seen_to_be_long_it_takes_longer_than_they_do() {
+    let mut sim = Sim::new(Policy::pooled().keep(1));
+    Crowd::on_one_stream(16).holding(millis(300)).run(&mut sim, millis(1));
+    let size = sim.size();
+    assert!((millis(300)..=millis(700)).contains(&meet(&mut sim, size + 1)));
+}
+
+#[test]
+fn leases_that_did_end_together_do_not_make_it_take_ever_longer() {
+    let mut sim = Sim::new(Policy::pooled().keep(1));
+    let took = Vec::from_iter((2..16).map(|count| meet(&mut sim, count)));
+    assert!(took.iter().all(|&took| took <= 4 * WINDOW), "{took:?}");
+}
+
 #[test]
 fn waiting_adds_no_handle_while_one_is_being_created() {
     let mut sim = Sim::pooled();

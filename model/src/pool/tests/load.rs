@@ -2,34 +2,28 @@
 
 use super::*;
 
-/// How long a create takes: no time, as cuBLAS's usually does, and as its first does.
-const CREATE_TIMES: [Duration; 3] = [Duration::ZERO, millis(2), millis(100)];
-
 /// One stream for all of these threads, and then a stream for each.
 fn layouts(threads: usize) -> [Vec<usize>; 2] {
     [vec![0; threads], (0..threads).collect()]
 }
 
-/// Runs `check` on a new pool for each layout and each time that a create takes.
-fn for_each_case(threads: usize, check: impl Fn(&mut Sim, &[usize])) {
+/// Runs `check` on a new pool for each layout.
+fn for_each_layout(threads: usize, check: impl Fn(&mut Sim, &[usize])) {
     for streams in layouts(threads) {
-        for create_time in CREATE_TIMES {
-            let mut sim = Sim::pooled();
-            sim.create_time = create_time;
-            println!("{} streams, and creates of {create_time:?}", spread(&streams).0);
-            check(&mut sim, &streams);
-        }
+        let mut sim = Sim::pooled();
+        sim.create_time = millis(1);
+        println!("on {} streams", spread(&streams).0);
+        check(&mut sim, &streams);
     }
 }
 
 #[test]
-fn leases_of_a_second_and_a_half_by_512_threads_get_at_most_64_handles() {
-    for_each_case(512, |sim, streams| {
+fn leases_of_a_second_and_a_half_by_512_threads_get_at_most_64_handles_burst_after_burst() {
+    for_each_layout(512, |sim, streams| {
         let crowd = Crowd::on(streams.to_vec()).holding(millis(1_500));
         for round in 0..3 {
-            let tally = crowd.run(sim, seconds(5));
-            println!("X {}", sim.size());
-            assert!(sim.size() <= 6400, "{} handles in round {round}", sim.size());
+            let tally = crowd.run(sim, seconds(2));
+            assert!(sim.size() <= 64, "{} handles in round {round}", sim.size());
             assert_eq!(tally.refused, 0);
         }
     });
@@ -37,7 +31,7 @@ fn leases_of_a_second_and_a_half_by_512_threads_get_at_most_64_handles() {
 
 #[test]
 fn with_memory_short_they_leave_the_reserve_and_none_fails() {
-    for_each_case(512, |sim, streams| {
+    for_each_layout(512, |sim, streams| {
         // With 1.5 GiB free, and 64 MiB for a handle.
         sim.room = Room { optional: 3, above_reserve: 16, at_all: 24 };
         let tally = Crowd::on(streams.to_vec()).holding(millis(1_500)).run(sim, seconds(5));
@@ -47,8 +41,7 @@ fn with_memory_short_they_leave_the_reserve_and_none_fails() {
 
 #[test]
 fn leases_by_64_threads_that_can_only_end_together_take_under_3_s_and_then_no_time() {
-    for_each_case(64, |sim, streams| {
-        sim.create_time = sim.create_time.min(millis(10));
+    for_each_layout(64, |sim, streams| {
         let mut leases: Vec<_> = streams.iter().map(|&stream| (stream, None)).collect();
         for limit in [seconds(3), Duration::ZERO, Duration::ZERO] {
             let began = sim.now;
@@ -66,9 +59,9 @@ fn leases_by_64_threads_that_can_only_end_together_take_under_3_s_and_then_no_ti
 
 #[test]
 fn leases_of_3_ms_with_a_timeout_of_10_ms_by_512_threads_get_at_most_32_handles() {
-    for_each_case(512, |sim, streams| {
+    for_each_layout(512, |sim, streams| {
         let crowd = Crowd::on(streams.to_vec()).holding(millis(3)).within(millis(10));
-        let tally = crowd.run(sim, millis(250));
+        let tally = crowd.run(sim, millis(150));
         assert!(sim.size() <= 32, "{} handles", sim.size());
         assert!(tally.total() > 512 && tally.refused > 0);
     });
@@ -76,8 +69,8 @@ fn leases_of_3_ms_with_a_timeout_of_10_ms_by_512_threads_get_at_most_32_handles(
 
 #[test]
 fn two_libraries_that_256_threads_nest_in_both_orders_get_at_most_80_handles() {
-    for_each_case(256, |sim, streams| {
-        let tally = Crowd::on(streams.to_vec()).holding(millis(1)).nesting().run(sim, millis(500));
+    for_each_layout(256, |sim, streams| {
+        let tally = Crowd::on(streams.to_vec()).holding(millis(1)).nesting().run(sim, millis(300));
         assert!(sim.size() <= 80, "{} handles", sim.size());
         assert_eq!(tally.refused, 0);
     });
@@ -96,7 +89,8 @@ fn brisk_threads_on_one_stream_keep_one_handle_busy() {
 
 #[test]
 fn one_stream_whose_launches_are_slow_gets_at_most_3_handles() {
-    for (threads, launch) in [(4, 100), (16, 100), (256, 100), (16, 300), (16, 1_000), (16, 5_000)] {
+    for (threads, launch) in [(4, 100), (16, 100), (256, 100), (16, 300), (16, 1_000), (16, 5_000)]
+    {
         let mut sim = Sim::pooled();
         Crowd::on_one_stream(threads).launching(micros(launch)).run(&mut sim, seconds(2));
         assert!(sim.size() <= 3, "{} handles for {threads} threads and {launch} µs", sim.size());

@@ -278,7 +278,8 @@ impl Sim {
     }
 
     fn begin(&mut self, request: Request) -> LeaseId {
-        let thread = request.same_thread_as.map_or(self.threads.len(), |it| self.leases[it.0].thread);
+        let thread =
+            request.same_thread_as.map_or(self.threads.len(), |it| self.leases[it.0].thread);
         if thread == self.threads.len() {
             self.threads.push(Thread::default());
         }
