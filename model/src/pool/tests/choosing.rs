@@ -64,6 +64,14 @@ fn a_new_stream_joins_an_idle_handle_rather_than_a_busy_one() {
 }
 
 #[test]
+fn among_busy_handles_it_joins_the_one_that_fewest_wait_for() {
+    let mut sim = Sim::new(Policy::pooled().keep(2));
+    let [_, holder, _, new] = [0, 1, 0, 2].map(|stream| sim.ask(on(stream)));
+    sim.end(holder);
+    assert_eq!((sim.settle(new), sim.status(new)), (WAKE_UP, Has(1)));
+}
+
+#[test]
 fn a_new_stream_waits_for_a_handle_with_room_rather_than_be_a_third() {
     let mut sim = Sim::new(Policy::pooled().keep(2));
     assert_eq!(sim.touch(0..3), [0, 1, 0]);
@@ -81,6 +89,18 @@ fn a_stream_that_finds_no_place_takes_the_one_that_has_been_unused_longest() {
     // Stream 1 has been unused longest. It loses its place, and its partner stays.
     assert_eq!(sim.touch([0, 2, 3]), [0, 0, 1]);
     assert_eq!(sim.touch([4, 3, 4, 1]), [1, 1, 1, 0]);
+}
+
+#[test]
+fn a_stream_whose_leases_are_all_warm_does_not_count_as_unused() {
+    let mut sim = Sim::new(Policy::pooled().keep(2));
+    sim.touch([0, 1]);
+    let cold = sim.hold(on(2));
+    sim.end(cold);
+    sim.touch([3, 1]);
+    let warm = sim.hold(on(2).by_thread_of(cold));
+    sim.end(warm);
+    assert_eq!(sim.touch([0, 4]), [0, 1]);
 }
 
 #[test]
