@@ -150,6 +150,18 @@ fn a_handle_that_has_been_idle_for_a_window_is_taken_over_before_one_is_created(
 }
 
 #[test]
+fn two_streams_that_keep_waiting_for_each_other_get_a_new_handle_if_most_are_idle_but_none_unused()
+{
+    let mut sim = Sim::pooled();
+    assert_eq!(sim.touch(0..16)[8], 0);
+    for _ in 0..6 {
+        Crowd::on([0, 8]).launching(micros(30)).run(&mut sim, WINDOW / 2);
+        sim.touch(1..8);
+    }
+    assert_eq!((sim.size(), spread(&sim.touch([0, 8]))), (9, (2, 1)));
+}
+
+#[test]
 fn a_lease_whose_own_handle_does_not_come_back_takes_another_streams_before_passing_keep() {
     let mut sim = Sim::new(Policy::pooled().keep(2));
     let [_, other, waiter] = [0, 1, 0].map(|stream| sim.ask(on(stream)));

@@ -27,6 +27,15 @@ fn a_lease_with_a_timeout_waits_until_its_time_is_up_and_then_does_the_same() {
 }
 
 #[test]
+fn it_does_not_pass_twice_keep_even_if_its_time_runs_out_just_as_the_pool_would_grow() {
+    let mut sim = Sim::new(Policy::pooled().keep(1));
+    sim.hold(on(0));
+    sim.hold(on(0).at_once());
+    let waiter = sim.ask(on(0).within(2 * WINDOW));
+    assert_eq!((sim.settle(waiter), sim.status(waiter)), (2 * WINDOW, GaveUp));
+}
+
+#[test]
 fn it_takes_a_handle_that_comes_back_in_time() {
     let mut sim = Sim::pooled();
     let (holder, waiter) = (sim.hold(on(0)), sim.ask(on(0).within(millis(5))));

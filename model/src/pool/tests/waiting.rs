@@ -36,6 +36,18 @@ fn a_running_thread_may_take_an_idle_handle_although_others_wait() {
 }
 
 #[test]
+fn a_waiter_that_has_been_overtaken_is_not_woken_again_but_soon_looks_for_itself() {
+    let mut sim = Sim::pooled();
+    let [holder, waiter] = [0; 2].map(|stream| sim.ask(on(stream)));
+    sim.end(holder);
+    let runner = sim.hold(on(0));
+    sim.pass(WAKE_UP);
+    sim.end(runner);
+    let took = sim.settle(waiter);
+    assert!(WAKE_UP < took && took < HAND_OFF / 2, "{took:?}");
+}
+
+#[test]
 fn a_waiter_that_has_been_first_for_long_enough_is_handed_the_handle() {
     let mut sim = Sim::pooled();
     let [holder, waiter] = [0; 2].map(|stream| sim.ask(on(stream)));
@@ -68,6 +80,19 @@ fn the_time_counts_from_when_a_waiter_became_first() {
     sim.end(first);
     let runner = sim.ask(on(0));
     assert_eq!(sim.statuses([runner, second]), [Has(0), Waits]);
+}
+
+#[test]
+fn a_long_queue_hands_off_sooner() {
+    for (length, runner) in [(3, Has(0)), (64, Waits)] {
+        let mut sim = Sim::pooled();
+        let leases = Vec::from_iter((0..length).map(|_| sim.ask(on(0))));
+        sim.end(leases[0]);
+        sim.settle(leases[1]);
+        sim.pass(HAND_OFF / 2);
+        sim.end(leases[1]);
+        assert_eq!(sim.outcome(on(0)), runner);
+    }
 }
 
 #[test]
@@ -119,6 +144,17 @@ fn a_waiter_holds_up_only_those_who_want_the_same_handle() {
         assert_eq!(sim.touch([stream]), [handles[stream]]);
     }
     assert_eq!(sim.status(waiter), Waits);
+}
+
+#[test]
+fn a_lease_does_not_wait_behind_a_stream_that_has_only_borrowed_its_handle() {
+    let mut sim = Sim::new(Policy::pooled().keep(3));
+    sim.touch(0..6);
+    let [_, borrower] = [0; 2].map(|stream| sim.ask(on(stream)));
+    sim.pass(WINDOW / 2);
+    assert_eq!(sim.touch([1, 2]), [1, 2]);
+    sim.settle(borrower);
+    assert_eq!([sim.status(borrower), sim.outcome(on(1))], [Has(1), Has(2)]);
 }
 
 #[test]
