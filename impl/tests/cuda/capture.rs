@@ -109,7 +109,7 @@ fn one_handle_moves_in_and_out_of_a_capture() {
 fn captures_loop_while_threads_lease_change_stream_and_exit() {
     const ROUNDS: usize = 50;
     let cuda = untracked_device();
-    // More streams than the pool keeps handles for.
+    // So many streams that they share handles, 13 at least.
     let mut others = products(&cuda, 25);
     let (gpu, mut captured) = (Context::of(&cuda).unwrap(), others.pop().unwrap());
     for round in 0..ROUNDS {
@@ -130,6 +130,7 @@ fn captures_loop_while_threads_lease_change_stream_and_exit() {
         }
         replay(&graph, &mut captured);
     }
-    println!("{ROUNDS} captures replayed right, beside {} creates", gpu.stats().created);
-    assert_eq!(fates(gpu.stats()), (80, 80, 0));
+    let (created, destroyed, _) = fates(gpu.stats());
+    println!("{ROUNDS} captures replayed right, beside {created} creates");
+    assert!(created >= 5 * 13 && destroyed == created);
 }

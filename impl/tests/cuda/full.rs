@@ -1,13 +1,18 @@
 //! A device with little or no free memory.
 
+use crate::growth::block_gemms;
 use crate::harness::cases;
 use crate::support::controls::Controls;
 use crate::support::driver::{Ballast, MIB, free_memory};
-use crate::support::meter::{Figures, Meter};
-use crate::support::work::products;
-use crate::support::{on_threads, sized, streams, untracked_device};
-use leasehold::cuda::{self, Config, Cublas};
+use crate::support::meter::Meter;
+use crate::support::work::{SMALL, products};
+use crate::support::{
+    cold_pool, lease_until_refused, on_threads, sized, streams, untracked_device, wait_until,
+};
+use leasehold::cuda::{self, Config, Context, Cublas};
+use leasehold::cudarc::driver::result;
 use std::sync::Barrier;
+use std::thread;
 use std::time::Duration;
 
 cases! {
@@ -15,9 +20,12 @@ cases! {
         requests_on_one_stream_share_the_only_handle,
         requests_with_a_stream_each_share_the_only_handle,
         streams_share_a_handle_below_the_reserve,
-        streams_get_handles_down_to_the_reserve,
+        streams_leave_most_of_the_memory_to_the_program,
+        leases_that_cannot_wait_get_handles_down_to_the_reserve,
+        requests_wait_for_a_handle_that_is_held_long,
         requests_wait_for_a_busy_handle_after_a_failed_create,
         the_reserve_can_be_set;
+    TestDriver: blocked_gemms_leave_the_reserve;
 }
 
 const THREADS: usize = 16;
@@ -65,11 +73,50 @@ fn requests_with_a_stream_each_share_the_only_handle() {
     serve(THREADS);
 }
 
-/// With one handle and `free_mib` free, 16 streams lease in turn. Also gives the MiB left free.
-fn lease_in_turn(free_mib: usize) -> (Figures, usize) {
+/// Fault: with no reserve a create is tried, and the lease then reports its failure at once.
+fn requests_wait_for_a_busy_handle_after_a_failed_create() {
+    cuda::set_default(Config::<Cublas>::new().reserve(0)).unwrap();
+    serve(THREADS);
+}
+
+/// Fault: a lease takes one long call for a deadlock, and fails for lack of memory.
+fn requests_wait_for_a_handle_that_is_held_long() {
     let cuda = untracked_device();
-    let products = products(&streams(&cuda, 16), 16, 8);
+    let products = products(&streams(&cuda, 4), THREADS - 1, 8);
     products[0].lock().unwrap().compute();
+    let (gpu, _ballast) = (Context::of(&cuda).unwrap(), Ballast::leaving(&cuda, 32 * MIB));
+    let held = leasehold::cublas(&cuda.default_stream()).unwrap();
+    let ask = |index: usize| products[index].lock().unwrap().compute();
+    on_threads(products.len(), ask, || {
+        wait_until(|| gpu.stats().waits == products.len() as u64);
+        thread::sleep(Duration::from_millis(1_500));
+        drop(held);
+    });
+    assert_eq!((gpu.stats().created, gpu.stats().last_error), (1, None));
+}
+
+/// Fault: while no lease ends, the pool grows into the reserve, and then leases fail.
+fn blocked_gemms_leave_the_reserve() {
+    const FREE_MIB: usize = 1_536;
+    let (controls, cuda) = (Controls::find().unwrap(), cold_pool());
+    let gpu = Context::of(&cuda).unwrap();
+    let _ballast = Ballast::leaving(&cuda, FREE_MIB * MIB);
+    block_gemms(&cuda, || {
+        // The matrices take a little, so one handle less fits.
+        let fitting = (FREE_MIB - RESERVE_MIB) / HANDLE_MIB - 1;
+        wait_until(|| gpu.stats().created >= fitting as u64);
+        // The pool asks for the free memory each time that it wants to grow.
+        let asked = controls.counter("cuMemGetInfo");
+        wait_until(|| controls.counter("cuMemGetInfo") > asked + 20);
+    });
+    assert!(free_memory(&cuda) >= RESERVE_MIB * MIB);
+}
+
+/// With no handle and `free_mib` free, 16 streams lease in turn, and then the program allocates
+/// `needed_mib`. Gives the number of handles.
+fn lease_in_turn(free_mib: usize, needed_mib: usize) -> u64 {
+    let cuda = cold_pool();
+    let products = products(&streams(&cuda, 16), 16, SMALL);
     let _ballast = Ballast::leaving(&cuda, free_mib * MIB);
     let meter = Meter::start(&cuda);
     for product in products.iter().chain(&products) {
@@ -79,34 +126,41 @@ fn lease_in_turn(free_mib: usize) -> (Figures, usize) {
             product.check();
         }
     }
-    (meter.finish(&format!("{free_mib} MiB free, 16 streams in turn")), free_memory(&cuda) / MIB)
+    let figures = meter.finish(&format!("{free_mib} MiB free, 16 streams in turn"));
+    // SAFETY: the memory is never touched, and goes with the context.
+    unsafe { result::malloc_sync(needed_mib * MIB) }.expect("the handles took the memory");
+    figures.handles
 }
 
 /// Fault: a handle for each stream takes the last of the memory, which the program needed.
 fn streams_share_a_handle_below_the_reserve() {
-    let (figures, left) = lease_in_turn(256);
-    assert_eq!(figures.handles, 1);
-    assert!(left >= sized(250, 256), "{left} MiB are left");
+    assert_eq!(lease_in_turn(320, 320 - HANDLE_MIB - sized(16, 0)), 1);
+}
+
+/// Fault: handles that are made for speed alone take all the memory above the reserve, or none of it.
+fn streams_leave_most_of_the_memory_to_the_program() {
+    // After the first handle, an eighth of the memory holds two more.
+    assert_eq!(lease_in_turn(1_400, 1_000), 3);
+}
+
+/// With one handle, and room above `reserve_mib` for two and a half more, leases are held until one
+/// is refused.
+fn fill_down_to(reserve_mib: usize) {
+    let cuda = untracked_device();
+    let (gpu, stream) = (Context::of(&cuda).unwrap(), cuda.new_stream().unwrap());
+    gpu.warm_up::<Cublas>(&stream, 1).unwrap();
+    let _ballast = Ballast::leaving(&cuda, (reserve_mib + 2 * HANDLE_MIB + HANDLE_MIB / 2) * MIB);
+    assert_eq!(lease_until_refused(&gpu, &stream), 3);
+    assert!(free_memory(&cuda) >= reserve_mib * MIB);
 }
 
 /// Fault: the reserve is ignored, or keeps the pool from memory that is above it.
-fn streams_get_handles_down_to_the_reserve() {
-    let (figures, left) = lease_in_turn(RESERVE_MIB + 2 * HANDLE_MIB + HANDLE_MIB / 2);
-    // A create that starts above the reserve may end below it.
-    assert!((3..=4).contains(&figures.handles));
-    assert!(left >= RESERVE_MIB - HANDLE_MIB, "{left} MiB are left");
-}
-
-/// Fault: with no reserve a create is tried, and the lease then reports its failure at once.
-fn requests_wait_for_a_busy_handle_after_a_failed_create() {
-    cuda::set_default(Config::<Cublas>::new().reserve(0)).unwrap();
-    serve(THREADS);
+fn leases_that_cannot_wait_get_handles_down_to_the_reserve() {
+    fill_down_to(RESERVE_MIB);
 }
 
 /// Fault: the default reserve applies in place of the configured one.
 fn the_reserve_can_be_set() {
     cuda::set_default(Config::<Cublas>::new().reserve(128 * MIB)).unwrap();
-    let (figures, left) = lease_in_turn(128 + 2 * HANDLE_MIB + HANDLE_MIB / 2);
-    assert!((3..=4).contains(&figures.handles));
-    assert!(left >= 128 - HANDLE_MIB, "{left} MiB are left");
+    fill_down_to(128);
 }

@@ -11,9 +11,12 @@ use leasehold::{Error, Ownership, Policy, Stats};
 use std::time::Duration;
 
 cases! {
-    AnyDriver: bad_input_gets_an_error_that_names_it;
+    AnyDriver:
+        bad_input_gets_an_error_that_names_it,
+        #[cfg(feature = "cusolver")]
+        a_holder_may_lease_another_capped_library;
     TestDriver:
-        a_holder_is_never_made_to_wait,
+        a_holder_never_waits_for_itself,
         stats_count_each_library_and_the_total,
         a_close_that_timed_out_is_finished_by_the_next,
         shutdown_closes_every_context_for_good;
@@ -54,7 +57,7 @@ fn bad_input_gets_an_error_that_names_it() {
 }
 
 /// Fault: a thread waits for the lease that it holds itself.
-fn a_holder_is_never_made_to_wait() {
+fn a_holder_never_waits_for_itself() {
     let (cuda, stream) = device();
     let gpu = configured(&cuda, Policy::shared());
     let blas = leasehold::cublas(&stream).unwrap();
@@ -66,6 +69,29 @@ fn a_holder_is_never_made_to_wait() {
     assert_eq!([gpu.close(), leasehold::shutdown()], [const { Err(Error::WouldDeadlock) }; 2]);
     drop(blas);
     Product::new(&stream, 0).compute();
+}
+
+/// Fault: a holder is refused by every pool with a cap, although its handle is idle or will come back.
+#[cfg(feature = "cusolver")]
+fn a_holder_may_lease_another_capped_library() {
+    use leasehold::cuda::Cusolver;
+
+    let (cuda, stream) = device();
+    let gpu = configured(&cuda, Policy::shared());
+    gpu.configure::<Cusolver>(Policy::shared()).unwrap();
+    let nest = |_| {
+        let _blas = leasehold::cublas(&stream).unwrap();
+        drop(leasehold::cusolver(&stream).unwrap());
+    };
+    // The first creates the handle, and the second finds it idle.
+    (0..2).for_each(nest);
+    let solver = leasehold::cusolver(&stream).unwrap();
+    drop(leasehold::cublas(&stream).unwrap());
+    on_threads(1, nest, || {
+        wait_until(|| gpu.stats_of::<Cusolver>().waits == 1);
+        drop(solver);
+    });
+    assert_eq!((gpu.stats().created, gpu.stats().waits), (2, 1));
 }
 
 /// Fault: the counts drift from what the driver saw, or mix up libraries.
@@ -81,7 +107,7 @@ fn stats_count_each_library_and_the_total() {
     assert_eq!(gpu.trim(), 2);
     assert_eq!(all(), [(3, 2, 0, 1), (1, 0, 0, 1), (4, 2, 0, 2)]);
 
-    controls.fail("cublasCreate", 1, 3);
+    controls.fail("cublasCreate", u64::MAX, 3);
     let error = gpu.lease::<Twin>(&stream).err();
     assert!(error.is_some());
     let errors = [gpu.stats_of::<Cublas>(), gpu.stats_of::<Twin>(), gpu.stats()];

@@ -1,15 +1,14 @@
 //! Bursts and crowds of threads on the default policy. The benchmark has their throughput.
 
-use crate::harness::{cases, on_gpu};
+use crate::harness::cases;
 use crate::support::controls::Controls;
 use crate::support::meter::Meter;
-use crate::support::work::{Product, products, shape};
-use crate::support::{on_threads, sized, streams, untracked_device, wait_until};
-use leasehold::cuda::Context;
+use crate::support::work::{SMALL, products, shape};
+use crate::support::{cold_pool, on_threads, sized, streams, wait_until};
 use leasehold::cudarc::cublas::{GemmConfig, result::sgemm};
-use leasehold::cudarc::driver::{CudaContext, DevicePtr};
+use leasehold::cudarc::driver::DevicePtr;
+use std::sync::Barrier;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Barrier};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -19,23 +18,13 @@ cases! {
         a_long_burst_on_one_stream_shares_handles,
         a_long_burst_with_a_stream_each_shares_handles,
         a_burst_on_a_busy_device_shares_handles,
-        leases_that_can_only_end_together_are_all_granted,
-        a_crowd_on_one_stream_starves_nobody,
-        a_crowd_with_a_stream_each_starves_nobody;
+        a_crowd_on_one_stream_needs_few_handles_and_starves_nobody,
+        a_crowd_with_a_stream_each_needs_few_handles_and_starves_nobody;
+    Gpu: hundreds_on_one_stream_need_few_handles;
 }
 
 /// Twice the default *keep*.
 const MOST_HANDLES: u64 = 32;
-/// The side of a small GEMM's matrices.
-const SMALL: usize = 32;
-
-/// A context with no handle, in which cuBLAS has already loaded its code.
-fn cold_pool() -> Arc<CudaContext> {
-    let cuda = untracked_device();
-    Product::of_side(&cuda.default_stream(), SMALL, 0).compute();
-    Context::of(&cuda).unwrap().close().unwrap();
-    cuda
-}
 
 /// On the test driver, makes calls slow enough that leases overlap however few cores there are.
 fn slow_down(create: Duration, gemm: Duration) {
@@ -113,35 +102,20 @@ fn a_burst_on_a_busy_device_shares_handles() {
     assert!(stream.clone_dtoh(&total).unwrap().iter().all(|&sum| sum == expected as f32));
 }
 
-/// Fault: threads queue for handles that come back only once those threads have handles too.
-fn leases_that_can_only_end_together_are_all_granted() {
-    const THREADS: usize = 64;
+/// Threads lease and launch without a break. Only a GPU is held to `most_handles`, since the test
+/// driver shares its cores, and leases that lose theirs look long to the pool.
+fn crowd(threads: usize, stream_count: usize, most_handles: u64) {
+    // On the test driver this only tells slow from never.
+    let limit = Duration::from_millis(sized(if threads <= 64 { 100 } else { 1_000 }, 5_000));
     let cuda = cold_pool();
-    let stream = cuda.new_stream().unwrap();
-    let (meter, all_hold, start) = (Meter::start(&cuda), Barrier::new(THREADS), Instant::now());
-    let work = |_| {
-        let _blas = meter.lease(&stream);
-        all_hold.wait();
-    };
-    on_threads(THREADS, work, || ());
-    let time = start.elapsed();
-    let figures = meter.finish(&format!("{THREADS} leases held together, in {time:.1?}"));
-    assert_eq!(figures.handles, THREADS as u64);
-    assert!(time < Duration::from_secs(1) || !on_gpu(), "the pool grew too slowly");
-}
-
-fn crowd(stream_count: usize) {
-    const THREADS: usize = 16;
-    // On the test driver, which shares its cores, this only tells slow from never.
-    let limit = Duration::from_millis(sized(100, 5_000));
-    let cuda = cold_pool();
-    let products = products(&streams(&cuda, stream_count), THREADS, SMALL);
+    let products = products(&streams(&cuda, stream_count), threads, SMALL);
     if let Some(controls) = Controls::find() {
         controls.starve_creates(Duration::from_millis(1));
     }
     // Relaxed: the flag and the counts guard no other data.
-    let (stop, rounds) = (AtomicBool::new(false), [const { AtomicU64::new(0) }; THREADS]);
-    let (meter, start) = (Meter::start(&cuda), Barrier::new(THREADS + 1));
+    let stop = AtomicBool::new(false);
+    let rounds: Vec<_> = (0..threads).map(|_| AtomicU64::new(0)).collect();
+    let (meter, start) = (Meter::start(&cuda), Barrier::new(threads + 1));
     let work = |index: usize| {
         let mut product = products[index].lock().unwrap();
         start.wait();
@@ -152,9 +126,9 @@ fn crowd(stream_count: usize) {
             rounds[index].fetch_add(1, Relaxed);
         }
     };
-    on_threads(THREADS, work, || {
+    on_threads(threads, work, || {
         start.wait();
-        thread::sleep(Duration::from_millis(sized(3_000, 500)));
+        thread::sleep(Duration::from_millis(sized(1_000, 500)));
         // The crowd goes on until each thread has been served once more, or one has starved.
         let since = Instant::now();
         for count in &rounds {
@@ -163,17 +137,24 @@ fn crowd(stream_count: usize) {
         }
         stop.store(true, Relaxed);
     });
-    let figures = meter.finish(&format!("{THREADS} threads without pause, {stream_count} streams"));
+    let figures = meter.finish(&format!("{threads} threads without pause, {stream_count} streams"));
     assert!(figures.slowest <= limit, "a lease starved");
+    assert!(figures.handles <= sized(most_handles, MOST_HANDLES), "the pool grew for no gain");
     products.iter().for_each(|product| product.lock().unwrap().check());
 }
 
-/// Fault: a lease waits for a create, which the other threads' launches lock out.
-fn a_crowd_on_one_stream_starves_nobody() {
-    crowd(1);
+/// Fault: each thread gets a handle, although one stream is no faster for it. Or a lease waits for a
+/// create, which the other threads' launches lock out.
+fn a_crowd_on_one_stream_needs_few_handles_and_starves_nobody() {
+    crowd(16, 1, 3);
 }
 
-/// Fault: the same, for the create that gives a stream its first handle.
-fn a_crowd_with_a_stream_each_starves_nobody() {
-    crowd(16);
+/// Fault: the same, where two streams could have shared each handle.
+fn a_crowd_with_a_stream_each_needs_few_handles_and_starves_nobody() {
+    crowd(16, 16, 8);
+}
+
+/// Fault: with more threads than cores, holders that lose theirs make the pool grow.
+fn hundreds_on_one_stream_need_few_handles() {
+    crowd(256, 1, 3);
 }

@@ -11,10 +11,12 @@ mod support;
 mod caches;
 mod capture;
 mod contexts;
+mod declared;
 mod defaults;
 mod exit;
 mod fork;
 mod full;
+mod growth;
 mod host_memory;
 mod keys;
 mod libraries;
@@ -45,6 +47,7 @@ fn main() -> std::process::ExitCode {
         caches::CASES,
         capture::CASES,
         contexts::CASES,
+        declared::CASES,
         defaults::CASES,
         exit::CASES,
         exit::gate::CASES,
@@ -52,6 +55,7 @@ fn main() -> std::process::ExitCode {
         exit::matrix::CASES,
         fork::CASES,
         full::CASES,
+        growth::CASES,
         host_memory::CASES,
         #[cfg(feature = "cublaslt")]
         libraries::cublaslt::CASES,

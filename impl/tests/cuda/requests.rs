@@ -5,7 +5,9 @@ use crate::support::driver::new_context;
 use crate::support::keyed::Keyed;
 use crate::support::twin::Twin;
 use crate::support::work::{Product, RawSum, bound_stream};
-use crate::support::{configured, device, fates, on_thread, streams, wait_until};
+use crate::support::{
+    configured, device, fates, lease_until_refused, on_thread, streams, wait_until,
+};
 use leasehold::cuda::{self, Context, Cublas};
 use leasehold::cudarc::cublas::sys::cublasPointerMode_t;
 use leasehold::{Error, Policy, Result};
@@ -17,7 +19,7 @@ cases! {
     AnyDriver:
         a_requested_lease_borrows_its_stream,
         every_form_refuses_times_out_and_waits,
-        a_zero_timeout_creates_where_there_is_no_cap,
+        a_zero_timeout_creates_up_to_twice_keep,
         a_waiter_that_times_out_leaves_the_middle_of_the_queue,
         every_form_warms_up,
         a_request_keeps_no_context_alive,
@@ -110,13 +112,12 @@ fn every_form_refuses_times_out_and_waits() {
     assert_eq!([gpu.stats_of::<Cublas>().created, gpu.stats_of::<Keyed>().created], [1, 3]);
 }
 
-/// Fault: the default policy queues, or refuses, a request that may not wait.
-fn a_zero_timeout_creates_where_there_is_no_cap() {
+/// Fault: a request that may not wait is queued, or is refused too soon, or never.
+fn a_zero_timeout_creates_up_to_twice_keep() {
     let (cuda, stream) = device();
-    let gpu = configured(&cuda, Policy::pooled().keep(1));
-    let _held = leasehold::cublas(&stream).unwrap();
-    on_thread(|| drop(gpu.request::<Cublas>(&stream).timeout(Duration::ZERO).lease().unwrap()));
-    assert_eq!((gpu.stats().created, gpu.stats().waits), (2, 0));
+    let gpu = configured(&cuda, Policy::pooled().keep(2));
+    assert_eq!(lease_until_refused(&gpu, &stream), 4);
+    assert_eq!((gpu.stats().created, gpu.stats().waits), (4, 0));
 }
 
 /// Fault: a waiter that has left keeps its turn, so those behind it are never served.

@@ -16,6 +16,7 @@ cases! {
     AnyDriver:
         one_plan_serves_busy_streams,
         without_the_declaration_the_same_work_goes_wrong,
+        any_number_of_streams_share_eight_plans,
         one_plan_serves_the_per_thread_streams_of_several_threads,
         a_plan_moves_in_and_out_of_a_capture;
     TestDriver:
@@ -110,6 +111,15 @@ fn without_the_declaration_the_same_work_goes_wrong() {
     let line = output.lines().find(|line| line.contains(sign));
     println!("{}", line.expect(&output));
     assert!(!status.success());
+}
+
+/// Fault: plans are added to keep two streams to each, although a plan orders its streams' work.
+fn any_number_of_streams_share_eight_plans() {
+    let cuda = untracked_device();
+    let (impulses, streams) = (Impulse::several(&cuda, 64), streams(&cuda, 64));
+    impulses.iter().zip(&streams).for_each(|(impulse, stream)| impulse.queue::<true>(stream));
+    assert_eq!(Context::of(&cuda).unwrap().stats().created, 8);
+    assert!(impulses.iter().all(Impulse::is_right));
 }
 
 /// Fault: all per-thread streams have one raw value, and so look like one stream.

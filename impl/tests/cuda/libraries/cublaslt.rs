@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 library_cases! {
     Cublaslt;
-    AnyDriver: matmul_is_lent_on_the_stream_and_keeps_nothing;
+    AnyDriver: matmul_is_lent_on_the_stream_and_keeps_nothing, nobody_queues;
     Gpu:
         cudarcs_matmul_gives_the_bits_of_its_own_wrapper,
         matmuls_on_four_streams_match_the_cpu,
@@ -238,4 +238,8 @@ fn cudarcs_matmul_gives_the_bits_of_its_own_wrapper() {
         }
         products.iter().for_each(|product| product.check(&format!("round {round}")));
     }
+}
+
+fn nobody_queues() {
+    all::nobody_queues::<Cublaslt>();
 }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 library_cases! {
     Cusparse;
-    AnyDriver: settings_are_restored;
+    AnyDriver: settings_are_restored, nobody_queues;
     Gpu: sparse_product_matches_the_cpu;
 }
 
@@ -26,6 +26,10 @@ impl Subject for Cusparse {
         unsafe { sys::cusparseGetStream(handle, &raw mut stream) }.result().unwrap();
         Some(stream.cast())
     }
+}
+
+fn nobody_queues() {
+    all::nobody_queues::<Cusparse>();
 }
 
 fn settings_are_restored() {

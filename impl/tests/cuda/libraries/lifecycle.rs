@@ -125,6 +125,26 @@ pub fn trim_gives_memory_back<L: Subject>() {
     assert!(returned + slack >= L::MIB * HANDLES as i64);
 }
 
+/// Fault: leases queue for a handle that takes no device memory.
+#[cfg(any(feature = "cublaslt", feature = "cusparse"))]
+pub fn nobody_queues<L: Subject>() {
+    use crate::support::{on_threads, streams};
+
+    const THREADS: usize = 64;
+    let (cuda, _) = device();
+    for stream_count in [1, THREADS] {
+        let (gpu, streams) = (Context::of(&cuda).unwrap(), streams(&cuda, stream_count));
+        let all_hold = std::sync::Barrier::new(THREADS);
+        let work = |index: usize| {
+            let _lease = L::LEASE(&streams[index % stream_count]).unwrap();
+            all_hold.wait();
+        };
+        on_threads(THREADS, work, || ());
+        assert_eq!((gpu.stats().created, gpu.stats().waits), (THREADS as u64, 0));
+        gpu.close().unwrap();
+    }
+}
+
 /// Shadows the library's files, first with some that do not load, then with another library.
 pub fn is_missing<L: Subject>() {
     let folder = env::temp_dir().join(format!("leasehold-missing-{}", std::process::id()));

@@ -10,6 +10,7 @@ pub enum Keyed {}
 // SAFETY: the handles are cuBLAS's.
 unsafe impl Library for Keyed {
     const NAME: &'static str = "keyed";
+    const CREATE_STARVES: bool = Cublas::CREATE_STARVES;
     type Key = u32;
     type Handle = cublasHandle_t;
 

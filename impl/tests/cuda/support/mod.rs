@@ -13,9 +13,9 @@ pub mod work;
 
 pub use folder::Folder;
 
-use leasehold::cuda::Context;
+use leasehold::cuda::{Context, Cublas};
 use leasehold::cudarc::driver::{CudaContext, CudaStream};
-use leasehold::{Policy, Stats};
+use leasehold::{Error, Policy, Stats};
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -38,6 +38,14 @@ pub fn untracked_device() -> Arc<CudaContext> {
     cuda
 }
 
+/// Such a context with no handle, in which cuBLAS has already loaded the code of a small GEMM.
+pub fn cold_pool() -> Arc<CudaContext> {
+    let cuda = untracked_device();
+    work::Product::of_side(&cuda.default_stream(), work::SMALL, 0).compute();
+    Context::of(&cuda).unwrap().close().unwrap();
+    cuda
+}
+
 pub fn streams(cuda: &Arc<CudaContext>, count: usize) -> Vec<Arc<CudaStream>> {
     (0..count).map(|_| cuda.new_stream().unwrap()).collect()
 }
@@ -50,13 +58,28 @@ pub fn sized<T>(full: T, quick: T) -> T {
 /// The entry for `cuda`, with a policy for cuBLAS.
 pub fn configured(cuda: &Arc<CudaContext>, policy: Policy) -> Context {
     let gpu = Context::of(cuda).unwrap();
-    gpu.configure::<leasehold::cuda::Cublas>(policy).unwrap();
+    gpu.configure::<Cublas>(policy).unwrap();
     gpu
 }
 
 /// Handles created, destroyed and abandoned.
 pub fn fates(stats: Stats) -> (u64, u64, u64) {
     (stats.created, stats.destroyed, stats.abandoned)
+}
+
+/// Has one thread after another take a cuBLAS lease without waiting, and hold it until one is refused.
+/// Gives the number of leases.
+pub fn lease_until_refused(gpu: &Context, stream: &Arc<CudaStream>) -> usize {
+    on_thread(|| match gpu.try_lease::<Cublas>(stream) {
+        Ok(_held) => {
+            assert!(gpu.stats().leased < 100, "no lease is ever refused");
+            1 + lease_until_refused(gpu, stream)
+        }
+        Err(error) => {
+            assert_eq!(error, Error::Exhausted { library: "cuBLAS" });
+            0
+        }
+    })
 }
 
 /// Runs `work` on a new thread, and waits for that thread's destructors too.

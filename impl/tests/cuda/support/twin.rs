@@ -20,6 +20,7 @@ pub enum Twin {}
 // SAFETY: the handles are cuBLAS's.
 unsafe impl Library for Twin {
     const NAME: &'static str = "twin";
+    const CREATE_STARVES: bool = Cublas::CREATE_STARVES;
     type Key = ();
     type Handle = cublasHandle_t;
 

@@ -8,6 +8,9 @@ use leasehold::cudarc::driver::sys::{CUdeviceptr, CUstream};
 use leasehold::cudarc::driver::{self, CudaSlice, CudaStream, DevicePtr, DevicePtrMut};
 use std::sync::{Arc, Mutex};
 
+/// The side of a small GEMM's matrices.
+pub const SMALL: usize = 32;
+
 /// `c = ab`, for an `n` × `k` and a `k` × `n` matrix.
 pub fn shape(n: usize, k: usize) -> GemmConfig<f32> {
     let (n, k) = (n as i32, k as i32);
