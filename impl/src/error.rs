@@ -18,7 +18,8 @@ pub enum Error {
     ShutDown,
     /// This process was forked from one that had used Leasehold with the same platform.
     Forked,
-    /// The call could wait, and this thread holds a lease or is inside a library call or callback.
+    /// The call could wait for ever, because this thread holds a lease or is inside a library call or
+    /// callback.
     WouldDeadlock,
     /// Every handle was in use, with no room for another, for as long as the lease could wait.
     Exhausted {

@@ -36,7 +36,7 @@ foreach(example runtime solver)
 endforeach()
 
 # The benchmark's contenders are only compiled here.
-add_library(contenders OBJECT ../bench/contenders.cpp)
+add_library(contenders OBJECT ../bench/contenders.cpp ../bench/load.cpp)
 target_link_libraries(contenders PRIVATE CUDA::cublas)
 
 add_library(callbacks MODULE callbacks.c)

@@ -80,14 +80,19 @@ impl<L: Library> Config<L> {
         Self(self.0.max_keys(keys))
     }
 
-    /// Sets how many bytes of device memory must stay free after a create that a lease could do
-    /// without. With less, the lease shares a handle instead. Zero turns the check off.
+    /// Sets how many bytes of device memory must stay free after a create. With less, a lease waits for
+    /// a handle that is in use. It takes from the reserve only if no other thread holds one, or after a
+    /// minute in which no lease has ended.
+    ///
+    /// Handles that are made for speed alone also take at most an eighth of the memory that would
+    /// otherwise be free. Zero turns both checks off.
     pub fn reserve(self, bytes: usize) -> Self {
         Self(self.0.reserve(bytes))
     }
 
     /// Has a lease or warm-up that is about to fail for lack of memory call `hook`, which may free
-    /// some. If the hook returns `true`, the call tries again, up to three times.
+    /// some. If the hook returns `true`, the call tries again, up to three times. A lease that can wait
+    /// for another thread's handle does that first.
     ///
     /// The hook may lease and trim, but not close. A panic in it becomes [`Error::Panicked`]. A lease
     /// inside a hook calls no hook.

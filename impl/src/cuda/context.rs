@@ -227,7 +227,8 @@ impl Context {
         self.0.stats_of::<LibraryBackend<L>>().map_error(Error::from_core)
     }
 
-    /// Destroys every idle handle, those of sleeping threads too, and returns their number.
+    /// Destroys every idle handle, those of sleeping threads too, and returns their number. It spares
+    /// one that a waiting lease is about to take.
     ///
     /// Destroying a handle waits for all work in the context, and invalidates any graph capture in
     /// it. A failure to destroy one is recorded in [`stats`](Self::stats).

@@ -20,8 +20,8 @@ use std::sync::Arc;
 /// `S` is how it keeps the stream: as an `Arc`, as a borrow of one from a
 /// [`Request`](super::Request), or as a raw stream.
 ///
-/// Hold it briefly: a close waits for it. Work that it queued may still
-/// be running after it is dropped.
+/// Hold it briefly: a close waits for it, and so may the leases of other threads. Work that it queued
+/// may still be running after it is dropped.
 #[must_use = "dropping a lease gives the handle back"]
 pub struct Lease<L: Library, S = Arc<CudaStream>> {
     /// Declared first so that it is dropped before `stream`, which may hold the last reference to

@@ -28,12 +28,12 @@ pub unsafe trait Library: 'static {
     /// The library's name in errors and traces.
     const NAME: &'static str;
     /// About how many bytes of device memory a handle takes, which keeps a pool out of the
-    /// [reserve](super::Config::reserve). With zero, a lease creates a handle rather than wait for one,
-    /// unless the pool is at its cap.
+    /// [reserve](super::Config::reserve) and within its share of the device. With zero, a lease creates a
+    /// handle rather than wait for one, unless the pool is at its cap.
     const DEVICE_MEMORY: usize = 64 * MIB;
     /// How many streams can take turns on a handle at no cost. With three, cuBLAS is slower and changes
-    /// its results' bits. Under [`OWNS_SCRATCH`](Self::OWNS_SCRATCH) any number can, and a pool stops at
-    /// 8 handles.
+    /// its results' bits. Under [`OWNS_SCRATCH`](Self::OWNS_SCRATCH) any number can, and
+    /// [*keep*](crate::Policy::keep) is 8 by default.
     const STREAMS_PER_HANDLE: usize = 2;
     /// Whether threads that launch without a break can keep `create` from ever returning, as they can
     /// `cublasCreate`. New leases in the context then pause now and then while a create is slow.

@@ -88,11 +88,11 @@ impl<'a, L: Library, S, K> Request<'a, L, S, K> {
         Request { source, stream, key, timeout, _library }
     }
 
-    /// Limits the wait for other threads' leases. Zero never waits. A thread that holds a lease may
-    /// wait with a timeout, but a century or more counts as none.
+    /// Limits the wait for other threads' leases. Zero never waits, and a century or more is no limit.
     ///
-    /// When the time is up, the lease creates a handle if the policy has room for one, and otherwise
-    /// fails with [`Error::Exhausted`]. The time that a create takes is not limited.
+    /// When the time is up, the lease takes any idle handle or creates one, up to twice
+    /// [*keep*](crate::Policy::keep) and within the cap and the [reserve](super::Config::reserve).
+    /// Otherwise it fails with [`Error::Exhausted`]. The time that a create takes is not limited.
     #[inline(always)]
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
@@ -232,8 +232,9 @@ impl Context {
     }
 
     /// Gives `stream` handles until it has `count` of them, or the pool is at its cap. They are
-    /// created, or taken over from streams that are gone. Any stream may take such a handle until it
-    /// has been leased. Like a lease, this can leave the context current.
+    /// created, or taken over from streams that are gone, whatever *keep* and the reserve are. Any
+    /// stream may take such a handle until it has been leased. Like a lease, this can leave the context
+    /// current.
     ///
     /// ```no_run
     /// # #[cfg(feature = "cublas")]
@@ -254,23 +255,30 @@ impl Context {
         self.request::<L>(stream).warm_up(count)
     }
 
-    /// Leases a handle that is bound to `stream`, and leaves this context current. If every handle
-    /// is in use this may wait for one, in order of arrival, as the [`Policy`](crate::Policy) says.
-    /// For more options, see [`request`](Self::request).
+    /// Leases a handle that is bound to `stream`, and leaves this context current. For more options,
+    /// see [`request`](Self::request).
+    ///
+    /// If the stream's handle is in use, this may wait for it, as the [`Policy`](crate::Policy) says.
+    /// Running threads may overtake a waiter, but only briefly, so nobody starves. With no memory for
+    /// another handle, it waits for one that another thread holds.
     ///
     /// # Errors
-    /// [`Error::WrongContext`], [`Error::Closed`], [`Error::MissingLibrary`], or the library's
-    /// error. [`Error::WouldDeadlock`] if the pool has a cap and this thread holds any lease, or if
-    /// it already holds its `per_thread` handle.
+    /// [`Error::WrongContext`], [`Error::Closed`], [`Error::MissingLibrary`], or the library's error.
+    /// A failed create is reported at once if no other thread holds a handle, and otherwise after a
+    /// minute in which no lease has ended.
+    ///
+    /// [`Error::WouldDeadlock`] if this thread holds its `per_thread` handle, or every handle that the
+    /// cap allows. A thread that holds some other lease gets it only after such a minute at the cap.
     #[inline]
     pub fn lease<L: Library<Key = ()>>(&self, stream: &Arc<CudaStream>) -> Result<Lease<L>> {
         self.lease_keyed(&(), stream)
     }
 
-    /// Like [`lease`](Self::lease), but never waits, and so may be called while holding a lease.
+    /// Like [`lease`](Self::lease), but never waits. This is a [timeout](Request::timeout) of zero.
     ///
     /// # Errors
-    /// [`Error::Exhausted`] if the policy allows no further handle, and the other errors of `lease`.
+    /// [`Error::Exhausted`] if every handle is in use, and the pool is at its cap, at twice *keep* or
+    /// short of memory. Also the other errors of `lease`.
     #[inline]
     pub fn try_lease<L: Library<Key = ()>>(&self, stream: &Arc<CudaStream>) -> Result<Lease<L>> {
         self.try_lease_keyed(&(), stream)

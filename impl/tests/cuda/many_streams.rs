@@ -14,7 +14,7 @@ cases! {
         eight_streams_have_a_handle_each_and_later_ones_share,
         seventeen_streams_give_the_serial_bits,
         thirty_two_streams_give_the_serial_bits,
-        sixteen_streams_on_eight_handles_give_the_serial_bits,
+        eight_streams_on_four_handles_give_the_serial_bits,
         three_streams_that_shared_a_handle_give_the_serial_bits;
     TestDriver: leases_stay_warm_over_256_streams;
 }
@@ -79,8 +79,8 @@ fn thirty_two_streams_give_the_serial_bits() {
 }
 
 /// Fault: the same, with a *keep* that is not the default.
-fn sixteen_streams_on_eight_handles_give_the_serial_bits() {
-    queue_in_turn(16, Policy::pooled().keep(8), 8);
+fn eight_streams_on_four_handles_give_the_serial_bits() {
+    queue_in_turn(8, Policy::pooled().keep(4), 4);
 }
 
 /// Fault: idle streams keep their places, so that three busy ones stay on one handle.

@@ -42,14 +42,17 @@ void configuration_is_refused(const leasehold_config *config, const char *words)
 }  // namespace
 
 CASE(a_wrong_library_is_refused) {
-    std::vector<leasehold_library> wrong(6, *leasehold_cublas());
+    std::vector<leasehold_library> wrong(8, *leasehold_cublas());
     wrong[0].size -= 8;
     wrong[1].size += 8;
     wrong[2].name = nullptr;
     wrong[3].create = nullptr;
     wrong[4].prepare = nullptr;
     wrong[5].destroy = nullptr;
-    const char *const words[] = {"size", "size", "name is", "create is", "prepare is", "destroy is"};
+    wrong[6].flags = LEASEHOLD_CREATE_STARVES << 1;
+    wrong[7].flags |= 1u << 31;
+    const char *const words[] = {"size",       "size",       "name is",      "create is",
+                                 "prepare is", "destroy is", "unknown flag", "unknown flag"};
     for (size_t at = 0; at < wrong.size(); ++at) library_is_refused(&wrong[at], words[at]);
     library_is_refused(nullptr, "library is NULL");
     // AddressSanitizer would report a read past the size.

@@ -121,16 +121,16 @@ private:
     }
 
     void acquire(Worker *worker, cudaStream_t stream) {
-        // Only a thread that holds a lease goes without the flag, so that no step waits.
-        const bool would_wait = held(worker) > 0 && roll(4) == 0, is_wrong = roll(10) == 0;
-        const bool keeps = roll(2) == 0;
-        const uint32_t flags = (would_wait ? 0 : +LEASEHOLD_NO_WAIT) |
+        // No step may wait. A holder does not if there is a handle to be had, or if it has them all.
+        const bool is_answered = held(worker) > 0 && (held() < CAP || held(worker) == CAP);
+        const bool may_wait = is_answered && roll(2) == 0, is_wrong = roll(10) == 0, keeps = roll(2) == 0;
+        const uint32_t flags = (may_wait ? 0 : +LEASEHOLD_NO_WAIT) |
                                (keeps ? +LEASEHOLD_KEEP_SETTINGS : 0) | (is_wrong ? 4u << roll(30) : 0);
-        const leasehold_status expected = is_wrong        ? LEASEHOLD_INVALID
-                                          : is_closing_   ? LEASEHOLD_CLOSED
-                                          : would_wait    ? LEASEHOLD_WOULD_DEADLOCK
-                                          : held() == CAP ? LEASEHOLD_EXHAUSTED
-                                                          : LEASEHOLD_OK;
+        const leasehold_status expected = is_wrong       ? LEASEHOLD_INVALID
+                                          : is_closing_  ? LEASEHOLD_CLOSED
+                                          : held() < CAP ? LEASEHOLD_OK
+                                          : may_wait     ? LEASEHOLD_WOULD_DEADLOCK
+                                                         : LEASEHOLD_EXHAUSTED;
         leasehold_lease lease{};
         expect(leasehold_acquire(&library, stream, flags, &lease), expected);
         if (expected != LEASEHOLD_OK) return CHECK(!lease.handle);
