@@ -102,10 +102,11 @@ DRIVER_CASE(the_declared_memory_decides_how_many_handles_fit) {
 }
 
 CASE(no_lease_waits_for_a_handle_that_takes_no_memory) {
+    const cudaStream_t stream = new_stream();
     for (const int64_t device_memory : {-1, 1}) {
         const leasehold_library library = declare(device_memory, 0, 0);
         std::list<Holder> holders;
-        for (int count = 0; count < 3; ++count) holders.emplace_back(&library);
+        for (int count = 0; count < 3; ++count) holders.emplace_back(&library, stream);
         CHECK_IS(counts_of(&library).waits, device_memory < 0 ? 0 : 2);
     }
 }
