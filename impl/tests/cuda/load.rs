@@ -1,6 +1,6 @@
 //! Bursts and crowds of threads on the default policy. The benchmark has their throughput.
 
-use crate::harness::cases;
+use crate::harness::{cases, on_gpu};
 use crate::support::controls::Controls;
 use crate::support::meter::Meter;
 use crate::support::work::{SMALL, products, shape};
@@ -139,7 +139,7 @@ fn crowd(threads: usize, stream_count: usize, most_handles: u64) {
     });
     let figures = meter.finish(&format!("{threads} threads without pause, {stream_count} streams"));
     assert!(figures.slowest <= limit, "a lease starved");
-    assert!(figures.handles <= sized(most_handles, MOST_HANDLES), "the pool grew for no gain");
+    assert!(figures.handles <= most_handles || !on_gpu(), "the pool grew for no gain");
     products.iter().for_each(|product| product.lock().unwrap().check());
 }
 

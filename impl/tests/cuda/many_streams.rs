@@ -16,7 +16,7 @@ cases! {
         thirty_two_streams_give_the_serial_bits,
         eight_streams_on_four_handles_give_the_serial_bits,
         three_streams_that_shared_a_handle_give_the_serial_bits;
-    TestDriver: leases_stay_warm_over_256_streams;
+    TestDriver: leases_stay_warm_over_640_streams;
 }
 
 pub fn bits(output: &CudaSlice<f32>) -> Vec<u32> {
@@ -109,8 +109,8 @@ fn three_streams_that_shared_a_handle_give_the_serial_bits() {
 
 /// Fault: a thread remembers too few handles, so that going round them makes every lease cold. A cold
 /// lease shows in the driver calls that it makes besides a warm one's.
-fn leases_stay_warm_over_256_streams() {
-    const STREAMS: usize = 256;
+fn leases_stay_warm_over_640_streams() {
+    const STREAMS: usize = 640;
     let (controls, cuda) = (Controls::find().unwrap(), untracked_device());
     let gpu = Context::of(&cuda).unwrap();
     // With a reserve, so many handles would be more than their share of the device.
