@@ -3,7 +3,7 @@
 use crate::harness::{cases, on_gpu};
 use crate::support::controls::Controls;
 use crate::support::meter::Meter;
-use crate::support::work::{SMALL, products};
+use crate::support::work::products;
 use crate::support::{cold_pool, on_threads, sized, streams, wait_until};
 use leasehold::Error;
 use leasehold::cuda::{Context, Cublas};
@@ -80,6 +80,7 @@ fn leases_that_time_out_stop_at_twice_keep() {
 /// Fault: each pool's holders wait for the other pool, so both grow until every thread has two handles.
 #[cfg(feature = "cusolver")]
 fn two_libraries_nested_in_both_orders_share_handles() {
+    use crate::support::work::SMALL;
     use leasehold::{cublas, cusolver};
 
     const THREADS: usize = 256;
