@@ -153,10 +153,11 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         Some(Step::Take(index))
     }
 
-    /// Waiting adds one handle at a time, and one in a window. A create that never returns is passed over.
+    /// Waiting adds one handle at a time, and one in a window. A create is passed over after a second,
+    /// since it may need the loader's lock, and a waiter may be a constructor that has it.
     fn may_grow(&self, now: Instant) -> bool {
         let is_creating =
-            |it: &Handle<S>| it.age == Age::Creating && !it.is_unchanged_for(PATIENCE, now);
+            |it: &Handle<S>| it.age == Age::Creating && !it.is_unchanged_for(32 * WINDOW, now);
         self.history.created_at.is_none_or(|at| at + WINDOW <= now)
             && !self.handles.iter().any(is_creating)
     }

@@ -127,17 +127,17 @@ fn waiting_adds_no_handle_while_one_is_being_created() {
     sim.hold(on(0));
     sim.create_time = seconds(1);
     let waiters = [0; 2].map(|stream| sim.ask(on(stream)));
-    sim.pass(seconds(1));
+    sim.pass(30 * WINDOW);
     assert_eq!(sim.statuses(waiters), [Creates, Waits]);
 }
 
 #[test]
-fn a_create_that_has_not_returned_after_a_minute_is_passed_over() {
+fn a_create_that_has_not_returned_after_a_second_is_passed_over() {
     let mut sim = Sim::pooled();
     sim.create_time = 10 * PATIENCE;
     let [creator, waiter] = [0; 2].map(|stream| sim.ask(on(stream)));
     sim.create_time = Duration::ZERO;
-    assert!((PATIENCE..=PATIENCE + WINDOW).contains(&sim.settle(waiter)));
+    assert!((seconds(1)..=seconds(1) + 2 * WINDOW).contains(&sim.settle(waiter)));
     assert_eq!(sim.statuses([creator, waiter]), [Creates, Has(1)]);
 }
 
