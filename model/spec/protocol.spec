@@ -39,8 +39,8 @@
 (observed gone (Thread) Bool false)
 
 ; What a thread has learnt from its own steps. The proof shows that it stays true.
-(enum Claim
-  NoClaim
+(enum Role
+  NoRole
   SawIdle       ; it froze the word, and found it idle
   Empty         ; it added the slot, which has no handle
   Filled        ; its create succeeded, and it has yet to look at the phase
@@ -49,8 +49,9 @@
   MayDestroy    ; it must end the handle, and the fate was Destroy
   MustAbandon)
 (enum Stage Away Entered MayCall MustSkip Released Left)   ; its place in `finish_close`
-(hidden claim (Thread Slot) Claim NoClaim)
+(hidden role (Thread Slot) Role NoRole)
 (hidden stage (Thread) Stage Away)
+(hidden kept (Slot) Bool false)         ; it was given back frozen, as a promised slot is
 (hidden alone (Thread) Bool false)      ; it saw no other thread busy behind the shut gate
 
 ; History, which no guard reads.
@@ -63,10 +64,10 @@
 (define live (x) (in (word x) Idle Held))
 (define excused () (or dead given_up exiting))
 (define another (count) (ite (= count Never) Once Twice))
-(define holds (u x) (or (in (claim u x) Empty Filled Holds) (in (doing u x) Creating Leasing)))
+(define holds (u x) (or (in (role u x) Empty Filled Holds) (in (doing u x) Creating Leasing)))
 (define in_batch (u x)
-  (or (in (claim u x) MayDestroy MustAbandon) (in (doing u x) Destroying Abandoning)))
-(define must_end (u x) (in (claim u x) JustEnded MayDestroy MustAbandon))
+  (or (in (role u x) MayDestroy MustAbandon) (in (doing u x) Destroying Abandoning)))
+(define must_end (u x) (in (role u x) JustEnded MayDestroy MustAbandon))
 (define busy_beside (me)                ; State::is_busy_beside
   (or (and (= phase Finishing) (distinct finisher me))
       (exists ((u Thread)) (and (ending u) (distinct u me)))
@@ -78,13 +79,13 @@
   (require idle (= (word s) Idle))
   (require unfrozen (not (frozen s)))
   (also present (not (gone t)))
-  (set (word s) Held) (set (holder s) t) (set (claim t s) Holds)
+  (set (word s) Held) (set (holder s) t) (set (role t s) Holds)
   (set late (or late (distinct phase Open))))
 
 (action warm_give_back ((t Thread) (s Slot))
-  (require holder (= (claim t s) Holds))
+  (require holder (= (role t s) Holds))
   (require unfrozen (not (frozen s)))
-  (set (word s) Idle) (set (frozen s) false) (set (claim t s) NoClaim))
+  (set (word s) Idle) (set (frozen s) false) (set (role t s) NoRole))
 
 ;;; The lock. A wait is an unlock and a later lock.
 
@@ -95,26 +96,26 @@
 
 ; The thread leaves with what it has read: the phase after a create, and the fate before an end.
 (action unlock ((t Thread))
-  (require batch_named (forall ((x Slot)) (=> (= (claim t x) JustEnded) (ending t))))
+  (require batch_named (forall ((x Slot)) (=> (= (role t x) JustEnded) (ending t))))
   (also under_lock (locked t))
   (set (locked t) false)
   (forall ((x Slot)) (set (listed x) (live x)))
-  (forall ((x Slot)) (set (claim t x)
-    (ite (= (claim t x) SawIdle) NoClaim
-    (ite (and (= (claim t x) Filled) (= phase Open)) Holds
+  (forall ((x Slot)) (set (role t x)
+    (ite (= (role t x) SawIdle) NoRole
+    (ite (and (= (role t x) Filled) (= phase Open)) Holds
     (ite (must_end t x) (ite (= fate Destroy) MayDestroy MustAbandon)
-    (claim t x))))))
+    (role t x))))))
   (set (stage t)
     (ite (in (stage t) Away Released Left) (stage t) (ite (= fate Destroy) MayCall MustSkip)))
   (set (alone t) (or (alone t) (and (= fate Exit) (not (busy_beside t))))))
 
-;;; Words under the lock. These writes are unconditional: only a claim keeps them right.
+;;; Words under the lock. These writes are unconditional: only a thread's role keeps them right.
 
-(action add_slot ((t Thread) (s Slot) (flag Bool))
+(action add_slot ((t Thread) (s Slot))
   (require new (= (word s) Unborn))
   (require open (= phase Open))
   (also under_lock (locked t))
-  (set (word s) Held) (set (holder s) t) (set (frozen s) flag) (set (claim t s) Empty)
+  (set (word s) Held) (set (holder s) t) (set (frozen s) true) (set (role t s) Empty)
   (set late (or late (distinct phase Open))))
 
 ; A search, trim, close, abandon, gate or exiting thread looks at a slot.
@@ -122,73 +123,76 @@
   (require under_lock (locked t))
   (also born (distinct (word s) Unborn))
   (set (frozen s) true)
-  (set (claim t s) (ite (= (word s) Idle) SawIdle (claim t s))))
+  (set (role t s) (ite (= (word s) Idle) SawIdle (role t s))))
 
+; A waiter takes the slot that it was promised without another look.
 (action take ((t Thread) (s Slot) (flag Bool))
-  (require saw_idle (= (claim t s) SawIdle))
+  (require saw_idle (or (= (role t s) SawIdle) (and (locked t) (kept s))))
   (require open (= phase Open))
-  (set (word s) Held) (set (holder s) t) (set (frozen s) flag) (set (claim t s) Holds)
+  (set (kept s) false)
+  (set (word s) Held) (set (holder s) t) (set (frozen s) flag) (set (role t s) Holds)
   (set late (or late (distinct phase Open))))
 
 (action give_back ((t Thread) (s Slot) (flag Bool))
-  (require holder (in (claim t s) Filled Holds))
+  (require holder (in (role t s) Filled Holds))
   (require stays_frozen (or flag (= phase Open)))
   (also under_lock (locked t))
-  (set (word s) Idle) (set (frozen s) flag) (set (claim t s) NoClaim))
+  (set (word s) Idle) (set (frozen s) flag) (set (role t s) NoRole) (set (kept s) flag))
 
 ; Trim, close, abandon, the gate and thread exit all race for an idle slot with this action.
 (action end_idle ((t Thread) (s Slot))
-  (require saw_idle (= (claim t s) SawIdle))
-  (set (word s) Ended) (set (frozen s) true) (set (claim t s) JustEnded) (set (ender s) t))
+  (require saw_idle (= (role t s) SawIdle))
+  (set (kept s) false)
+  (set (word s) Ended) (set (frozen s) true) (set (role t s) JustEnded) (set (ender s) t))
 
 ; A per-thread handle comes back after its thread's exit hook.
 (action end_orphan ((t Thread) (s Slot))
-  (require holder (in (claim t s) Filled Holds))
+  (require holder (in (role t s) Filled Holds))
   (require under_lock (locked t))
-  (set (word s) Ended) (set (frozen s) true) (set (claim t s) JustEnded) (set (ender s) t))
+  (set (word s) Ended) (set (frozen s) true) (set (role t s) JustEnded) (set (ender s) t))
 
 (action end_empty ((t Thread) (s Slot))
-  (require empty (= (claim t s) Empty))
+  (require empty (= (role t s) Empty))
   (also under_lock (locked t))
-  (set (word s) Ended) (set (frozen s) true) (set (claim t s) NoClaim))
+  (set (word s) Ended) (set (frozen s) true) (set (role t s) NoRole))
 
 ;;; Handles
 
 (action begin_create ((t Thread) (s Slot))
-  (require empty (= (claim t s) Empty))
+  (require empty (= (role t s) Empty))
   (also unlocked (not (locked t)))
-  (set (doing t s) Creating) (set (claim t s) NoClaim))
+  (set (doing t s) Creating) (set (role t s) NoRole))
 
 (action create_succeeds ((t Thread) (s Slot))
   (require creating (= (doing t s) Creating))
-  (set (doing t s) Nothing) (set (made s) true) (set (claim t s) Filled))
+  (set (doing t s) Nothing) (set (made s) true) (set (role t s) Filled))
 
 (action create_fails ((t Thread) (s Slot))
   (require creating (= (doing t s) Creating))
-  (set (doing t s) Nothing) (set (claim t s) Empty))
+  (set (doing t s) Nothing) (set (role t s) Empty))
 
 (action begin_lease ((t Thread) (s Slot))
-  (require holder (= (claim t s) Holds))
+  (require holder (= (role t s) Holds))
   (also unlocked (not (locked t)))
-  (set (doing t s) Leasing) (set (claim t s) NoClaim))
+  (set (doing t s) Leasing) (set (role t s) NoRole))
 
 (action end_lease ((t Thread) (s Slot))
   (require leasing (= (doing t s) Leasing))
-  (set (doing t s) Nothing) (set (claim t s) Holds))
+  (set (doing t s) Nothing) (set (role t s) Holds))
 
 (action begin_batch ((t Thread))
   (also under_lock (locked t))
   (set (ending t) true))
 
 (action begin_destroy ((t Thread) (s Slot))
-  (require may_destroy (= (claim t s) MayDestroy))
+  (require may_destroy (= (role t s) MayDestroy))
   (also unlocked (not (locked t)))
-  (set (doing t s) Destroying) (set (claim t s) NoClaim) (set (ends s) (another (ends s))))
+  (set (doing t s) Destroying) (set (role t s) NoRole) (set (ends s) (another (ends s))))
 
 (action begin_abandon ((t Thread) (s Slot))
-  (require must_abandon (or (= (claim t s) MustAbandon) (and (= (claim t s) MayDestroy) dead)))
+  (require must_abandon (or (= (role t s) MustAbandon) (and (= (role t s) MayDestroy) dead)))
   (also unlocked (not (locked t)))
-  (set (doing t s) Abandoning) (set (claim t s) NoClaim) (set (ends s) (another (ends s))))
+  (set (doing t s) Abandoning) (set (role t s) NoRole) (set (ends s) (another (ends s))))
 
 ; A destroy, failed or not, or an abandon returns.
 (action handle_ended ((t Thread) (s Slot))
@@ -226,7 +230,7 @@
   (require closing (= phase Closing))
   (require no_slot (forall ((x Slot)) (not (live x))))
   (require no_batch (forall ((u Thread)) (not (ending u))))
-  (require none_in_hand (forall ((x Slot)) (distinct (claim t x) JustEnded)))
+  (require none_in_hand (forall ((x Slot)) (distinct (role t x) JustEnded)))
   (also not_exiting (distinct fate Exit))
   (set phase Finishing) (set finisher t) (set (stage t) Entered))
 
@@ -291,7 +295,7 @@
 (action thread_gone ((t Thread))
   (also leaves_nothing
     (and (not (locked t)) (not (ending t)) (= (stage t) Away)
-         (forall ((x Slot)) (and (= (claim t x) NoClaim) (= (doing t x) Nothing)))))
+         (forall ((x Slot)) (and (= (role t x) NoRole) (= (doing t x) Nothing)))))
   (set (gone t) true))
 
 ;;; What is proved
@@ -299,7 +303,7 @@
 ; While a lease lasts, no other thread uses its handle, and no thread can begin to.
 (theorem Exclusive (forall ((t Thread) (u Thread) (s Slot))
   (=> (= (doing t s) Leasing)
-      (and (distinct (claim u s) Holds) (or (= u t) (= (doing u s) Nothing))))))
+      (and (distinct (role u s) Holds) (or (= u t) (= (doing u s) Nothing))))))
 
 (theorem Once (forall ((t Thread) (s Slot))
   (and (distinct (ends s) Twice)
@@ -332,7 +336,7 @@
   (=> (and (locked t) (locked u)) (= t u))))
 
 (invariant one_role (forall ((t Thread) (s Slot))
-  (or (= (claim t s) NoClaim) (= (doing t s) Nothing))))
+  (or (= (role t s) NoRole) (= (doing t s) Nothing))))
 
 ; Only the holder touches a handle: the thread that a live word names, or that ended the word.
 (invariant holder_is_named (forall ((t Thread) (s Slot))
@@ -343,14 +347,15 @@
 
 ; A frozen word changes only under the lock.
 (invariant frozen_stays_idle (forall ((t Thread) (s Slot))
-  (=> (= (claim t s) SawIdle) (and (locked t) (= (word s) Idle) (frozen s)))))
+  (and (=> (= (role t s) SawIdle) (locked t))
+       (=> (or (= (role t s) SawIdle) (kept s)) (and (= (word s) Idle) (frozen s))))))
 
 (invariant closing_is_frozen (forall ((s Slot))
   (and (not late) (=> (and (distinct phase Open) (live s)) (frozen s)))))
 
 (invariant handle_exists (forall ((t Thread) (s Slot))
-  (and (=> (or (= (word s) Unborn) (= (claim t s) Empty) (= (doing t s) Creating)) (not (made s)))
-       (=> (or (= (word s) Idle) (in (claim t s) Filled Holds) (= (doing t s) Leasing)) (made s)))))
+  (and (=> (or (= (word s) Unborn) (= (role t s) Empty) (= (doing t s) Creating)) (not (made s)))
+       (=> (or (= (word s) Idle) (in (role t s) Filled Holds) (= (doing t s) Leasing)) (made s)))))
 
 ; The handle of an ended word has ended, or else exactly one thread is still to end it.
 (invariant ends_once (forall ((s Slot))
@@ -358,10 +363,10 @@
      (ite (and (= (word s) Ended) (made s) (not (must_end (ender s) s))) Once Never))))
 
 (invariant ends_are_named (forall ((t Thread) (s Slot))
-  (and (=> (= (claim t s) JustEnded) (locked t)) (=> (in_batch t s) (ending t)))))
+  (and (=> (= (role t s) JustEnded) (locked t)) (=> (in_batch t s) (ending t)))))
 
 (invariant abandon_has_cause (forall ((t Thread) (s Slot))
-  (=> (or (distinct fate Destroy) (= (claim t s) MustAbandon) (= (doing t s) Abandoning)) excused)))
+  (=> (or (distinct fate Destroy) (= (role t s) MustAbandon) (= (doing t s) Abandoning)) excused)))
 
 (invariant finishing_is_empty (forall ((t Thread) (s Slot))
   (=> (or over (in phase Finishing Closed))
@@ -386,6 +391,6 @@
   (and (=> (passed t) (or (alone t) (not in_table)))
        (=> (alone t) (and (distinct fate Destroy) (distinct phase Open)))
        (=> (and (alone t) (distinct u t))
-           (and (not (holds u s)) (distinct (claim u s) MayDestroy)
+           (and (not (holds u s)) (distinct (role u s) MayDestroy)
                 (distinct (doing u s) Destroying) (not (in (stage u) MayCall Released))
                 (= (running u) Quiet))))))

@@ -1,265 +1,272 @@
-; The queue of one pool: waiters are served in order, miss no wake-up, and do not starve.
-; src/lib.rs describes the language. A call that is nested in another counts as another thread.
+; One of a pool's queues: its waiters are served in order, miss no wake-up, and do not starve.
+; src/lib.rs describes the language.
+;
+; The spec follows any one lane. Waiters of the other lanes appear only as rivals for the same handles.
+; Each action is atomic, and a critical section is several of them. Warm leases come in between.
 
 ;;; State
 
-(sort Thread 2)
-(sort Slot 2)
-(constant capped () Bool)
+(sort Waiter 2)                           ; a lease that has to wait
+(hidden ahead (Waiter Waiter) Bool false) ; the order of arrival
 
+(enum Place
+  Unborn
+  Here                                    ; in this queue
+  Elsewhere                               ; in another
+  Creating
+  TimedOut                                ; it left from behind, because its time was up
+  Gone)
+(enum Rest Awake Napping Asleep)          ; a nap is short, and relies on no wake-up
+(observed place (Waiter) Place Unborn)
+(observed rest (Waiter) Rest Awake)
+(observed head () Waiter any)             ; the first waiter here, if there is any
+(observed overdue () Bool false)          ; it has been first for too long
+(observed stalled () Bool false)
+
+(sort Slot 2)
 (enum Word Absent Idle Held)
 (observed word (Slot) Word Absent)
 (observed frozen (Slot) Bool false)
-(observed room () Bool true)              ; the pool has no cap, or is below it
-(observed open () Bool true)
+(observed promise (Slot Waiter) Bool false)
 
-(observed queued (Thread) Bool false)
-(observed head () Thread any)             ; the first waiter, if there is any
-(hidden ahead (Thread Thread) Bool false) ; the order in which they joined
-(observed asleep (Thread) Bool false)
+; Whose a handle is: this lane's, nobody's, another lane's, or kept for nested leases. If this is the
+; queue of nested leases, all handles count as its own.
+(enum Owner Ours Free Theirs Nested)
+(observed owner (Slot) Owner Ours)
 
-; For a limited time, the first waiter may leave an idle handle or a free place unused. It hopes for its
-; own stream's handle, or waits for a stall or for a create in progress. That time is its patience, which
-; runs from its first sleep as the first waiter. An alarm is a wake-up no later than the end of it.
-(enum Patience Fresh Running Spent)
-(observed patience () Patience Fresh)
-(observed alarm () Bool false)
-
-; The lock, and what its holder knows.
-(enum Asker Patient Urgent WarmUp)        ; an urgent lease is nested, out of time, or has had a failure
-(enum Look Unseen SawIdle SawHeld)
-(enum Turn NoTurn Came Kept)              ; it has just left the front, or its create came to nothing
-(observed locked (Thread) Bool false)
-(observed asker () Asker Patient)
-(hidden look (Slot) Look Unseen)
-(hidden turn () Turn NoTurn)
-(hidden owed () Bool false)               ; it must wake the first waiter before it unlocks
-(hidden just_joined () Bool false)
+(define born (u) (distinct (place u) Unborn))
+(define asleep (u) (= (rest u) Asleep))
+(define queued (u) (in (place u) Here Elsewhere))
+(define anyone () (= (place head) Here))
+(define first (u) (and anyone (= head u)))
+(define head_sleeps () (and anyone (asleep head)))
+(define no_later (u v) (not (ahead v u)))
+(define promised (x) (exists ((u Waiter)) (promise x u)))
+(define has_promise (u) (exists ((x Slot)) (promise x u)))
+(define due () (and anyone overdue (not (has_promise head))))
 
 (define live (x) (distinct (word x) Absent))
-(define anyone () (queued head))
-(define first (u) (and (queued u) (= head u)))
-(define somebody_locked () (exists ((u Thread)) (locked u)))
-(define available () (or room (exists ((x Slot)) (= (word x) Idle))))
-(define saw_nothing () (and (not room) (forall ((x Slot)) (=> (live x) (= (look x) SawHeld)))))
-(define all_frozen () (or anyone (forall ((x Slot)) (=> (live x) (distinct (look x) Unseen)))))
-(define paid (u) (or (not owed) (not anyone) (first u)))
-(define in_turn () (or (distinct turn NoTurn) (not anyone)))
-(define passes_nobody (v)
-  (or (= turn Kept) (forall ((u Thread)) (=> (queued u) (and (= turn Came) (ahead v u))))))
+(define suits (whose) (or (in whose Ours Free) (and stalled (= whose Theirs))))
+(define serves (x) (and (live x) (suits (owner x))))
+; Whoever takes such a handle as an heir, it still serves this queue afterwards.
+(define stays (x) (and (live x) (or (= (owner x) Ours) (and stalled (distinct (owner x) Nested)))))
+; Nobody can get this handle without the pool's knowledge.
+(define watched (x) (and (frozen x) (or (= (word x) Held) (promised x))))
+(define keeps_watch (whose flag) (or flag (not head_sleeps) (not (suits whose))))
 
-;;; The warm path, and the lock
+;;; The warm path, and a look at a slot
 
-(action warm_take ((t Thread) (s Slot))
+(action warm_take ((s Slot))
   (require idle (= (word s) Idle))
   (require unfrozen (not (frozen s)))
-  (theorem InOrder (not anyone))
   (set (word s) Held))
 
-(action warm_give_back ((t Thread) (s Slot))
+(action warm_give_back ((s Slot))
   (require held (= (word s) Held))
   (require unfrozen (not (frozen s)))
   (set (word s) Idle))
 
-(action lock ((t Thread) (kind Asker))
-  (require free (not somebody_locked))
-  (require awake (not (asleep t)))
-  (set (locked t) true) (set asker kind))
-
-(action freeze ((t Thread) (s Slot))
-  (also under_lock (locked t))
+(action freeze ((s Slot))
   (also live (live s))
-  (set (frozen s) true)
-  (set (look s) (ite (= (word s) Idle) SawIdle (ite (= (word s) Held) SawHeld Unseen))))
-
-; A waiter unlocks without sleeping only once, to report its wait to a tracer.
-(action unlock ((t Thread))
-  (require under_lock (locked t))
-  (require paid (paid t))
-  (require not_waiting (or (not (queued t)) just_joined))
-  (also turn_used (or (= turn NoTurn) (distinct asker Patient) (not open)))
-  (set (locked t) false) (set asker Patient) (set turn NoTurn) (set owed false) (set just_joined false)
-  (forall ((x Slot)) (set (look x) Unseen)))
+  (set (frozen s) true))
 
 ;;; Waiting
 
-(action join ((t Thread))
-  (require under_lock (locked t))
-  (require once (not (queued t)))
-  (require all_frozen all_frozen)
-  (require no_turn (= turn NoTurn))
-  (also open open)
-  (set (queued t) true) (set head (ite anyone head t)) (set just_joined true)
-  (forall ((u Thread) (v Thread))
-    (set (ahead u v) (ite (= v t) (queued u) (and (distinct u t) (ahead u v))))))
+(action join ((t Waiter) (here Bool))
+  (require new (not (born t)))
+  (set (place t) (ite here Here Elsewhere)) (set head (ite (and here (not anyone)) t head))
+  (forall ((u Waiter)) (set (ahead u t) (born u))))
 
-; A lease whose create came to nothing goes back to the front.
-(action rejoin ((t Thread))
-  (require had_turn (and (locked t) (= turn Kept)))
-  (require all_frozen all_frozen)
-  (also once (not (queued t)))
-  (set (queued t) true) (set head t) (set just_joined true) (set turn NoTurn)
-  (forall ((u Thread) (v Thread))
-    (set (ahead u v) (and (distinct v t) (ite (= u t) (queued v) (ahead u v))))))
+; A waiter whose create came to nothing is again ahead of those that arrived later.
+(action rejoin ((t Waiter) (here Bool))
+  (require was_creating (= (place t) Creating))
+  (set (place t) (ite here Here Elsewhere))
+  (set head (ite (and here (or (not anyone) (no_later t head))) t head))
+  (set overdue (and overdue (not (and here (no_later t head))))))
 
-(action sleep ((t Thread) (timed Bool))
-  (also under_lock (locked t))
+(action sleep ((t Waiter))
   (require queued (queued t))
-  (require paid (paid t))
-  (require has_cause (or (not (first t)) saw_nothing (and timed (distinct patience Spent))))
-  (set (asleep t) true) (set alarm (ite (first t) timed alarm))
-  (set patience (ite (and (first t) (= patience Fresh)) Running patience))
-  (set (locked t) false) (set asker Patient) (set turn NoTurn) (set owed false) (set just_joined false)
-  (forall ((x Slot)) (set (look x) Unseen)))
+  (require no_promise (not (has_promise t)))
+  (require saw_nothing (=> (first t) (forall ((x Slot)) (=> (serves x) (watched x)))))
+  (require has_hope (=> (first t) (exists ((x Slot)) (stays x))))
+  (also awake (= (rest t) Awake))
+  (set (rest t) Asleep))
 
-(action notify ((t Thread) (u Thread))
-  (also under_lock (locked t))
-  (set (asleep u) false) (set owed (and owed (not (first u)))))
+; A first waiter that has been overtaken is not woken by the next handle, but soon looks for itself.
+(action nap ((t Waiter))
+  (also first (first t))
+  (require not_overdue (not overdue))
+  (set (rest t) Napping))
 
-; A time limit passes, or the condition variable wakes its thread for no reason.
-(action wake ((t Thread))
-  (set (asleep t) false))
+; A waiter is notified, its timer goes off, or it wakes for no reason.
+(action wake ((t Waiter))
+  (set (rest t) Awake))
 
-(action time_passes ()
-  (require running (= patience Running))
-  (set patience Spent))
+(action become_overdue ()
+  (also somebody anyone)
+  (set overdue true)
+  (forall ((u Waiter)) (set (rest u) (ite (asleep u) Asleep Awake))))
 
-; A waiter has found a handle or a place, which it takes next, or else it is out of time.
-(action leave ((t Thread) (heir Thread))
-  (require under_lock (locked t))
-  (also queued (queued t))
-  (also has_cause (or (= asker Urgent) (and (first t) available)))
-  (require next_in_line (ite (first t)
-    (forall ((u Thread)) (=> (and (queued u) (distinct u t))
-                             (and (queued heir) (distinct heir t) (or (= u heir) (ahead heir u)))))
-    (= heir head)))
-  (set (queued t) false) (set head heir) (set owed (or owed (first t)))
-  (set turn (ite (first t) Came turn)) (set patience (ite (first t) Fresh patience)))
+(define is_next (t after)
+  (ite (first t)
+    (forall ((u Waiter)) (=> (and (= (place u) Here) (distinct u t))
+                             (and (= (place after) Here) (distinct after t) (no_later after u))))
+    (= after head)))
+(define is_woken (t after) (or (not (first t)) (not (asleep after))))
 
-; A close empties the queue.
-(action dismiss ((t Thread))
-  (require all_woken (forall ((u Thread)) (not (asleep u))))
-  (also under_lock (locked t))
-  (set open false) (set patience Fresh) (forall ((u Thread)) (set (queued u) false)))
+; A waiter goes to take an idle handle or to create one, or gives up.
+(action leave ((t Waiter) (to Place) (after Waiter))
+  (require waits_awake (and (queued t) (not (asleep t))))
+  (require no_promise (not (has_promise t)))
+  (require in_turn (or (distinct (place t) Here) (= head t) (= to TimedOut)))
+  (require next_in_line (is_next t after))
+  (require wakes_next (is_woken t after))
+  (require no_queue (in to Creating TimedOut Gone))
+  (theorem InOrder (=> (and (= (place t) Here) (distinct to TimedOut))
+                       (forall ((u Waiter)) (=> (= (place u) Here) (no_later t u)))))
+  (set (place t) to) (set head after) (set overdue (and overdue (not (first t)))))
 
-;;; Taking a slot or adding one. `flag` is the new frozen bit, and `left` says whether room is left.
+; A close empties every queue.
+(action dismiss ()
+  (require all_woken (forall ((u Waiter)) (not (asleep u))))
+  (set overdue false)
+  (forall ((u Waiter)) (set (place u) (ite (queued u) Gone (place u))))
+  (forall ((x Slot) (u Waiter)) (set (promise x u) false)))
 
-(action take_in_turn ((t Thread) (s Slot) (flag Bool))
-  (also saw_idle (= (look s) SawIdle))
-  (require under_lock (locked t))
-  (require in_turn in_turn)
-  (require stays_frozen (or flag (not anyone)))
-  (theorem InOrder (passes_nobody t))
-  (set (word s) Held) (set (frozen s) flag) (set (look s) Unseen) (set turn NoTurn))
+;;; Handles come back. `flag` is the new frozen bit.
 
-; With no cap, an urgent lease takes any idle handle, and another newcomer takes one of two.
-(action take_out_of_turn ((t Thread) (s Slot))
-  (also saw_idle (= (look s) SawIdle))
-  (also under_lock (locked t))
-  (require no_cap (not capped))
-  (require urgent_or_spare
-    (or (= asker Urgent) (exists ((x Slot)) (and (distinct x s) (= (look x) SawIdle)))))
-  (theorem InOrder (and (not capped)
-    (or (= asker Urgent) (exists ((x Slot)) (and (distinct x s) (= (word x) Idle))))))
-  (set (word s) Held) (set (frozen s) true) (set (look s) Unseen))
+; Anyone may take the handle next, and so overtake the waiters.
+(action give_back ((s Slot) (flag Bool))
+  (require held (= (word s) Held))
+  (also frozen (frozen s))
+  (require none_overdue (not (and due (serves s))))
+  (require wakes_first (not (and head_sleeps (serves s))))
+  (set (word s) Idle) (set (frozen s) flag) (set stalled (and stalled (distinct (owner s) Ours))))
 
-(action add_in_turn ((t Thread) (s Slot) (flag Bool) (left Bool))
-  (require under_lock (locked t))
-  (require in_turn in_turn)
-  (require stays_frozen (or flag (not anyone)))
-  (require only_a_cap_fills (or left capped))
-  (also new (and room (not (live s))))
-  (theorem InOrder (passes_nobody t))
-  (set (word s) Held) (set (frozen s) flag) (set room left) (set (look s) Unseen) (set turn NoTurn))
+; The handle is kept for a waiter. If the first waiter here is overdue, only an older one is preferred.
+(action hand_off ((s Slot) (to Waiter))
+  (require held (= (word s) Held))
+  (require to_a_waiter (queued to))
+  (require one_each (not (has_promise to)))
+  (also to_the_first (=> (= (place to) Here) (and (= to head) (serves s))))
+  (require oldest (=> (and due (serves s)) (no_later to head)))
+  (require wakes_heir (not (asleep to)))
+  (set (word s) Idle) (set (frozen s) true) (set (promise s to) true)
+  (set stalled (and stalled (distinct (owner s) Ours))))
 
-; An urgent lease with no cap, or a warm-up, creates a handle and leaves room for the first waiter.
-(action add_out_of_turn ((t Thread) (s Slot))
-  (require may_pass (or (= asker WarmUp) (and (= asker Urgent) (not capped))))
-  (also under_lock (locked t))
-  (also new (and room (not (live s))))
-  (theorem InOrder (and (distinct asker Patient) (=> capped (= asker WarmUp))))
-  (set (word s) Held) (set (frozen s) true) (set (look s) Unseen)
-  (set patience (ite (= patience Spent) Running patience)))
+;;; Handles are taken, added and removed. `whose` is the new owner.
 
-;;; What a waiter waits for
+(action take ((s Slot) (flag Bool) (whose Owner))
+  (require idle (= (word s) Idle))
+  (also frozen (frozen s))
+  (require unpromised (not (promised s)))
+  (require keeps_watch (keeps_watch whose flag))
+  (set (word s) Held) (set (frozen s) flag) (set (owner s) whose))
 
-(action give_back ((t Thread) (s Slot) (flag Bool))
-  (require under_lock (locked t))
-  (require stays_frozen (or flag (not anyone)))
-  (also held (= (word s) Held))
-  (set (word s) Idle) (set (frozen s) flag) (set (look s) Unseen) (set owed true))
+; An heir takes its handle, and leaves its queue.
+(action accept ((t Waiter) (s Slot) (flag Bool) (whose Owner) (after Waiter))
+  (require is_heir (promise s t))
+  (also awake (not (asleep t)))
+  (require keeps_owner (or (= whose (owner s)) (and (= (owner s) Free) (distinct whose Nested))))
+  (require keeps_watch (or flag (not (suits whose)) (not (asleep after)) (distinct (place after) Here)))
+  (require next_in_line (is_next t after))
+  (require wakes_next (is_woken t after))
+  (set (word s) Held) (set (frozen s) flag) (set (owner s) whose) (set (promise s t) false)
+  (set (place t) Gone) (set head after) (set overdue (and overdue (not (first t)))))
 
-(action trim ((t Thread) (s Slot))
-  (require saw_idle (and (locked t) (= (look s) SawIdle)))
-  (set (word s) Absent) (set (look s) Unseen) (set room true) (set owed true))
+(action add ((s Slot) (whose Owner))
+  (require new (not (live s)))
+  (set (word s) Held) (set (frozen s) true) (set (owner s) whose))
+
+(action trim ((s Slot))
+  (require unwanted (and (= (word s) Idle) (not (promised s)) (not (and anyone (serves s)))))
+  (set (word s) Absent) (set (frozen s) false) (set (owner s) Ours))
 
 ; A create fails, or is called off to save memory.
-(action end_empty ((t Thread) (s Slot))
-  (require under_lock (locked t))
-  (also held (= (word s) Held))
-  (set (word s) Absent) (set (look s) Unseen) (set room true) (set owed true)
-  (set turn Kept) (set patience Fresh))
+(action end_empty ((s Slot))
+  (require held (= (word s) Held))
+  (require wakes_first (not head_sleeps))
+  (set (word s) Absent) (set (frozen s) false) (set (owner s) Ours))
+
+;;; Which handles serve this queue
+
+(action stall ()
+  (require wakes_first (not head_sleeps))
+  (set stalled true))
+
+(action forget_stall ()
+  (require nobody (not anyone))
+  (set stalled false))
+
+; The streams of a lane have ended, and nobody waits in it.
+(action free_handle ((s Slot))
+  (also live (live s))
+  (require unused (or (= (owner s) Theirs) (not anyone)))
+  (require wakes_first (not head_sleeps))
+  (set (owner s) Free))
+
+; No handle is left for leases that are not nested. While anyone waits here, that takes a failed create.
+(action free_nested_handle ((s Slot))
+  (also nested (= (owner s) Nested))
+  (also none_left (forall ((x Slot)) (=> (live x) (in (owner x) Free Nested))))
+  (require wakes_first (not head_sleeps))
+  (set (owner s) Free))
 
 ;;; What is proved, besides InOrder above
 
-; Whoever sleeps is in the queue. Once the lock is free, a first waiter that sleeps has an alarm, or else
-; the pool is full and each of its slots is held and frozen, so that its holder must come to the lock.
-(theorem NoLostWakeUp (forall ((u Thread) (x Slot))
-  (and (=> (asleep u) (queued u))
-       (=> (and (first u) (asleep u) (not somebody_locked) (not alarm))
-           (and capped (not available) (=> (live x) (frozen x)))))))
+; Whoever sleeps is in a queue, and has been promised nothing. While the first waiter sleeps, some handle
+; can serve it, and each one that can is kept for another waiter, or has a holder who must come to the lock.
+(theorem NoLostWakeUp (forall ((u Waiter))
+  (and (=> (asleep u) (and (queued u) (not (has_promise u))))
+       (=> head_sleeps (and (exists ((x Slot)) (serves x))
+                            (forall ((x Slot)) (=> (serves x) (watched x))))))))
 
-; It is the first waiter's move.
-(define due () (or (= patience Fresh) (and (= patience Spent) available)))
+; A promised handle is idle and frozen, and its heir is still waiting.
+(theorem PromiseIsKept (forall ((x Slot) (u Waiter))
+  (=> (promise x u) (and (= (word x) Idle) (frozen x) (queued u)))))
 
-; Each waiter leaves the queue. Only under a cap does that depend on any lease being dropped.
-(progress WaiterFinishes ((w Thread))
-  (while (queued w))
-  (rank (those ((u Thread)) (and (queued u) (ahead u w)))
-        (= patience Fresh)
-        (distinct patience Spent)
-        (and (= patience Spent) (not available))
-        (and just_joined (locked head))
-        (and due (asleep head))
-        (and due (not (locked head))))
-  ; Time passes, and alarms go off.
-  (helps time_passes (= patience Running))
-  (helps wake (and (first t) (asleep t) alarm due (= patience Spent)))
-  ; The mutex is fair, and a thread that has it goes on. A finite queue has a next waiter.
-  (helps lock (and (first t) due (not (asleep t)) (not (locked t))) (given free))
-  (helps notify (and (locked t) owed (first u) (asleep u) due))
-  (helps sleep (and (first t) (locked t) (= patience Fresh) timed))
-  (helps leave (and (first t) (locked t) (= patience Spent) available) (given next_in_line))
-  ; Leases are dropped, and creates return.
-  (helps give_back (and capped (= patience Spent) (not available) (= (word s) Held) flag)
-    (given under_lock))
-  ; Creates do not come to nothing for ever, and are not made out of turn for ever.
-  (rarely end_empty rejoin add_out_of_turn))
+(define caught (x) (and (stays x) (frozen x) (= (word x) Held)))
+(define spoken_for (x) (and (stays x) (promised x)))
+(define any_on_its_way () (exists ((x Slot)) (or (caught x) (spoken_for x))))
+
+; Each waiter leaves the queue, however many leases overtake it or arrive after it, in whichever lane.
+(progress WaiterFinishes ((w Waiter))
+  (while (= (place w) Here))
+  (rank (those ((u Waiter)) (and (queued u) (no_later u w)))
+        (those ((u Waiter)) (and (queued u) (no_later u w) (not (has_promise u))))
+        (not overdue)
+        (and due (not stalled))
+        (those ((x Slot)) (and due (spoken_for x)))
+        (and due (not (exists ((x Slot)) (caught x)))))
+  ; Time passes.
+  (helps become_overdue (not overdue))
+  ; A waiter that is awake gets the lock and goes on. An heir then takes its handle. Another either
+  ; leaves, or sleeps once it has frozen every handle that serves it.
+  (helps accept (and (promise s t) (or (= t head) (and due (stays s))))
+    (given keeps_owner keeps_watch next_in_line wakes_next))
+  (helps sleep (and (= t head) (= (rest t) Awake) due (not any_on_its_way))
+    (given saw_nothing has_hope))
+  ; Leases are dropped. The holder of such a slot cannot use `give_back` or `warm_give_back`.
+  (helps hand_off (and due (caught s)) (given to_a_waiter one_each to_the_first oldest wakes_heir))
+  ; Creates do not come to nothing for ever.
+  (rarely end_empty rejoin free_nested_handle))
 
 ;;; The inductive invariant
 
-(invariant one_lock (forall ((u Thread) (v Thread))
-  (and (=> (and (locked u) (locked v)) (= u v)) (=> (asleep u) (and (queued u) (not (locked u)))))))
+(invariant arrivals_are_ordered (forall ((u Waiter) (v Waiter) (w Waiter))
+  (and (=> (ahead u v) (and (born u) (born v) (not (ahead v u))))
+       (=> (and (born u) (born v)) (or (= u v) (ahead u v) (ahead v u)))
+       (=> (and (ahead u v) (ahead v w)) (ahead u w)))))
 
-(invariant knowledge_is_locked (=> (or owed just_joined (distinct turn NoTurn)) somebody_locked))
+(invariant head_is_first (forall ((u Waiter)) (=> (= (place u) Here) (and anyone (no_later head u)))))
 
-(invariant looks_stay_true (forall ((x Slot))
-  (=> (distinct (look x) Unseen)
-      (and (frozen x) (= (word x) (ite (= (look x) SawIdle) Idle Held))))))
+(invariant rests_have_cause (forall ((u Waiter))
+  (and (=> (asleep u) (queued u)) (=> overdue (distinct (rest u) Napping)))))
 
-(invariant queue_is_ordered (forall ((u Thread) (v Thread) (w Thread))
-  (and (not (and (ahead u v) (ahead v u)))
-       (=> (queued u) (and anyone (or (= u head) (ahead head u))))
-       (=> (and (queued u) (queued v) (queued w) (ahead u v) (ahead v w)) (ahead u w))
-       (=> (and (queued u) (queued v)) (or (= u v) (ahead u v) (ahead v u))))))
+(invariant promises_are_kept (forall ((x Slot) (y Slot) (u Waiter) (v Waiter))
+  (=> (promise x u)
+      (and (= (word x) Idle) (frozen x) (queued u) (not (asleep u))
+           (=> (promise y u) (= x y)) (=> (promise x v) (= u v))))))
 
-(invariant turn_is_fair (forall ((u Thread) (v Thread))
-  (and (=> (and (= turn Came) (locked u)) (and (not (queued u)) (=> (queued v) (ahead u v))))
-       (=> (or (distinct turn NoTurn) (not anyone)) (= patience Fresh)))))
-
-(invariant queue_freezes (forall ((x Slot)) (=> (and anyone (live x)) (frozen x))))
-
-(invariant full_has_slots (or room (and capped (exists ((x Slot)) (live x)))))
-
-(invariant head_is_woken
-  (=> (and (asleep head) (not owed)) (and (distinct patience Fresh) (or alarm (not available)))))
+(invariant sleeper_is_watched
+  (=> head_sleeps (and (exists ((x Slot)) (stays x)) (forall ((x Slot)) (=> (serves x) (watched x))))))

@@ -2,12 +2,15 @@
 
 use crate::context::PoolId;
 use crate::context::state::{Fate, Phase, State};
+use crate::slot::AnySlot;
+use crate::sync::Condvar;
 use crate::sync::control::{Signal, probe, stop_observing, thread_named};
 use crate::table::gate::Stage;
 use crate::thread::ThreadId;
-use crate::{Context, Identity, Native, table};
+use crate::{Context, Identity, Native, Policy, Sharing, pool, table};
 use std::any::{Any, TypeId};
 use std::fmt;
+use std::sync::Arc;
 
 /// A copy of what a context's lock guards.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,16 +44,105 @@ pub struct Pool {
     pub name: PoolName,
     /// The type of the backend whose handles it has.
     pub backend: TypeId,
-    /// The size up to which it grows freely.
+    /// The most handles that it makes for speed alone.
     pub keep: usize,
     /// The most handles that it may have. Under `per_thread` that is one.
     pub cap: Option<usize>,
-    /// The word of each slot.
-    pub slots: Vec<usize>,
-    /// What each waiter sleeps on, from the first. The waiter made it.
-    pub queue: Vec<Signal>,
-    /// Whether it awaits the end of a lease.
-    pub dry: bool,
+    /// Its handles.
+    pub slots: Vec<Slot>,
+    /// Its lanes.
+    pub lanes: Vec<Lane>,
+}
+
+/// Tells the lanes of one pool apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LaneName(u64);
+
+impl LaneName {
+    /// The lane of nested leases, and of the handles that are kept for them.
+    pub const NESTED: Self = Self(pool::NESTED);
+}
+
+/// What a pool notes about one handle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slot {
+    /// Names its state word.
+    pub word: usize,
+    /// Its lane, if it has one.
+    pub lane: Option<LaneName>,
+    /// What the waiter that it is promised to sleeps on.
+    pub promised: Option<Signal>,
+}
+
+/// A copy of one lane.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Lane {
+    /// It may come back, after the pool has been removed.
+    pub name: LaneName,
+    /// Whether its waiters may borrow the handles of other lanes.
+    pub is_stalled: bool,
+    /// From the first.
+    pub queue: Vec<Waiter>,
+}
+
+/// A lease in a queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Waiter {
+    /// What it sleeps on. Its thread made that, for this lease alone.
+    pub signal: Signal,
+    /// Whether the pool thinks that it has to be woken.
+    pub is_asleep: bool,
+}
+
+type CorePool<N> = pool::Pool<Arc<dyn AnySlot<N>>, Arc<Condvar>>;
+
+impl Pool {
+    fn read<N: Native>(id: PoolId, policy: Policy, pool: &CorePool<N>) -> Self {
+        let limits = policy.limits(Sharing::new());
+        let heir = |number| {
+            let mut waiters = pool.lanes.iter().flat_map(|lane| &lane.queue);
+            let heir = waiters.find(|waiter| waiter.number == number);
+            heir.expect("broke Progress: a handle is promised to nobody").waker.signal
+        };
+        let words = probe(|| pool.handles.iter().for_each(|handle| _ = handle.slot.peek()));
+        let slots = pool.handles.iter().zip(words).map(|(handle, word)| Slot {
+            word,
+            lane: handle.lane.map(LaneName),
+            promised: handle.promised.map(heir),
+        });
+        let lanes = pool.lanes.iter().map(|lane| Lane {
+            name: LaneName(lane.id),
+            is_stalled: lane.is_stalled,
+            queue: Vec::from_iter(
+                lane.queue
+                    .iter()
+                    .map(|it| Waiter { signal: it.waker.signal, is_asleep: it.is_asleep }),
+            ),
+        });
+        Self {
+            name: PoolName(id),
+            backend: id.backend,
+            keep: limits.keep,
+            cap: Some(limits.cap).filter(|cap| *cap < usize::MAX),
+            slots: slots.collect(),
+            lanes: lanes.collect(),
+        }
+    }
+
+    /// The slot that has this word.
+    pub fn slot(&self, word: usize) -> Option<&Slot> {
+        self.slots.iter().find(|slot| slot.word == word)
+    }
+
+    /// Each waiter, with its lane.
+    pub fn waiters(&self) -> impl Iterator<Item = (&Lane, &Waiter)> {
+        self.lanes.iter().flat_map(|lane| lane.queue.iter().map(move |waiter| (lane, waiter)))
+    }
+
+    /// The lease with which a thread waits here, and its lane.
+    pub fn waiter_of(&self, thread: usize) -> Option<(&Lane, &Waiter)> {
+        self.waiters().find(|(_, waiter)| waiter.signal.maker == thread)
+    }
 }
 
 fn named(threads: &[ThreadId]) -> Vec<usize> {
@@ -73,15 +165,7 @@ impl Guarded {
             Fate::Exit => "Exit",
         };
         let pools = state.libraries.iter().flat_map(|library| {
-            library.pools.iter().map(|(&id, pool)| Pool {
-                name: PoolName(id),
-                backend: id.backend,
-                keep: library.policy.soft_limit(),
-                cap: Some(library.policy.hard_limit()).filter(|cap| *cap < usize::MAX),
-                slots: probe(|| pool.peek().for_each(drop)),
-                queue: pool.queue.0.iter().map(|ticket| ticket.1).collect(),
-                dry: pool.growth.awaits_lease_end(),
-            })
+            library.pools.iter().map(|(&id, keyed)| Pool::read(id, library.policy, &keyed.pool))
         });
         Some(Self { phase, finisher, fate, pools: pools.collect(), ending: named(&state.callers) })
     }

@@ -10,10 +10,15 @@ use std::rc::Rc;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-pub use crate::observe::{Guarded, Listed, Pool, PoolName, Rows, unlist};
+pub use crate::observe::{
+    Guarded, Lane, LaneName, Listed, Pool, PoolName, Rows, Slot, Waiter, unlist,
+};
 
 /// A timeout longer than this never expires; a shorter one expires at random.
 pub const HORIZON: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// A wait that is shorter than this is a nap, from which the sleeper does not expect to be woken.
+pub const NAP: Duration = Duration::from_millis(1);
 
 /// Something that the current thread has just done to a primitive.
 #[derive(Clone, Copy, Debug)]

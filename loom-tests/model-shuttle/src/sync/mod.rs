@@ -84,43 +84,80 @@ impl<T> Drop for Guard<'_, T> {
     }
 }
 
-pub(crate) struct Condvar(shuttle::sync::Condvar, pub(crate) Signal);
+/// A sleeper that times out this often with no notification then oversleeps by a minute. Leases that
+/// deadlock would otherwise take thousands of steps to find that out.
+const TIMEOUTS_TO_A_MINUTE: u32 = 8;
+
+pub(crate) struct Condvar {
+    inner: shuttle::sync::Condvar,
+    pub(crate) signal: Signal,
+    /// Std's mutex, which switches no thread.
+    counts: std::sync::Mutex<Counts>,
+}
+
+#[derive(Default)]
+struct Counts {
+    notifications: u64,
+    timeouts_in_a_row: u32,
+}
 
 impl Condvar {
     pub(crate) fn new() -> Self {
-        Self(shuttle::sync::Condvar::new(), Signal::new())
+        let inner = shuttle::sync::Condvar::new();
+        Self { inner, signal: Signal::new(), counts: Counts::default().into() }
+    }
+
+    fn counts(&self) -> std::sync::MutexGuard<'_, Counts> {
+        self.counts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn notify_all(&self) {
-        emit(Event::Notify { signal: self.1 });
-        self.0.notify_all();
+        emit(Event::Notify { signal: self.signal });
+        self.inner.notify_all();
         sleepers::notified(self);
+        let mut counts = self.counts();
+        *counts = Counts { notifications: counts.notifications + 1, timeouts_in_a_row: 0 };
     }
 
     /// A near deadline passes at random. One beyond [`control::HORIZON`] never does, nor any once the
-    /// clock is stopped, so a lost wake-up shows as a deadlock there too. Any wait may end for no reason.
+    /// clock is stopped, so a lost wake-up shows as a deadlock there too. Any wait may end for no reason,
+    /// and a [nap](control::NAP) always does.
     pub(crate) fn wait<'a, T>(
         &self,
         mut guard: Guard<'a, T>,
         until: Option<Instant>,
     ) -> Guard<'a, T> {
         let left = until.map_or(Duration::MAX, |until| until - now());
-        let near = left < control::HORIZON && control::clock_runs();
+        let horizon = if control::clock_runs() { control::HORIZON } else { control::NAP };
+        let near = until.filter(|_| left < horizon);
         emit(Event::Wait { lock: guard.mutex.id, limit: left });
         let (mutex, inner) = (guard.mutex, guard.leave().expect(LOCKED));
-        let guard = if near || thread_rng().gen_ratio(1, 16) {
+        let notifications = self.counts().notifications;
+        if thread_rng().gen_ratio(1, 16) {
             drop(inner);
-            mutex.lock()
+        } else if let Some(until) = near {
+            drop(inner);
+            self.doze(notifications, until);
         } else {
-            mutex.guard(self.0.wait(inner).unwrap_or_else(PoisonError::into_inner))
-        };
-        if let Some(instant) = until
-            && near
-            && thread_rng().gen_ratio(1, 4)
-        {
-            control::advance_clock(instant.saturating_duration_since(now()));
+            return mutex.guard(self.inner.wait(inner).unwrap_or_else(PoisonError::into_inner));
         }
-        guard
+        mutex.lock()
+    }
+
+    /// Lets other threads run for a few turns, and then times out unless one of them has notified.
+    fn doze(&self, notifications: u64, until: Instant) {
+        let is_notified = || self.counts().notifications != notifications;
+        let turns = [0, 1, 4, 16][thread_rng().gen_range(0..4)];
+        (0..turns).take_while(|_| !is_notified()).for_each(|_| shuttle::thread::yield_now());
+        if !is_notified() {
+            let (left, mut counts) = (until.saturating_duration_since(now()), self.counts());
+            control::advance_clock(left);
+            counts.timeouts_in_a_row += u32::from(left >= control::NAP);
+            if counts.timeouts_in_a_row == TIMEOUTS_TO_A_MINUTE {
+                counts.timeouts_in_a_row = 0;
+                control::advance_clock(Duration::from_secs(60));
+            }
+        }
     }
 }
 

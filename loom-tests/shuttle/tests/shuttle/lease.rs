@@ -7,7 +7,7 @@ use crate::queue::Queue;
 use crate::record::{self, Call, Fact, Terms, Use};
 use crate::runner::reach;
 use crate::user::{Hold, Op, excuse, holds};
-use crate::world::{Error, Sharing, world};
+use crate::world::{Declared, Error, PolicyKind, world};
 use leasehold_model::control::{self, Exit};
 use leasehold_model::testing::Checked;
 use leasehold_model::{Ownership, Request};
@@ -16,15 +16,8 @@ use std::time::Duration;
 /// Drops a lease.
 pub type Release = Box<dyn FnOnce()>;
 
-fn terms(timeout: Option<Duration>, capped: bool, busy: bool) -> Terms {
-    let patience = timeout.unwrap_or(if busy { Duration::ZERO } else { Duration::MAX });
-    let passes_after = match (capped, busy) {
-        (true, _) => Duration::MAX,
-        (false, true) => Duration::ZERO,
-        (false, false) => patience,
-    };
-    Terms { patience, passes_after, capped, busy }
-}
+/// How long a nested lease waits under a cap, before it takes that for a deadlock.
+pub const MINUTE: Duration = Duration::from_secs(60);
 
 pub fn lease(op: Op) -> Option<Release> {
     if below(world().libraries.len()) == 0 { lease_of::<0>(op) } else { lease_of::<1>(op) }
@@ -32,7 +25,7 @@ pub fn lease(op: Op) -> Option<Release> {
 
 fn lease_of<const ID: usize>(op: Op) -> Option<Release> {
     let world = world();
-    let (sharing, holding) = (world.libraries[ID], holds() > 0);
+    let (policy, holding) = (world.libraries[ID], holds() > 0);
     let (key, stream) = (below(world.scenario.keys), Queue::pick(world.streams));
     let context = world.pick_context();
     let (address, mut asked) = (context.native().inner().address, world.books_of(&context));
@@ -45,9 +38,13 @@ fn lease_of<const ID: usize>(op: Op) -> Option<Release> {
         Op::TimedLease => Some(Duration::from_millis(pick(&[0, 5, 50, 2_000]))),
         _ => None,
     };
-    let capped = matches!(sharing, Sharing::Capped { .. });
     let (checker, began) = (context.native(), control::elapsed());
-    record::note(checker.inner().number, Fact::Asks(terms(timeout, capped, holding)));
+    let terms = Terms {
+        patience: timeout.unwrap_or(Duration::MAX),
+        starves: world.declared[ID] == Declared::LikeCublas,
+        busy: holding,
+    };
+    record::note(checker.inner().number, Fact::Asks(terms));
     let _call = Call::of::<ID>(&context).lease(op == Op::LeaseByAddress, timeout).begin();
     let answer = match op {
         Op::Lease => checker.lease(&key, &stream, || context.lease(&key, &stream)),
@@ -70,24 +67,32 @@ fn lease_of<const ID: usize>(op: Op) -> Option<Release> {
     };
     record::note(checker.inner().number, Fact::Answered);
 
-    let is_late = timeout.is_some_and(|timeout| began + timeout <= control::elapsed());
-    let never_waits = timeout == Some(Duration::ZERO);
-    let own_is_busy = sharing == Sharing::PerThread && holding;
-    let must_not_wait = timeout.is_none() && capped && holding;
+    let waited = control::elapsed() - began;
+    let (is_late, is_per_thread) = (waited >= terms.patience, policy == PolicyKind::PerThread);
+    let cap = policy.cap();
+    let may_hold_all = cap.is_some_and(|cap| holds() >= cap);
     let lease = answer
         .inspect_err(|error| match error {
-            Error::WouldDeadlock if must_not_wait || own_is_busy => reach("WouldDeadlock"),
-            Error::Exhausted { .. } if never_waits && (capped || own_is_busy) => {
-                reach("Exhausted");
+            Error::WouldDeadlock if may_hold_all && is_per_thread => reach("WouldDeadlock"),
+            Error::WouldDeadlock if timeout.is_none() && may_hold_all && waited < MINUTE => {
+                reach("WouldDeadlock");
             }
-            Error::Exhausted { .. } if capped && is_late => {
-                reach(if holding { "timed out while holding" } else { "timed out" });
+            Error::WouldDeadlock if timeout.is_none() && cap.is_some() && holding => {
+                assert!(waited >= MINUTE, "broke Progress: a nested lease gave up too soon");
+                reach("WouldDeadlock after a minute");
+            }
+            Error::Exhausted { .. } if is_late && (holding || !is_per_thread) => {
+                reach(match (terms.patience.is_zero(), holding) {
+                    _ if cap.is_none() => "Exhausted with no cap",
+                    (true, _) => "Exhausted",
+                    (false, true) => "timed out while holding",
+                    (false, false) => "timed out",
+                });
             }
             _ => excuse(error, asked.doomed.get()),
         })
         .ok()?;
     assert!(!refusing, "broke Unused: a lease was granted after a close had begun");
-    assert!(!must_not_wait, "broke Progress: a thread that holds something leased at a cap");
     reach(if control::exit() == Exit::Past { "lease after the exit hook" } else { "lease" });
 
     let platform::Handle { context, slot, creator } = *lease.handle().inner();
@@ -95,10 +100,12 @@ fn lease_of<const ID: usize>(op: Op) -> Option<Release> {
     record::note(context, Fact::Begin(Use::Lease, slot));
     books.leases.borrow_mut().push(entry);
     let in_pool = books.leases.borrow().iter().filter(|it| (it.1, it.2) == (ID, key)).count();
-    match sharing {
-        Sharing::Capped { cap } => assert!(in_pool <= cap, "broke Bounded: leases beyond the cap"),
-        Sharing::PerThread => assert_eq!(creator, me(), "a per-thread handle changed threads"),
-        Sharing::Pooled { .. } => {}
+    match policy {
+        PolicyKind::Capped { cap } => {
+            assert!(in_pool <= cap, "broke Bounded: leases beyond the cap")
+        }
+        PolicyKind::PerThread => assert_eq!(creator, me(), "a per-thread handle changed threads"),
+        PolicyKind::Pooled { .. } => {}
     }
     if one_in(4) {
         lease.mark_dirty();
@@ -110,6 +117,8 @@ fn lease_of<const ID: usize>(op: Op) -> Option<Release> {
             assert!(!(abandoned && entered.is_ok()), "a lease entered an abandoned context");
         }
         world.check_gate();
+        // These lie on both sides of the time after which a first waiter is overdue.
+        control::advance_clock(Duration::from_micros(pick(&[0, 0, 100, 3_000])));
         let position = books.leases.borrow().iter().position(|it| *it == entry);
         books.leases.borrow_mut().swap_remove(position.unwrap());
         record::note(context, Fact::End(slot));

@@ -13,6 +13,7 @@ mod dice;
 mod lease;
 mod objects;
 mod owner;
+mod paths;
 mod platform;
 mod pool;
 #[path = "../../../../model/tests/common/queue.rs"]

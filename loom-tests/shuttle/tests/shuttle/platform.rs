@@ -10,7 +10,7 @@ use crate::user::{self, Hold};
 use crate::world::{Clock, Memory, world};
 use leasehold_model::control::{self, Exit};
 use leasehold_model::testing::Checker;
-use leasehold_model::{Backend, Native, Ownership, Prepare};
+use leasehold_model::{Backend, Native, Ownership, Prepare, Sharing};
 use std::any::Any;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -127,6 +127,10 @@ impl<const ID: usize> Backend for Library<ID> {
         Ok(Handle { context, slot, creator: me() })
     }
 
+    fn sharing(_: &usize) -> Sharing {
+        world().declared[ID].sharing()
+    }
+
     fn has_room(device: &Device, _: usize, reserve: usize) -> bool {
         let world = world();
         assert!(control::held_lock().is_none(), "broke Progress: foreign code ran under a lock");
@@ -190,11 +194,11 @@ fn give_up(Handle { context, slot, .. }: Handle) {
     record::note(context, Fact::End(slot));
 }
 
-/// Makes a create slow enough for leases to pause, or for waiters to begin another.
+/// Makes a create slow enough for leases to pause, or for a lane to stall.
 fn take_time() {
     let clock = world().scenario.clock;
     if matches!(clock, Clock::SlowCreates | Clock::StopsInCreate) {
-        control::advance_clock(Duration::from_millis(pick(&[1, 3, 3, 300])));
+        control::advance_clock(Duration::from_millis(pick(&[1, 5, 5, 300])));
         if clock == Clock::StopsInCreate && one_in(3) {
             control::stop_clock();
         }

@@ -6,7 +6,7 @@ use crate::platform::{Library, Watched};
 use crate::user::holds;
 use crate::world::{Context, world};
 use leasehold_model::Identity;
-use leasehold_model::control::{self, Event, Guarded, Rows, Signal};
+use leasehold_model::control::{self, Event, Guarded, Rows, Signal, Slot};
 use leasehold_model::testing::Checked;
 use std::any::{Any, TypeId};
 use std::cell::{OnceCell, RefCell};
@@ -36,10 +36,8 @@ pub enum Use {
 pub struct Terms {
     /// The longest that it may wait.
     pub patience: Duration,
-    /// How long it must have waited before it may pass the queue.
-    pub passes_after: Duration,
-    /// Whether its pool has a cap.
-    pub capped: bool,
+    /// Whether its library declares that its create starves.
+    pub starves: bool,
     /// Whether its thread holds a lease, or is inside a call from the core.
     pub busy: bool,
 }
@@ -50,8 +48,10 @@ pub struct Call {
     pub identity: Identity,
     pub by_address: bool,
     pub backend: TypeId,
-    /// The time from which a lease need not wait. A warm-up has none.
-    pub urgent_from: Option<Duration>,
+    /// When a lease is out of time. A warm-up has no such time.
+    pub late_from: Option<Duration>,
+    /// Whether its thread holds a lease, or is inside a call from the core.
+    pub is_nested: bool,
     /// Whether all calls of the schedule name the same stream.
     pub one_stream: bool,
 }
@@ -67,7 +67,8 @@ impl Call {
             identity: Identity { address: device.address, life: device.life },
             by_address: false,
             backend: TypeId::of::<Checked<Library<ID>>>(),
-            urgent_from: None,
+            late_from: None,
+            is_nested: holds() > 0,
             one_stream: world().streams == 1,
         }
     }
@@ -77,8 +78,8 @@ impl Call {
         if by_address {
             self.identity.life = world().lives[self.identity.address].get();
         }
-        let patience = if holds() > 0 { Duration::ZERO } else { timeout.unwrap_or(Duration::MAX) };
-        Self { by_address, urgent_from: Some(control::elapsed().saturating_add(patience)), ..self }
+        let late_from = timeout.map_or(Duration::MAX, |timeout| control::elapsed() + timeout);
+        Self { by_address, late_from: Some(late_from), ..self }
     }
 
     pub fn begin(self) -> Calling {
@@ -101,6 +102,8 @@ pub enum Fact {
     UnlockTable(Rows),
     /// The thread that has the lock notifies a condition variable.
     Notifies(Signal),
+    /// A thread that has no lock does so.
+    NotifiesUnlocked(Signal),
     /// A word was made or written.
     Word {
         slot: usize,
@@ -269,7 +272,7 @@ impl Recorder {
             }
             Event::Unlock { lock, data } if self.locks.contains_key(&lock) => {
                 let mut guarded = Guarded::read::<Watched>(data).expect("a context's lock");
-                for word in guarded.pools.iter_mut().flat_map(|pool| &mut pool.slots) {
+                for Slot { word, .. } in guarded.pools.iter_mut().flat_map(|pool| &mut pool.slots) {
                     *word = self.words.get(word).expect("a word was made outside the lock").1;
                 }
                 self.push(self.locks[&lock], Fact::Unlock(guarded));
@@ -277,11 +280,10 @@ impl Recorder {
             Event::Wait { lock, limit } if self.locks.contains_key(&lock) => {
                 self.push(self.locks[&lock], Fact::Waits(limit));
             }
-            Event::Notify { signal } => {
-                if let Some(context) = self.locked() {
-                    self.push(context, Fact::Notifies(signal));
-                }
-            }
+            Event::Notify { signal } => match self.locked() {
+                Some(context) => self.push(context, Fact::Notifies(signal)),
+                None => self.push(None, Fact::NotifiesUnlocked(signal)),
+            },
             // A word is an atomic that is made under a context's lock.
             Event::NewAtomic { atomic, value } => {
                 if let Some(Some(context)) = self.locked() {

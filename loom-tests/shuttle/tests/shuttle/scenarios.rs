@@ -2,7 +2,8 @@
 
 use crate::settings;
 use crate::user::Op::*;
-use crate::world::Sharing::{Capped, PerThread, Pooled};
+use crate::world::Declared::{LikeCublas, NoMemory, Nothing, Streams};
+use crate::world::PolicyKind::{Capped, PerThread, Pooled};
 use crate::world::{Clock, Memory, Scenario};
 
 /// Handles come and go in contexts that stay open.
@@ -19,6 +20,7 @@ pub const CHURN: Scenario = Scenario {
         PerThread,
         PerThread,
     ],
+    declarations: &[Nothing, LikeCublas, LikeCublas, Streams(1), Streams(usize::MAX), NoMemory],
     ops: &[(8, Lease), (2, TryLease), (2, LeaseByAddress), (2, WarmUp), (2, Trim)],
     steps: 3,
     nests: true,
@@ -108,6 +110,7 @@ pub const WAITERS: Scenario = Scenario {
     keys: 1,
     streams: 1,
     policies: &[Capped { cap: 1 }, Capped { cap: 2 }, Capped { cap: 3 }],
+    declarations: &[Nothing, LikeCublas, Streams(1)],
     ops: &[(12, Lease), (2, TryLease), (1, Trim)],
     ..CHURN
 };
@@ -117,6 +120,7 @@ pub const BOUNDED: Scenario = Scenario {
     policies: &[Pooled { keep: 2 }],
     ops: &[(1, Lease)],
     steps: 6,
+    nests: false,
     mischief: false,
     check: |context| context.native().bounded(0),
     ..WAITERS
@@ -136,6 +140,15 @@ pub const QUEUE: Scenario = Scenario {
 /// The same pool, with a clock that lets it stall.
 pub const STALLS: Scenario = Scenario { clock: Clock::Runs, check: |_| (), ..QUEUE };
 
+/// Several lanes in one pool, which stall, borrow from each other and serve nested leases.
+pub const LANES: Scenario = Scenario {
+    streams: 6,
+    policies: &[Capped { cap: 2 }, Capped { cap: 3 }, Pooled { keep: 1 }, Pooled { keep: 3 }],
+    ops: &[(12, Lease), (2, TimedLease), (1, TryLease)],
+    mischief: false,
+    ..WAITERS
+};
+
 pub const TIMEOUTS: Scenario = Scenario {
     policies: &[Capped { cap: 1 }, Capped { cap: 2 }, Pooled { keep: 1 }, Pooled { keep: 2 }],
     ops: &[(6, Lease), (8, TimedLease), (1, TryLease), (1, Trim)],
@@ -145,6 +158,14 @@ pub const TIMEOUTS: Scenario = Scenario {
 pub const SLOW_CREATES: Scenario = Scenario {
     streams: 4,
     policies: &[Pooled { keep: 16 }, Pooled { keep: 2 }, Capped { cap: 3 }, PerThread],
+    clock: Clock::SlowCreates,
+    ..TIMEOUTS
+};
+
+/// Waiters meet warm-ups, trims and closes, on several streams.
+pub const CROWDED: Scenario = Scenario {
+    streams: 4,
+    ops: &[(24, Lease), (12, TimedLease), (4, TryLease), (6, WarmUp), (4, Trim), (1, Close)],
     clock: Clock::SlowCreates,
     ..TIMEOUTS
 };
@@ -170,6 +191,7 @@ pub const EVICTION: Scenario =
 /// Contexts come and go while the second library, which nobody leases from, is configured.
 pub const DEFAULTS: Scenario = Scenario {
     libraries: 1,
+    declarations: &[Nothing],
     ops: &[(2, LeaseByAddress), (6, SetDefault), (1, ConfigureWith), (1, Close), (4, Reopen)],
     steps: 2,
     mischief: false,

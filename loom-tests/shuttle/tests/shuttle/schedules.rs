@@ -1,13 +1,17 @@
 //! Plays the scenarios. Each test names the situations that its schedules must reach.
 
+use crate::lease::MINUTE;
 use crate::platform::Library;
-use crate::pool;
 use crate::queue::Queue;
+use crate::record::Log;
 use crate::runner::{explore, reach};
 use crate::scenarios::*;
 use crate::user::Op::*;
-use crate::world::Sharing::{Capped, Pooled};
+use crate::world::Declared::{LikeCublas, NoMemory};
+use crate::world::PolicyKind::{Capped, Pooled};
 use crate::world::{Clock, Context, Memory, Scenario, play};
+use crate::{paths, pool};
+use leasehold_model::control;
 use leasehold_model::testing::Checked;
 
 fn check(scenario: Scenario, schedules: usize, expected: &[&str]) {
@@ -84,113 +88,136 @@ fn no_vendor_call_follows_the_exit_gate() {
     check(EXIT_GATE, 7_000, &expected);
 }
 
-#[test]
-fn waiters_are_served_in_order() {
-    let expected = ["served", "served before seven others", "Exhausted", "trimmed"];
-    explore(4_200, &expected, || play(WAITERS, true).iter().for_each(pool::check_order));
-}
-
-#[test]
-fn waiters_of_many_streams_keep_their_order_beside_trims_and_warm_ups() {
-    let scenario = Scenario {
-        streams: 4,
-        policies: &[Capped { cap: 3 }],
-        ops: &[(3, Lease), (5, WarmUp), (3, Trim)],
-        nests: false,
-        mischief: false,
-        ..WAITERS
-    };
-    explore(1_400, &["served", "trimmed", "warmed up beside a waiter"], move || {
+/// Plays a scenario that has one pool, and holds its log against `checks`.
+fn check_pool(
+    scenario: Scenario,
+    schedules: usize,
+    expected: &[&str],
+    checks: &'static [fn(&Log)],
+) {
+    explore(schedules, expected, move || {
         let log = &play(scenario, true)[0];
-        pool::check_order(log);
-        pool::check_warm_ups(log, 3);
+        paths::note(log);
+        checks.iter().for_each(|check| check(log));
     });
 }
 
 #[test]
+fn running_threads_overtake_and_waiters_keep_their_order() {
+    let policies = &[Capped { cap: 1 }, Capped { cap: 2 }, Pooled { keep: 2 }];
+    let expected = [
+        "served before seven others",
+        "a warm lease overtook a waiter",
+        "a cold lease overtook a waiter",
+        "handed to the first waiter",
+    ];
+    check_pool(Scenario { policies, ..STALLS }, 2_100, &expected, &[pool::check_order]);
+}
+
+#[test]
+fn waiters_race_trims_warm_ups_and_failed_creates() {
+    let ops = &[(6, Lease), (1, TryLease), (3, WarmUp), (3, Trim)];
+    let expected = ["trimmed", "warmed up", "Exhausted", "waited again after a create"];
+    check_pool(Scenario { streams: 4, ops, ..WAITERS }, 2_100, &expected, &[]);
+}
+
+#[test]
+fn lanes_help_each_other_and_grow_by_the_rules() {
+    let expected = [
+        "borrowed in a stall",
+        "handed to a stalled lane",
+        "handed to a nested lease",
+        "took over an unused handle",
+        "made a handle for nested leases",
+        "reused a handle for nested leases",
+        "grew to keep",
+        "grew to twice keep",
+        "grew for a thread that holds all",
+        "grew after a stall",
+        "Exhausted with no cap",
+        "WouldDeadlock after a minute",
+    ];
+    check_pool(LANES, 2_800, &expected, &[pool::check_growth, pool::check_waits]);
+}
+
+#[test]
 fn pools_stay_bounded_with_one_stream() {
-    explore(2_100, &["grew past keep"], || pool::check_growth(&play(BOUNDED, true)[0], 0));
+    check_pool(BOUNDED, 1_400, &["grew after a stall"], &[pool::check_growth]);
 }
 
 #[test]
 fn pools_stay_bounded_with_many_streams() {
     let scenario = Scenario { streams: 4, check: |context| context.native().bounded(2), ..BOUNDED };
-    explore(2_100, &["grew past keep"], move || pool::check_growth(&play(scenario, true)[0], 2));
+    check_pool(scenario, 1_400, &["grew after a stall"], &[pool::check_growth]);
 }
 
 #[test]
-fn the_default_policy_queues_in_order_and_loses_no_wake_up() {
-    let expected = ["served", "served before seven others", "took a spare handle"];
-    explore(1_400, &expected, || pool::check_order(&play(QUEUE, true)[0]));
+fn one_stream_loses_no_wake_up() {
+    check_pool(QUEUE, 1_400, &["served before seven others"], &[pool::check_order]);
 }
 
 #[test]
 fn streams_share_a_full_pool_and_lose_no_wake_up() {
-    let scenario = Scenario { streams: 6, ..QUEUE };
-    explore(1_400, &["room", "served"], move || pool::check_order(&play(scenario, true)[0]));
+    check_pool(Scenario { streams: 6, ..QUEUE }, 1_400, &["room", "waited"], &[]);
 }
 
 #[test]
-fn below_keep_the_end_of_each_create_lets_a_waiter_begin_the_next() {
-    let policies = &[Pooled { keep: 32 }];
-    let scenario = Scenario { policies, together: true, steps: 1, check: |_| (), ..QUEUE };
-    explore(700, &["served"], move || pool::check_order(&play(scenario, true)[0]));
+fn no_lease_waits_for_a_handle_that_takes_no_memory() {
+    let check = |context: &Context| assert_eq!(context.stats().waits, 0, "a lease waited");
+    let scenario = Scenario { streams: 4, declarations: &[NoMemory], nests: true, check, ..QUEUE };
+    self::check(scenario, 700, &["lease"]);
 }
 
 #[test]
-fn without_room_all_streams_share_one_handle() {
-    let one = |context: &Context| assert_eq!(context.stats().created, 1, "used the reserve");
-    check(Scenario { streams: 4, memory: Memory::NoRoom, check: one, ..QUEUE }, 700, &["no room"]);
-}
-
-#[test]
-fn a_pool_grows_past_keep_only_when_it_stalls() {
-    let scenario = Scenario { streams: 4, ..STALLS };
-    explore(700, &["grew after a stall"], move || pool::check_stalls(&play(scenario, true)[0], 2));
+fn without_room_all_streams_share_one_handle_for_a_minute() {
+    fn check(context: &Context) {
+        if context.stats().created > 1 {
+            assert!(control::elapsed() >= MINUTE, "used the reserve");
+        } else {
+            reach("kept the reserve");
+        }
+    }
+    let scenario = Scenario { streams: 4, memory: Memory::NoRoom, check, ..STALLS };
+    check_pool(scenario, 700, &["kept the reserve", "waited again after a create"], &[]);
 }
 
 #[test]
 fn leases_that_can_only_end_together_are_all_served() {
-    let scenario = Scenario { together: true, steps: 1, ..STALLS };
-    explore(700, &["grew after a stall", "grew faster in a long stall", "served"], move || {
-        let log = &play(scenario, true)[0];
-        pool::check_stalls(log, 2);
-        pool::check_order(log);
-    });
+    let scenario = Scenario { streams: 4, together: true, steps: 1, ..STALLS };
+    check_pool(scenario, 700, &["grew after a stall"], &[pool::check_growth]);
 }
 
 #[test]
-fn waiters_that_time_out_leave_the_rest_in_order() {
-    let expected = [
-        "served",
-        "timed out",
-        "timed out while holding",
-        "waited while holding",
-        "left from the front",
-        "left from behind",
-        "passed the queue",
-    ];
-    explore(2_100, &expected, || {
-        let log = &play(TIMEOUTS, true)[0];
-        pool::check_order(log);
-        pool::check_waits(log);
-    });
+fn without_room_they_are_served_after_a_minute() {
+    let check = |_: &Context| assert!(control::elapsed() >= MINUTE, "used the reserve");
+    let memory = Memory::NoRoom;
+    let scenario = Scenario { streams: 4, together: true, steps: 1, memory, check, ..STALLS };
+    self::check(scenario, 200, &["no room"]);
 }
 
 #[test]
-fn leases_make_way_for_a_slow_create() {
-    explore(1_400, &["paused", "timed out"], || pool::check_waits(&play(SLOW_CREATES, true)[0]));
+fn no_waiter_outstays_its_timeout() {
+    let expected = ["timed out", "timed out while holding", "waited while holding"];
+    check_pool(TIMEOUTS, 2_100, &expected, &[pool::check_waits]);
+}
+
+#[test]
+fn leases_make_way_only_for_a_create_that_starves() {
+    check_pool(SLOW_CREATES, 1_400, &["paused", "timed out"], &[pool::check_waits]);
 }
 
 #[test]
 fn the_end_of_a_create_or_a_close_ends_a_pause() {
+    // With the clock stopped, nothing would end a deadlock of nested leases.
     let scenario = Scenario {
+        declarations: &[LikeCublas],
         ops: &[(24, Lease), (2, Trim), (1, Close)],
+        nests: false,
         clock: Clock::StopsInCreate,
         mischief: false,
         ..SLOW_CREATES
     };
-    explore(1_400, &["paused", "closed"], move || pool::check_waits(&play(scenario, true)[0]));
+    check_pool(scenario, 1_400, &["paused", "closed"], &[pool::check_waits]);
 }
 
 #[test]
@@ -225,6 +252,7 @@ fn a_new_key_brings_a_library_back_within_max_keys() {
         libraries: 1,
         policies: &[Capped { cap: 1 }],
         ops: &[(1, Lease)],
+        nests: false,
         clock: Clock::Stopped,
         mischief: false,
         check: lease_a_new_key,

@@ -16,6 +16,13 @@ use std::collections::{BTreeMap, BTreeSet};
 /// Configurations are told apart only for the second library.
 type Second = Checked<Library<1>>;
 
+/// With a reserve of zero, the core would not ask `has_room`.
+const FIRST_RESERVE: usize = 1;
+
+fn fresh_reserve() -> usize {
+    FIRST_RESERVE + 1 + world().fresh_number()
+}
+
 #[derive(Default)]
 pub struct Settings {
     /// The reserves of the defaults that have been set, less those that were surely replaced.
@@ -60,7 +67,7 @@ fn hook(context: &Context, _: &Captured) -> bool {
 /// The scenario's configuration of a library. It always has the same policy.
 fn config<const ID: usize>(reserve: usize, limits_keys: bool) -> Config<Checked<Library<ID>>> {
     let world = world();
-    let policy = world.libraries.get(ID).map(|sharing| sharing.policy()).unwrap_or_default();
+    let policy = world.libraries.get(ID).map(|policy| policy.policy()).unwrap_or_default();
     let mut config = Config::new().policy(policy).reserve(reserve);
     if let Some(keys) = world.scenario.max_keys.filter(|_| limits_keys) {
         config = config.max_keys(keys);
@@ -75,9 +82,9 @@ fn config<const ID: usize>(reserve: usize, limits_keys: bool) -> Config<Checked<
 impl Settings {
     /// Configures the libraries that the scenario's threads lease from.
     pub fn configure(&self, context: &Context) -> Result<(), Error> {
-        context.configure_with(config::<0>(0, true))?;
+        context.configure_with(config::<0>(FIRST_RESERVE, true))?;
         if world().libraries.len() > 1 {
-            context.configure_with(config::<1>(0, true))
+            context.configure_with(config::<1>(FIRST_RESERVE, true))
         } else {
             Ok(())
         }
@@ -85,7 +92,7 @@ impl Settings {
 
     /// Replaces a configuration that may be in use, and may lift or restore its limit on keys.
     pub fn configure_again(&self, context: &Context) {
-        let reserve = world().fresh_number();
+        let reserve = fresh_reserve();
         let answer = if one_in(2) {
             context.configure_with(config::<0>(reserve, one_in(2)))
         } else {
@@ -101,7 +108,7 @@ impl Settings {
     }
 
     pub fn set_default(&self) {
-        let (reserve, earlier) = (world().fresh_number(), self.defaults.borrow().clone());
+        let (reserve, earlier) = (fresh_reserve(), self.defaults.borrow().clone());
         if let Err(error) = world().table.set_default(config::<1>(reserve, true)) {
             return excuse(&error, false);
         }
@@ -123,7 +130,7 @@ pub fn check_in_force(context: &Context) {
     for stream in [0, 1] {
         drop(context.lease::<Second>(&0, &Queue::Numbered(stream, None)).unwrap());
     }
-    let reserve = books.reserve.get().expect("a second stream's handle is a convenience");
+    let reserve = books.reserve.get().expect("a second stream's handle is optional");
     let defaults = settings.defaults.borrow();
     if let Some(own) = settings.own.borrow().get(&context.native().inner().number) {
         assert!(own.contains(&reserve), "a default replaced a context's own configuration");

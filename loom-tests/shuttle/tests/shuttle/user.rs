@@ -7,7 +7,7 @@ use crate::platform::{self, INJECTED, Library, OUT_OF_MEMORY};
 use crate::queue::Queue;
 use crate::record::{self, Call, Fact};
 use crate::runner::reach;
-use crate::world::{Context, Error, Memory, Sharing, world};
+use crate::world::{Context, Error, Memory, world};
 use leasehold_model::Ownership;
 use leasehold_model::control::HORIZON;
 use leasehold_model::testing::{Checked, Failure};
@@ -186,11 +186,7 @@ fn warm_up<const ID: usize>(context: &Context) {
     let world = world();
     let Some(_kept) = owner::keep(context) else { return };
     let (key, stream, count) = (below(world.scenario.keys), Queue::pick(world.streams), below(3));
-    let limit = match world.libraries[ID] {
-        Sharing::Pooled { .. } => usize::MAX,
-        Sharing::Capped { cap } => cap,
-        Sharing::PerThread => 1,
-    };
+    let limit = world.libraries[ID].cap().unwrap_or(usize::MAX);
     let _call = Call::of::<ID>(context).begin();
     match context.warm_up::<Checked<Library<ID>>>(&key, &stream, count) {
         Ok(()) if count <= limit => reach("warmed up"),

@@ -8,7 +8,7 @@ use crate::runner::reach;
 use crate::settings::Settings;
 use crate::user::{self, Op};
 use leasehold_model::testing::{Checker, Failure};
-use leasehold_model::{Identity, Ownership, Policy, Table, control};
+use leasehold_model::{Identity, Ownership, Policy, Sharing, Table, control};
 use shuttle::sync::Barrier;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -19,13 +19,13 @@ pub type Error = leasehold_model::Error<Failure<&'static str>>;
 
 /// A policy, in a form that the checks can read.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Sharing {
+pub enum PolicyKind {
     Pooled { keep: usize },
     Capped { cap: usize },
     PerThread,
 }
 
-impl Sharing {
+impl PolicyKind {
     pub fn policy(self) -> Policy {
         match self {
             Self::Pooled { keep } => Policy::pooled().keep(keep),
@@ -34,11 +34,42 @@ impl Sharing {
             Self::PerThread => Policy::per_thread(),
         }
     }
+
+    /// The most handles that one pool may have.
+    pub fn cap(self) -> Option<usize> {
+        match self {
+            Self::Pooled { .. } => None,
+            Self::Capped { cap } => Some(cap),
+            Self::PerThread => Some(1),
+        }
+    }
+}
+
+/// What a library declares, in a form that the checks can read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Declared {
+    Nothing,
+    /// Its handles are large, and its create starves.
+    LikeCublas,
+    /// How many streams a handle bears.
+    Streams(usize),
+    NoMemory,
+}
+
+impl Declared {
+    pub fn sharing(self) -> Sharing {
+        match self {
+            Self::Nothing => Sharing::new(),
+            Self::LikeCublas => Sharing::new().device_memory(64 << 20).create_starves(true),
+            Self::Streams(streams) => Sharing::new().streams(streams),
+            Self::NoMemory => Sharing::new().device_memory(0),
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Clock {
-    /// Only timeouts move it.
+    /// Timeouts and leases move it.
     Runs,
     /// No wait times out, so a lost wake-up is a deadlock.
     Stopped,
@@ -65,8 +96,9 @@ pub struct Scenario {
     pub libraries: usize,
     pub keys: usize,
     pub streams: usize,
-    /// Each library gets one of these.
-    pub policies: &'static [Sharing],
+    /// Each library gets one of these, and one of those.
+    pub policies: &'static [PolicyKind],
+    pub declarations: &'static [Declared],
     /// What threads do, by weight: on their own, during a lease, and inside a call from the core.
     pub ops: &'static [(usize, Op)],
     /// The most of those that a thread begins on its own.
@@ -115,7 +147,8 @@ pub struct Books {
 pub struct World {
     pub scenario: Scenario,
     pub table: Table<Watched>,
-    pub libraries: Vec<Sharing>,
+    pub libraries: Vec<PolicyKind>,
+    pub declared: [Declared; 2],
     pub streams: usize,
     pub settings: Settings,
     pub owners: Owners,
@@ -275,7 +308,7 @@ impl World {
         assert_eq!(counted, (tally.created, tally.destroyed, tally.abandoned), "wrong stats");
         let left = tally.created - tally.destroyed - tally.abandoned;
         assert_eq!((stats.idle as u64, stats.leased), (left, 0), "broke Once: a handle is lost");
-        if self.libraries.iter().all(|sharing| *sharing == Sharing::PerThread) {
+        if self.libraries.iter().all(|policy| *policy == PolicyKind::PerThread) {
             assert_eq!(left, 0, "broke Bounded: a per-thread handle outlived its thread");
         }
         if self.exiting.get() {
@@ -318,6 +351,7 @@ pub fn play(scenario: Scenario, recording: bool) -> Recording {
         scenario,
         table: Table::new(),
         libraries: (0..some_of(scenario.libraries)).map(|_| pick(scenario.policies)).collect(),
+        declared: [(); 2].map(|()| pick(scenario.declarations)),
         streams: some_of(scenario.streams),
         settings: Settings::default(),
         owners: Owners::default(),

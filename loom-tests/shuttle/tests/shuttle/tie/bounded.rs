@@ -1,98 +1,84 @@
 //! `bounded.spec`, followed in each pool.
 
-use super::pools::{Story, askers, stories};
-use super::trace::{find, unlock_after};
+use super::pools::{Story, calls, stories};
+use super::trace::{find, lock_before, unlock_after};
 use super::{Bug, Follower, Tie, Trial, Verdict};
-use crate::record::{Entry, Fact, Word};
+use crate::record::{Call, Entry, Fact, Word};
 use crate::scenarios::*;
-use leasehold_model::control::Guarded;
-use leasehold_spec::{Reading, Refusal, is};
-use std::time::Duration;
-
-const STALL: Duration = Duration::from_millis(32);
+use crate::user::Op::*;
+use crate::world::Scenario;
+use leasehold_model::control::{self, LaneName};
+use leasehold_spec::{Refusal, is};
 
 fn follow(trial: Trial) -> Verdict {
-    let (entries, askers) = (trial.entries, askers(trial.entries));
-    let one_stream =
-        find(entries, |it| matches!(it, Fact::Calls(call) if !call.one_stream)).is_none();
+    let (entries, calls) = (trial.entries, calls(trial.entries));
     stories(entries).iter().try_for_each(|story| {
         let constants = [
             is("keep", [], story.pool.keep),
             is("capped", [], story.pool.cap.is_some()),
             is("cap", [], story.pool.cap.unwrap_or(0)),
-            is("one_stream", [], one_stream),
+            is("one_stream", [], has_one_stream(entries)),
         ];
-        let slots = vec![Slot::default(); story.slots()];
-        let mut pool = Pool { entries, story, slots, first: None, dry_since: None };
+        let mut pool = Pool { story, slots: vec![Slot::default(); story.slots()], locked: None };
         trial.follow(&[], &constants, story.indices.iter().copied(), |it, at, entry| {
             match entry.fact {
-                Fact::Lock => pool.lock(it, at, askers[at]),
-                Fact::Word { slot, word, frozen } => {
-                    let slot = story.slot(slot);
-                    if pool.slots[slot].count.is_none() && word != Word::Ended {
-                        pool.note_drought(it, entry.time)?;
-                    }
-                    pool.word(it, slot, word, frozen)
+                Fact::Lock => {
+                    pool.locked = story.at(unlock_after(entries, at).1).map(|to| (it.thread, to));
+                    pool.forget_looks();
+                    it.see(&[is("asker", [], asker(calls[at])), is("seen", [], 0)])
                 }
-                _ => pool.unlock(it, at),
+                Fact::Word { slot, word, frozen } => pool.word(it, slot, word, frozen),
+                _ => pool.unlock(it),
             }
         })
     })
 }
 
+fn has_one_stream(entries: &[Entry]) -> bool {
+    find(entries, |it| matches!(it, Fact::Calls(call) if !call.one_stream)).is_none()
+}
+
+fn asker(call: Option<Call>) -> &'static str {
+    match call {
+        Some(Call { late_from: None, .. }) => "WarmUp",
+        Some(Call { is_nested: true, .. }) => "Nested",
+        _ => "Plain",
+    }
+}
+
+const COUNTS: [&str; 6] =
+    ["idle_thawed", "idle_frozen", "promised", "held_thawed", "held_frozen", "extra"];
+
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Slot {
     /// The count that it is in, if it is live.
     count: Option<&'static str>,
-    warmed: bool,
     seen: bool,
 }
 
 struct Pool<'a> {
-    entries: &'a [Entry],
     story: &'a Story<'a>,
     slots: Vec<Slot>,
-    /// The first waiter, as of the last unlock.
-    first: Option<usize>,
-    dry_since: Option<Duration>,
+    /// The thread that has the lock, and the pool as it will leave it.
+    locked: Option<(usize, &'a control::Pool)>,
 }
 
 impl Pool<'_> {
-    fn counts(&self) -> Vec<Reading> {
-        let count = |name, of: &dyn Fn(&Slot) -> bool| {
-            is(name, [], self.slots.iter().filter(|it| of(it)).count())
-        };
-        let states = ["idle_thawed", "idle_frozen", "held_thawed", "held_frozen"];
-        let states = states.map(|name| count(name, &|slot| slot.count == Some(name)));
-        [&states[..], &[count("warmed", &|it| it.warmed), count("seen", &|it| it.seen)]].concat()
-    }
-
     fn forget_looks(&mut self) {
         self.slots.iter_mut().for_each(|slot| slot.seen = false);
     }
 
-    /// A drought that ends in this critical section does so first, as in the code.
-    fn lock(&mut self, it: &mut Follower, at: usize, asker: &'static str) -> Result<(), Refusal> {
-        let guarded = unlock_after(self.entries, at).1;
-        let place =
-            self.first.map_or("Alone", |first| if first == it.thread { "First" } else { "Behind" });
-        self.forget_looks();
-        it.see(&[is("asker", [], asker), is("place", [], place), is("seen", [], 0)])?;
-        if !self.story.at(guarded).is_some_and(|pool| pool.dry) {
-            self.dry_since = None;
-            return it.compare(&[is("drought", [], "NoDrought")]);
-        }
-        self.dry_since.get_or_insert(self.entries[at].time);
-        Ok(())
-    }
-
-    /// A drought can begin, and become a stall, in the critical section that then adds a slot.
-    fn note_drought(&self, it: &mut Follower, now: Duration) -> Result<(), Refusal> {
-        let Some(since) = self.dry_since else { return Ok(()) };
-        if it.agrees(is("drought", [], "NoDrought")) {
-            it.see(&[is("drought", [], "Dry")])?;
-        }
-        if since + STALL <= now { it.compare(&[is("drought", [], "Stalled")]) } else { Ok(()) }
+    /// Takes a step, unless no count has changed.
+    fn recount(&self, it: &mut Follower) -> Result<(), Refusal> {
+        let count = |of: &dyn Fn(&Slot) -> bool| self.slots.iter().filter(|it| of(it)).count();
+        let mut readings =
+            COUNTS.map(|name| is(name, [], count(&|it| it.count == Some(name)))).to_vec();
+        readings.push(is("seen", [], count(&|it| it.seen)));
+        let Some(news) = readings.iter().position(|reading| !it.agrees(*reading)) else {
+            return Ok(());
+        };
+        readings.swap(0, news);
+        it.see(&readings)
     }
 
     fn word(
@@ -102,97 +88,111 @@ impl Pool<'_> {
         word: Word,
         frozen: bool,
     ) -> Result<(), Refusal> {
-        let old = self.slots[slot];
-        let was_held = matches!(old.count, Some("held_thawed" | "held_frozen"));
+        let locked = self.locked.filter(|(thread, _)| *thread == it.thread);
+        let (noted, slot) = (locked.and_then(|(_, pool)| pool.slot(slot)), self.story.slot(slot));
+        let old = self.slots[slot].count;
+        let was_held = matches!(old, Some("held_thawed" | "held_frozen"));
+        let is_nested = old.is_none() && noted.is_some_and(|it| it.lane == Some(LaneName::NESTED));
+        let is_warmed = noted.is_some() && !was_held && it.agrees(is("asker", [], "WarmUp"));
         let count = match (word, frozen) {
-            (Word::Idle, false) => Some("idle_thawed"),
-            (Word::Idle, true) => Some("idle_frozen"),
-            (Word::Held(_), false) => Some("held_thawed"),
-            (Word::Held(_), true) => Some("held_frozen"),
             (Word::Ended, _) => None,
+            _ if old == Some("extra") => old,
+            (Word::Held(_), _) if is_nested || is_warmed => Some("extra"),
+            (Word::Idle, true) if noted.is_some_and(|it| it.promised.is_some()) => Some("promised"),
+            (Word::Idle, true) if old == Some("promised") => old,
+            (Word::Idle, true) => Some("idle_frozen"),
+            (Word::Idle, false) => Some("idle_thawed"),
+            (Word::Held(_), true) => Some("held_frozen"),
+            (Word::Held(_), false) => Some("held_thawed"),
         };
-        let is_held = matches!(word, Word::Held(_));
-        if was_held && !is_held && (old.count == Some("held_frozen") || count.is_none()) {
+        if old == Some("held_frozen") && count != old {
             self.forget_looks();
         }
-        let warmed =
-            if old.count.is_some() { old.warmed } else { it.agrees(is("asker", [], "WarmUp")) };
-        self.slots[slot] =
-            Slot { count, warmed: warmed && count.is_some(), seen: was_held && is_held };
-        let mut readings = self.counts();
-        // The write changes no count if the slot was frozen, and has been looked at or is idle.
-        let Some(news) = readings.iter().position(|reading| !it.agrees(*reading)) else {
-            return Ok(());
-        };
-        readings.swap(0, news);
-        it.see(&readings)
+        if old == Some("promised") && count.is_none() {
+            self.dismiss(it, slot)?;
+        }
+        self.slots[slot] = Slot { count, seen: was_held && count == Some("held_frozen") };
+        self.recount(it)
     }
 
-    fn unlock(&mut self, it: &mut Follower, at: usize) -> Result<(), Refusal> {
-        let pool = self.story.at(unlock_after(self.entries, at).1);
-        self.first = pool.and_then(|pool| pool.queue.first()).map(|signal| signal.maker);
-        self.note_drought(it, self.entries[at].time)
+    fn dismiss(&mut self, it: &mut Follower, slot: usize) -> Result<(), Refusal> {
+        self.slots[slot].count = Some("idle_frozen");
+        self.recount(it)
+    }
+
+    fn unlock(&mut self, it: &mut Follower) -> Result<(), Refusal> {
+        let noted = self.locked.take().into_iter().flat_map(|(_, pool)| &pool.slots);
+        for slot in noted.filter(|it| it.promised.is_none()).map(|it| self.story.slot(it.word)) {
+            if self.slots[slot].count == Some("promised") {
+                self.dismiss(it, slot)?;
+            }
+        }
+        Ok(())
     }
 }
 
-/// Where a patient lease takes its pool from *keep* handles to one more: the new word, and the unlock.
-fn growth_past_keep(entries: &[Entry]) -> Option<(usize, usize)> {
-    let is_past_keep = |it: &Guarded| it.pools.iter().any(|pool| pool.slots.len() > pool.keep);
-    let at = entries.iter().position(|entry| entry.guarded().is_some_and(is_past_keep))?;
-    let own = |wanted: fn(&Fact) -> bool| {
-        entries[..at].iter().rposition(|it| it.thread == entries[at].thread && wanted(&it.fact))
-    };
-    let is_patient = askers(entries)[own(|it| *it == Fact::Lock)?] == "Patient";
-    let is_only_pool = entries[at].guarded()?.pools.len() == 1;
-    own(|it| matches!(it, Fact::Word { .. }))
-        .filter(|_| is_patient && is_only_pool)
-        .map(|word| (word, at))
+/// Has a handle come back just before a plain lease adds another, to a pool that `suits`.
+fn grow_beside_an_idle_handle(
+    entries: &mut Vec<Entry>,
+    suits: impl Fn(&control::Pool) -> bool,
+) -> Option<()> {
+    let (calls, mut slots) = (calls(entries), 0);
+    if calls.iter().any(|call| asker(*call) != "Plain")
+        || entries.iter().any(|it| it.context > Some(0))
+    {
+        return None;
+    }
+    let at = entries.iter().position(|entry| {
+        let pools = entry.guarded().map_or(&[][..], |it| &it.pools);
+        matches!(pools, [pool] if std::mem::replace(&mut slots, pool.slots.len()) < slots && suits(pool))
+    })?;
+    let pool = &entries[at].guarded()?.pools[0];
+    let (old, new) = (pool.slots[0], pool.slots.last()?.word);
+    let adds = |it: &Entry| matches!(it.fact, Fact::Word { slot, .. } if slot == new);
+    let add =
+        (lock_before(entries, at)..at).find(|&it| adds(&entries[it]) && old.promised.is_none())?;
+    let idle = Fact::Word { slot: old.word, word: Word::Idle, frozen: true };
+    entries.insert(add, Entry { fact: idle, ..entries[add].clone() });
+    Some(())
 }
 
 const BUGS: &[Bug] = &[
     Bug {
-        name: "growth past keep before a stall",
-        doctor: |entries| {
-            let (_, unlock) = growth_past_keep(entries)?;
-            let time = entries[unlock].time;
-            entries[..unlock].iter_mut().for_each(|entry| entry.time = time);
-            Some(())
-        },
-        blocker: Some(("add", "has_cause")),
+        name: "growth past keep beside an idle handle",
+        doctor: |entries| grow_beside_an_idle_handle(entries, |it| it.slots.len() > it.keep),
+        blocker: Some(("add", "needed")),
     },
     Bug {
-        name: "growth past keep beside an idle handle",
+        name: "a second handle for one stream beside an idle one",
         doctor: |entries| {
-            let (word, unlock) = growth_past_keep(entries)?;
-            let (thread, slot) =
-                (entries[word].thread, entries[unlock].guarded()?.pools[0].slots[0]);
-            let idle = Fact::Word { slot, word: Word::Idle, frozen: true };
-            entries[..word]
-                .iter()
-                .rfind(|it| it.guarded().is_some())?
-                .guarded()?
-                .pools
-                .first()?
-                .queue
-                .first()?;
-            entries.insert(word, Entry { thread, fact: idle, ..entries[word].clone() });
-            Some(())
+            has_one_stream(entries).then_some(())?;
+            grow_beside_an_idle_handle(entries, |it| it.slots.len() == 2 && it.keep >= 2)
         },
         blocker: Some(("add", "needed")),
+    },
+    Bug {
+        name: "growth past the cap",
+        doctor: |entries| {
+            let pools = entries.iter().filter_map(Entry::guarded).flat_map(|it| &it.pools);
+            let most = pools.map(|pool| pool.slots.len()).max().filter(|most| *most > 1)?;
+            calls(entries).iter().all(|call| asker(*call) == "Plain").then_some(())?;
+            for entry in entries {
+                if let Fact::Unlock(guarded) = &mut entry.fact {
+                    guarded.pools.iter_mut().for_each(|pool| pool.cap = Some(most - 1));
+                }
+            }
+            Some(())
+        },
+        blocker: Some(("add", "below_cap")),
     },
 ];
 
 #[test]
 fn the_code_follows_the_spec() {
+    const WARMED: Scenario = Scenario { ops: &[(4, Lease), (2, WarmUp), (1, Trim)], ..LANES };
+    const CLOSED: Scenario = Scenario { ops: &[(24, Lease), (1, Close)], ..STALLS };
     let scenarios =
-        &[CHURN, BOUNDED, STALLS, STALLS, TIMEOUTS, SLOW_CREATES, FULL_DEVICE, EVICTION];
-    Tie {
-        spec: "bounded",
-        follow,
-        scenarios,
-        schedules: 1_400,
-        situations: &["evicted"],
-        bugs: BUGS,
-    }
-    .check();
+        &[CHURN, BOUNDED, LANES, CLOSED, WARMED, CROWDED, SLOW_CREATES, FULL_DEVICE, EVICTION];
+    let situations = &["evicted"];
+    Tie { spec: "bounded", follow, scenarios, schedules: 1_400, situations, bugs: BUGS }.check();
 }

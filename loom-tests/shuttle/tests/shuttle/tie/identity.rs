@@ -31,7 +31,7 @@ impl Names {
             for pool in &guarded.pools {
                 for slot in &pool.slots {
                     let name = (names.slots.len(), names.library(pool.backend));
-                    names.slots.entry((context, *slot)).or_insert(name);
+                    names.slots.entry((context, slot.word)).or_insert(name);
                 }
             }
         }

@@ -45,7 +45,7 @@ pub fn use_table() {
     }
 }
 
-/// The dead life claims to be alive, so the table asks the newer context, which a lease keeps listed.
+/// The dead life says that it is alive, so the table asks the newer context, which a lease keeps listed.
 fn open_dead_life() {
     let (world, ownership) = (world(), Ownership::Borrowed);
     if world.lives[0].get() > 0
@@ -91,7 +91,7 @@ fn admit() {
     }
 }
 
-/// Its limits are short, because under shuttle a wait with a near limit spins.
+/// Its limits are short, because under shuttle a wait with a near limit keeps its thread running.
 fn exit_by_itself() {
     let (world, short) = (world(), Duration::from_millis(50));
     if !world.begin_exit() {

@@ -1,7 +1,7 @@
-//! Splits a trace by pool, and works out what each holder of a lock has come for.
+//! Splits a trace by pool, and finds the call that each entry belongs to.
 
-use super::trace::{about, contexts, unlock_after};
-use crate::record::{Call, Entry, Fact, Use};
+use super::trace::{about, contexts};
+use crate::record::{Call, Entry, Fact};
 use leasehold_model::control::{Guarded, Pool, PoolName};
 use std::collections::BTreeMap;
 
@@ -11,7 +11,6 @@ pub(super) struct Story<'a> {
     pub(super) pool: &'a Pool,
     /// Its slots, by their numbers in the context.
     slots: Vec<usize>,
-    pub(super) has_waiters: bool,
     /// The writes to its words, and the lock and unlock of each critical section that has to do with it.
     pub(super) indices: Vec<usize>,
 }
@@ -41,11 +40,10 @@ fn stories_in(entries: &[Entry], context: usize) -> impl Iterator<Item = Story<'
     for pool in
         about(entries, context).filter_map(|at| entries[at].guarded()).flat_map(|it| &it.pools)
     {
-        let new = || Story { pool, slots: Vec::new(), has_waiters: false, indices: Vec::new() };
+        let new = || Story { pool, slots: Vec::new(), indices: Vec::new() };
         let story = stories.entry(pool.name).or_insert_with(new);
-        story.has_waiters |= !pool.queue.is_empty();
-        let is_new = |slot: &&usize| homes.insert(**slot, pool.name).is_none();
-        story.slots.extend(pool.slots.iter().filter(is_new));
+        let is_new = |slot: &usize| homes.insert(*slot, pool.name).is_none();
+        story.slots.extend(pool.slots.iter().map(|slot| slot.word).filter(is_new));
     }
     let (mut lock, mut touched, mut before) = (None, Vec::new(), &[][..]);
     for at in about(entries, context).filter(|at| entries[*at].context.is_some()) {
@@ -58,8 +56,10 @@ fn stories_in(entries: &[Entry], context: usize) -> impl Iterator<Item = Story<'
                 }
             }
             Fact::Unlock(guarded) => {
-                let watched = before.iter().chain(&guarded.pools);
-                let watched = watched.filter(|pool: &&Pool| pool.dry || !pool.queue.is_empty());
+                let is_new = |pool: &&Pool| !before.contains(*pool);
+                let is_watched = |pool: &&Pool| pool.waiters().next().is_some();
+                let watched = before.iter().filter(is_watched);
+                let watched = watched.chain(guarded.pools.iter().filter(is_new));
                 for name in touched.drain(..).chain(watched.map(|pool| pool.name)) {
                     stories
                         .entry(name)
@@ -77,33 +77,17 @@ fn stories_in(entries: &[Entry], context: usize) -> impl Iterator<Item = Story<'
     })
 }
 
-/// By index of a context's `Lock`: the specs' `Asker` for the thread's latest call, if it is in one.
-pub(super) fn askers(entries: &[Entry]) -> Vec<&'static str> {
-    struct Progress {
-        call: Call,
-        is_creating: bool,
-        has_failed: bool,
-    }
-    let mut threads = BTreeMap::<usize, Vec<Progress>>::new();
-    let asker = |(at, entry): (usize, &Entry)| {
+/// By index of an entry: its thread's latest call, if it is in one.
+pub(super) fn calls(entries: &[Entry]) -> Vec<Option<Call>> {
+    let mut threads = BTreeMap::<usize, Vec<Call>>::new();
+    let latest = |entry: &Entry| {
         let calls = threads.entry(entry.thread).or_default();
-        match (&entry.fact, calls.last_mut()) {
-            (&Fact::Calls(call), _) => {
-                calls.push(Progress { call, is_creating: false, has_failed: false })
-            }
-            (Fact::Returns, _) => drop(calls.pop()),
-            (Fact::Begin(Use::Create, _), Some(latest)) => latest.is_creating = true,
-            (Fact::Created(_), Some(latest)) => latest.is_creating = false,
-            (Fact::End(_), Some(latest)) => latest.has_failed |= latest.is_creating,
-            (Fact::Lock, Some(latest)) if entry.context.is_some() => {
-                let Some(from) = latest.call.urgent_from else { return "WarmUp" };
-                if latest.has_failed || from <= unlock_after(entries, at).0.time {
-                    return "Urgent";
-                }
-            }
+        match entry.fact {
+            Fact::Calls(call) => calls.push(call),
+            Fact::Returns => drop(calls.pop()),
             _ => {}
         }
-        "Patient"
+        calls.last().copied()
     };
-    entries.iter().enumerate().map(asker).collect()
+    entries.iter().map(latest).collect()
 }

@@ -41,7 +41,7 @@ fn unlock(it: &mut Follower, guarded: &Guarded, slots: usize) -> Result<(), Refu
     if !phase.iter().all(|reading| it.agrees(*reading)) {
         it.see(&phase)?;
     }
-    let is_listed = |slot| guarded.pools.iter().any(|pool| pool.slots.contains(&slot));
+    let is_listed = |slot| guarded.pools.iter().any(|pool| pool.slot(slot).is_some());
     let mut readings = vec![is("locked", [it.thread], false)];
     readings.extend((0..slots).map(|slot| is("listed", [slot], is_listed(slot))));
     it.see(&readings)

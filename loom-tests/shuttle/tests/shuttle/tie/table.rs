@@ -6,6 +6,8 @@ use super::{Bug, Follower, Tie, Trial, Verdict};
 use crate::record::{Entry, Fact, Use};
 use crate::runner::reach;
 use crate::scenarios::{ALL_AT_EXIT, EXIT_GATE};
+use crate::user::Op;
+use crate::world::Scenario;
 use leasehold_model::control::Rows;
 use leasehold_spec::{Refusal, is};
 use std::collections::BTreeMap;
@@ -192,7 +194,9 @@ const BUGS: &[Bug] = &[
 
 #[test]
 fn the_code_follows_the_spec() {
-    let scenarios = &[ADMISSIONS, ADMISSIONS, ADMISSIONS, ADMISSIONS, EXIT_GATE, ALL_AT_EXIT];
+    // With no lease to wait for first, the gate meets admissions that are still in progress.
+    const NO_LEASES: Scenario = Scenario { ops: &[(12, Op::Tie), (1, Op::ExitGate)], ..ADMISSIONS };
+    let scenarios = &[ADMISSIONS, ADMISSIONS, ADMISSIONS, NO_LEASES, EXIT_GATE, ALL_AT_EXIT];
     let situations =
         &["nested admission", "gate drained", "gate timed out", "exit passed", "exit gave up"];
     Tie { spec: "table", follow, scenarios, schedules: 1_400, situations, bugs: BUGS }.check();

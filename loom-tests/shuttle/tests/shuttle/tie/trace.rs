@@ -4,7 +4,7 @@
 //! anywhere in its critical section, and may look ahead to learn of it.
 
 use crate::record::{Entry, Fact, Word};
-use leasehold_model::control::{Guarded, Rows};
+use leasehold_model::control::{Guarded, Rows, Signal};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -41,9 +41,15 @@ pub(super) fn slots(entries: &[Entry], context: usize) -> usize {
 }
 
 /// The unlock that ends the critical section in which the entry `at` is.
-pub(super) fn unlock_after(entries: &[Entry], at: usize) -> (&Entry, &Guarded) {
-    let mut later = entries[at..].iter().filter(|entry| entry.context == entries[at].context);
-    later.find_map(|entry| Some((entry, entry.guarded()?))).expect("each lock is dropped")
+pub(super) fn unlock_after(entries: &[Entry], at: usize) -> (usize, &Guarded) {
+    let mut later = (at..entries.len()).filter(|&it| entries[it].context == entries[at].context);
+    later.find_map(|it| Some((it, entries[it].guarded()?))).expect("each lock is dropped")
+}
+
+/// The lock that begins the critical section in which the entry `at` is.
+pub(super) fn lock_before(entries: &[Entry], at: usize) -> usize {
+    let is_own_lock = |it: &Entry| it.thread == entries[at].thread && it.fact == Fact::Lock;
+    entries[..at].iter().rposition(is_own_lock).expect("an unlock follows a lock")
 }
 
 /// What a thread did in the critical section that ends at the entry `at`, latest first.
@@ -60,6 +66,27 @@ pub(super) fn sleep(entries: &[Entry], at: usize) -> Option<Duration> {
 /// Whether the critical section that ends at `at` notifies anything.
 pub(super) fn notifies(entries: &[Entry], at: usize) -> bool {
     section(entries, at).any(|fact| matches!(fact, Fact::Notifies(_)))
+}
+
+/// What the critical section that ends at `at` notifies, within it or as the very next thing that its
+/// thread does.
+pub(super) fn notified(entries: &[Entry], at: usize) -> Vec<Signal> {
+    let within = section(entries, at).filter_map(|fact| match fact {
+        Fact::Notifies(signal) => Some(*signal),
+        _ => None,
+    });
+    let own = entries[at + 1..].iter().filter(|entry| entry.thread == entries[at].thread);
+    let after = own.map_while(|entry| match entry.fact {
+        Fact::NotifiesUnlocked(signal) => Some(signal),
+        _ => None,
+    });
+    within.chain(after).collect()
+}
+
+/// Removes all notifications of a waiter from the entry `at` on.
+pub(super) fn never_notify(entries: &mut Vec<Entry>, at: usize, waiter: Signal) {
+    let notifies = [Fact::Notifies(waiter), Fact::NotifiesUnlocked(waiter)];
+    entries.extract_if(at.., |entry| notifies.contains(&entry.fact)).for_each(drop);
 }
 
 /// The word of each slot, by context and slot.
@@ -90,9 +117,7 @@ pub(super) fn insert_after(entries: &mut Vec<Entry>, at: usize, thread: usize, f
 
 /// Removes the notifications of the critical section that ends at `at`.
 pub(super) fn silence(entries: &mut Vec<Entry>, at: usize) {
-    let thread = entries[at].thread;
-    let is_own_lock = |entry: &Entry| entry.thread == thread && entry.fact == Fact::Lock;
-    let lock = entries[..at].iter().rposition(is_own_lock).expect("an unlock follows a lock");
+    let (thread, lock) = (entries[at].thread, lock_before(entries, at));
     let notifies = |it: &mut Entry| it.thread == thread && matches!(it.fact, Fact::Notifies(_));
     entries.extract_if(lock..at, notifies).for_each(drop);
 }

@@ -1,21 +1,42 @@
 //! `waits.spec`, followed through the whole trace.
 
 use super::ops::ADMISSIONS;
-use super::trace::{Words, find, insert_after, notifies, size, sleep};
+use super::trace::{
+    Words, find, insert_after, misreport, never_notify, notified, notifies, size, sleep,
+};
 use super::{Bug, Follower, Tie, Trial, Verdict};
 use crate::record::{Entry, Fact, Use};
 use crate::scenarios::*;
-use leasehold_model::control::Guarded;
+use leasehold_model::control::{Guarded, LaneName, PoolName};
 use leasehold_spec::{Refusal, is};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
+
+/// The threads in each queue of a context that has any, from the first.
+type Queues = BTreeMap<(usize, PoolName, LaneName), Vec<usize>>;
+
+fn queues(context: usize, guarded: &Guarded) -> Queues {
+    let mut queues = Queues::new();
+    for pool in &guarded.pools {
+        for (lane, waiter) in pool.waiters() {
+            queues.entry((context, pool.name, lane.name)).or_default().push(waiter.signal.maker);
+        }
+    }
+    queues
+}
 
 fn follow(trial: Trial) -> Verdict {
     let entries = trial.entries;
     let table = size(entries.iter().filter_map(|entry| entry.context));
+    let all = entries.iter().filter_map(|entry| Some(queues(entry.context?, entry.guarded()?)));
+    let names = Vec::from_iter(BTreeSet::from_iter(all.flat_map(Queues::into_keys)));
+    let for_nested =
+        |(at, name): (usize, &(_, _, _))| is("for_nested", [at], name.2 == LaneName::NESTED);
+    let constants: Vec<_> = names.iter().enumerate().map(for_nested).collect();
+    let sizes = [("Place", table + 1), ("Queue", names.len().max(1))];
     let (mut words, mut latest) = (Words::default(), BTreeMap::<usize, &Guarded>::new());
     let mut is_exiting = false;
-    trial.follow(&[("Place", table + 1)], &[], 0..entries.len(), |it, at, entry| {
+    trial.follow(&sizes, &constants, 0..entries.len(), |it, at, entry| {
         let t = entry.thread;
         match (&entry.fact, entry.context) {
             (Fact::Lock, _) => it.compare(&[is("wait", [t], "Awake")]),
@@ -37,15 +58,66 @@ fn follow(trial: Trial) -> Verdict {
             }
             (Fact::Word { .. } | Fact::Unlock(_), Some(context)) => {
                 words.change(entry);
-                latest.extend(entry.guarded().map(|guarded| (context, guarded)));
-                let works = |it: &&Guarded| it.ending.contains(&t) || it.finisher == Some(t);
-                let is_busy = words.holds(t, context) || latest.get(&context).is_some_and(works);
-                it.compare(&[is("busy", [t, context], is_busy)])?;
-                wait(it, entry.guarded().and_then(|_| sleep(entries, at)), "ForBusyThreads")
+                let Some(guarded) = entry.guarded() else {
+                    // A waiter that takes a slot has left its queue, but that shows only at the unlock.
+                    if !it.agrees(is("queued", [t], false)) {
+                        return Ok(());
+                    }
+                    let is_busy = is_busy(t, &words, context, latest.get(&context).copied());
+                    return it.compare(&[is("busy", [t, context], is_busy)]);
+                };
+                let before = latest.insert(context, guarded).map(|it| queues(context, it));
+                let (before, after) = (before.unwrap_or_default(), queues(context, guarded));
+                for signal in notified(entries, at) {
+                    if before.values().flatten().any(|it| *it == signal.maker) {
+                        it.thread = signal.maker;
+                        it.compare(&[is("wait", [it.thread], "Awake")])?;
+                    }
+                }
+                let number = |name| names.binary_search(name).expect("a queue of this trace");
+                for (name, old) in &before {
+                    leave(it, number(name), old, after.get(name).map_or(&[], Vec::as_slice))?;
+                }
+                it.thread = t;
+                it.compare(&[is(
+                    "busy",
+                    [t, context],
+                    is_busy(t, &words, context, Some(guarded)),
+                )])?;
+                let own = after.iter().find(|(_, queue)| queue.contains(&t));
+                if let Some((name, queue)) = own {
+                    let head = is("head", [number(name)], queue[0]);
+                    it.compare(&[is("queued", [t], true), is("queue", [t], number(name)), head])?;
+                }
+                wait(
+                    it,
+                    sleep(entries, at),
+                    if own.is_some() { "ForItsTurn" } else { "ForBusyThreads" },
+                )
             }
             _ => Ok(()),
         }
     })
+}
+
+fn is_busy(thread: usize, words: &Words, context: usize, guarded: Option<&Guarded>) -> bool {
+    let works = |it: &Guarded| it.ending.contains(&thread) || it.finisher == Some(thread);
+    words.holds(thread, context) || guarded.is_some_and(works)
+}
+
+/// Has the threads that are no longer in a queue leave it, from the back.
+fn leave(it: &mut Follower, queue: usize, old: &[usize], new: &[usize]) -> Result<(), Refusal> {
+    for &thread in old.iter().rev().filter(|thread| !new.contains(thread)) {
+        it.thread = thread;
+        // A close dismisses a waiter that naps, and does not wake it.
+        if it.agrees(is("wait", [thread], "Limited")) {
+            it.see(&[is("wait", [thread], "Awake")])?;
+        }
+        let mut readings = vec![is("queued", [thread], false)];
+        readings.extend(new.first().map(|&head| is("head", [queue], head)));
+        it.see(&readings)?;
+    }
+    Ok(())
 }
 
 fn wait(it: &mut Follower, limit: Option<Duration>, endless: &'static str) -> Result<(), Refusal> {
@@ -74,11 +146,66 @@ const BUGS: &[Bug] = &[
         doctor: |entries| wait_after(entries, |it| *it == Fact::Admitted(true)),
         blocker: Some(("wait_for_busy_threads", "not_busy")),
     },
+    Bug {
+        name: "a first waiter that sleeps with no timer",
+        doctor: |entries| {
+            let at = (0..entries.len()).find(|&at| {
+                let is_first = |queue: &Vec<usize>| queue[0] == entries[at].thread;
+                let queues = entries[at].guarded().map(|it| queues(0, it));
+                queues.is_some_and(|it| it.values().any(is_first)) && sleep(entries, at).is_some()
+            })?;
+            insert_after(entries, at - 1, entries[at].thread, Fact::Waits(Duration::MAX));
+            Some(())
+        },
+        blocker: Some(("wait_for_its_turn", "behind")),
+    },
+    Bug {
+        name: "a second waiter that is never woken",
+        doctor: |entries| {
+            let (at, waiter) = (0..entries.len()).find_map(|at| {
+                let mut pools = entries[at].guarded()?.pools.iter();
+                let (_, waiter) = pools.find_map(|pool| pool.waiter_of(entries[at].thread))?;
+                (sleep(entries, at)? == Duration::MAX).then_some((at, waiter.signal))
+            })?;
+            let next = entries[at + 1..].iter().find(|it| it.thread == waiter.maker)?;
+            let wakes = [Fact::Notifies(waiter), Fact::NotifiesUnlocked(waiter)];
+            let mut asleep = entries[at..].iter().take_while(|it| !std::ptr::eq(*it, next));
+            asleep.find(|it| wakes.contains(&it.fact))?;
+            never_notify(entries, at, waiter);
+            Some(())
+        },
+        blocker: None,
+    },
+    Bug {
+        name: "a nested lease in the queue of other leases",
+        doctor: |entries| {
+            let mut words = Words::default();
+            let at = (0..entries.len()).find(|&at| {
+                let entry = &entries[at];
+                words.change(entry);
+                let holds = entry.context.is_some_and(|it| words.holds(entry.thread, it));
+                let waits =
+                    |it: &Guarded| it.pools.iter().any(|it| it.waiter_of(entry.thread).is_some());
+                holds && entry.guarded().is_some_and(waits)
+            })?;
+            misreport(&mut entries[at..=at], |guarded, thread| {
+                let pool = guarded.pools.iter_mut().find(|it| it.waiter_of(thread).is_some())?;
+                let nested = pool.lanes.iter().position(|it| it.name == LaneName::NESTED)?;
+                let other = pool.lanes.iter().position(|it| it.name != LaneName::NESTED)?;
+                let waiter = pool.lanes[nested].queue.pop_if(|it| it.signal.maker == thread)?;
+                pool.lanes[other].queue.push(waiter);
+                Some(())
+            })
+        },
+        blocker: Some(("join", "own_queue")),
+    },
 ];
 
 #[test]
 fn the_code_follows_the_spec() {
-    let scenarios = &[ADMISSIONS, ADMISSIONS, ADMISSIONS, CLOSE, SHUTDOWN, TIMEOUTS, FULL_DEVICE];
-    let situations = &["WouldDeadlock", "re-entered", "hook re-entered"];
+    let scenarios =
+        &[ADMISSIONS, ADMISSIONS, ADMISSIONS, CLOSE, SHUTDOWN, TIMEOUTS, FULL_DEVICE, LANES];
+    let situations =
+        &["WouldDeadlock", "re-entered", "hook re-entered", "WouldDeadlock after a minute"];
     Tie { spec: "waits", follow, scenarios, schedules: 700, situations, bugs: BUGS }.check();
 }
