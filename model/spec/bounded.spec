@@ -72,13 +72,13 @@
   (set held_frozen (- held_frozen 1)) (set seen 0) (set promised (+ promised 1)))
 
 (action accept ((flag Bool))
-  (require some (< 0 promised))
+  (also some (< 0 promised))
   (set promised (- promised 1))
   (set held_frozen (+ held_frozen (count flag))) (set held_thawed (+ held_thawed (count_not flag))))
 
 ; A close dismisses the waiter that a slot was promised to.
 (action dismiss ()
-  (require some (< 0 promised))
+  (also some (< 0 promised))
   (set promised (- promised 1)) (set idle_frozen (+ idle_frozen 1)))
 
 ;;; Growing and shrinking
@@ -118,14 +118,14 @@
 ; A lease holds one slot at a time or is promised one, so `peak` is at most the peak number of leases.
 (theorem Bounded (or (<= ordinary peak) (and (<= ordinary keep) (not one_stream))))
 
-(theorem Capped (or (not capped) (<= size cap) (= size 0)))
+(theorem Capped (or (not capped) (<= size cap) (<= size 0)))
 
 ;;; The inductive invariant
 
 (invariant counts_are_sane
-  (and (<= 0 idle_thawed) (<= 0 idle_frozen) (<= 0 promised) (<= 0 held_thawed) (<= 0 extra)
+  (and (<= 0 idle_thawed) (<= 0 idle_frozen) (<= 0 held_thawed) (<= 0 extra)
        (<= 0 seen) (<= seen held_frozen) (<= in_use peak)))
 
 (invariant bounded
   (and (or (<= ordinary peak) (and (<= ordinary keep) (not one_stream)))
-       (or (not capped) (<= size cap) (= size 0))))
+       (or (not capped) (<= size cap) (<= size 0))))

@@ -182,10 +182,12 @@
   (require unwanted (and (= (word s) Idle) (not (promised s)) (not (and anyone (serves s)))))
   (set (word s) Absent) (set (frozen s) false) (set (owner s) Ours))
 
-; A create fails, or is called off to save memory.
+; A create fails, or is called off to save memory. Its lease may pass through the front of the queue on
+; its way to another create, and the first waiter then begins its turn again.
 (action end_empty ((s Slot))
   (require held (= (word s) Held))
   (require wakes_first (not head_sleeps))
+  (set overdue false)
   (set (word s) Absent) (set (frozen s) false) (set (owner s) Ours))
 
 ;;; Which handles serve this queue
@@ -200,7 +202,7 @@
 
 ; The streams of a lane have ended, and nobody waits in it.
 (action free_handle ((s Slot))
-  (also live (live s))
+  (also ordinary (and (live s) (distinct (owner s) Nested)))
   (require unused (or (= (owner s) Theirs) (not anyone)))
   (require wakes_first (not head_sleeps))
   (set (owner s) Free))

@@ -47,8 +47,7 @@
   (set (wait t) ForBusyThreads))
 
 (action join ((t Thread) (q Queue) (at_front Bool))
-  (require awake (= (wait t) Awake))
-  (also once (not (queued t)))
+  (require free (and (= (wait t) Awake) (not (queued t))))
   (require own_queue (=> (is_busy t) (for_nested q)))
   (require has_first (or at_front (waits_in (head q) q)))
   (set (queued t) true) (set (queue t) q) (set (head q) (ite at_front t (head q))))
@@ -59,8 +58,7 @@
   (set (wait t) ForItsTurn))
 
 (action leave ((t Thread) (q Queue) (after Thread))
-  (require awake (= (wait t) Awake))
-  (also own_queue (waits_in t q))
+  (require waits_awake (and (= (wait t) Awake) (waits_in t q)))
   (require wakes_next (ite (is_first t)
     (forall ((u Thread)) (=> (and (waits_in u q) (distinct u t))
                              (and (waits_in after q) (distinct after t) (goes_on after))))
@@ -85,13 +83,13 @@
   (set (exiting t) false)
   (forall ((u Thread)) (set (wait u) (ite (and wakes (= (wait u) ForTheGate)) Awake (wait u)))))
 
-; Each thread that is waited for can go on, or else waits for an exiting thread or a first waiter that can.
+; An exiting thread and a first waiter can go on. So can each other thread that is waited for, unless it
+; waits for one of those.
 (theorem NoDeadlock (forall ((u Thread))
-  (=> (or (is_busy u) (in (wait u) ForItsTurn ForTheGate))
-      (or (goes_on u)
-          (and (= (wait u) ForTheGate) (exists ((g Thread)) (and (exiting g) (goes_on g))))
-          (and (= (wait u) ForItsTurn) (queued u) (waits_in (head (queue u)) (queue u))
-               (goes_on (head (queue u))))))))
+  (and (=> (or (exiting u) (is_first u)) (goes_on u))
+       (=> (is_busy u) (distinct (wait u) ForBusyThreads))
+       (=> (= (wait u) ForTheGate) (exists ((g Thread)) (exiting g)))
+       (=> (= (wait u) ForItsTurn) (and (queued u) (waits_in (head (queue u)) (queue u)))))))
 
 ; A busy thread is never behind a lease that would wait for it for ever.
 (theorem BusyThreadsQueueApart (forall ((u Thread))

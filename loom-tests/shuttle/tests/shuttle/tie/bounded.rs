@@ -191,8 +191,19 @@ const BUGS: &[Bug] = &[
 fn the_code_follows_the_spec() {
     const WARMED: Scenario = Scenario { ops: &[(4, Lease), (2, WarmUp), (1, Trim)], ..LANES };
     const CLOSED: Scenario = Scenario { ops: &[(24, Lease), (1, Close)], ..STALLS };
-    let scenarios =
-        &[CHURN, BOUNDED, LANES, CLOSED, WARMED, CROWDED, SLOW_CREATES, FULL_DEVICE, EVICTION];
+    let scenarios = &[
+        CHURN,
+        BOUNDED,
+        BOUNDED,
+        CLOSED,
+        LANES,
+        CLOSED,
+        WARMED,
+        CROWDED,
+        SLOW_CREATES,
+        FULL_DEVICE,
+        EVICTION,
+    ];
     let situations = &["evicted"];
     Tie { spec: "bounded", follow, scenarios, schedules: 1_400, situations, bugs: BUGS }.check();
 }

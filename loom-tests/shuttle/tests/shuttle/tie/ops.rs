@@ -1,6 +1,6 @@
 //! The calls of a table that the specs describe, and that no other scenario makes.
 
-use crate::dice::{one_in, switch};
+use crate::dice::{one_in, pick, switch};
 use crate::lease::lease;
 use crate::platform::Device;
 use crate::record::{self, Fact};
@@ -91,9 +91,9 @@ fn admit() {
     }
 }
 
-/// Its limits are short, because under shuttle a wait with a near limit keeps its thread running.
+/// Its limits are short, so that the gate sometimes reaches them.
 fn exit_by_itself() {
-    let (world, short) = (world(), Duration::from_millis(50));
+    let (world, short) = (world(), Duration::from_millis(pick(&[1, 50])));
     if !world.begin_exit() {
         return;
     }

@@ -194,9 +194,10 @@ const BUGS: &[Bug] = &[
 
 #[test]
 fn the_code_follows_the_spec() {
-    // With no lease to wait for first, the gate meets admissions that are still in progress.
-    const NO_LEASES: Scenario = Scenario { ops: &[(12, Op::Tie), (1, Op::ExitGate)], ..ADMISSIONS };
-    let scenarios = &[ADMISSIONS, ADMISSIONS, ADMISSIONS, NO_LEASES, EXIT_GATE, ALL_AT_EXIT];
+    // With no lease to wait for first, a shutdown or the gate meets admissions that are still in progress.
+    const NO_LEASES: Scenario =
+        Scenario { ops: &[(12, Op::Tie), (2, Op::Shutdown), (1, Op::ExitGate)], ..ADMISSIONS };
+    let scenarios = &[ADMISSIONS, ADMISSIONS, NO_LEASES, NO_LEASES, EXIT_GATE, ALL_AT_EXIT];
     let situations =
         &["nested admission", "gate drained", "gate timed out", "exit passed", "exit gave up"];
     Tie { spec: "table", follow, scenarios, schedules: 1_400, situations, bugs: BUGS }.check();

@@ -105,8 +105,11 @@ pub(super) const BUGS: &[Bug] = &[
     Bug {
         name: "an overdue waiter that is promised nothing",
         doctor: |entries| {
-            let section =
-                find_section(entries, |it| it.promises().is_some() && it.is_overdue(entries))?;
+            let section = find_section(entries, |it| {
+                it.promises().is_some()
+                    && it.is_overdue(entries)
+                    && it.before.slots.iter().all(|slot| slot.promised.is_none())
+            })?;
             section.edit(entries).slots.iter_mut().for_each(|slot| slot.promised = None);
             Some(())
         },

@@ -5,7 +5,8 @@ use super::trace::{Words, notified, sleep, unlock_after};
 use super::{Follower, Tie, Trial, Verdict};
 use crate::record::{Call, Entry, Fact, Word};
 use crate::scenarios::*;
-use crate::world::{Memory, Scenario};
+use crate::user::Op;
+use crate::world::{Memory, PolicyKind, Scenario};
 use leasehold_model::control::{LaneName, NAP, Pool, Signal, Slot};
 use leasehold_spec::{Reading, Refusal, is};
 use std::collections::BTreeSet;
@@ -29,22 +30,25 @@ fn follow(trial: Trial) -> Verdict {
         }
         let empty = &Pool { slots: Vec::new(), lanes: Vec::new(), ..story.pool.clone() };
         let sizes = [("Waiter", waiters.len()), ("Slot", story.slots())];
-        names.into_iter().try_for_each(|name| {
+        let verdicts = names.into_iter().map(|name| {
             let (waiters, words, first_since) = (&waiters[..], Words::default(), Duration::ZERO);
             let (before, after) = (empty, empty);
             let mut lane =
                 Lane { entries, story, name, waiters, words, before, after, first_since };
             trial.follow(&sizes, &[], story.indices.iter().copied(), |it, at, entry| {
+                // The spec's steps are taken by waiters, and each step that needs one names it.
+                it.thread = 0;
                 match entry.fact {
                     Fact::Lock => {
                         lane.after = story.at(unlock_after(entries, at).1).unwrap_or(empty);
                         lane.lock(it, at, calls[at])
                     }
-                    Fact::Word { frozen, slot, .. } => lane.word(it, entry, slot, frozen),
+                    Fact::Word { frozen, slot, .. } => lane.word(it, at, slot, frozen),
                     _ => lane.unlock(it, at),
                 }
             })
-        })
+        });
+        verdicts.filter_map(Result::err).min_by_key(|(at, _)| *at).map_or(Ok(()), Err)
     })
 }
 
@@ -111,7 +115,7 @@ impl Lane<'_> {
 
     fn lock(&mut self, it: &mut Follower, at: usize, call: Option<Call>) -> Result<(), Refusal> {
         let (end, guarded) = unlock_after(self.entries, at);
-        let own = self.before.waiter_of(it.thread).map(|(_, waiter)| waiter.signal);
+        let own = self.before.waiter_of(self.entries[at].thread).map(|(_, waiter)| waiter.signal);
         let woken = notified(self.entries, end).into_iter().chain(own);
         woken.filter(|it| self.waiters.contains(it)).try_for_each(|woken| self.wake(it, woken))?;
 
@@ -163,11 +167,11 @@ impl Lane<'_> {
     fn word(
         &mut self,
         it: &mut Follower,
-        entry: &Entry,
+        at: usize,
         word: usize,
         frozen: bool,
     ) -> Result<(), Refusal> {
-        let slot = self.story.slot(word);
+        let (entry, slot) = (&self.entries[at], self.story.slot(word));
         let was_frozen = it.agrees(is("frozen", [slot], true));
         let Some((_, old, new)) = self.words.change(entry) else {
             return it.compare(&[is("frozen", [slot], frozen)]);
@@ -181,6 +185,10 @@ impl Lane<'_> {
                 is("owner", [slot], "Ours"),
             ],
         };
+        if new == Word::Ended && old != Some(Word::Idle) {
+            self.first_since = self.entries[unlock_after(self.entries, at).0].time;
+            readings.push(is("overdue", [], false));
+        }
         // `protocol.spec` shows that a word which is frozen, or new, changes only under the lock.
         if let Some(noted) = self.after.slot(word).filter(|_| was_frozen || old.is_none()) {
             if new == Word::Idle {
@@ -200,7 +208,7 @@ impl Lane<'_> {
     }
 
     fn unlock(&mut self, it: &mut Follower, at: usize) -> Result<(), Refusal> {
-        let own = self.after.waiter_of(it.thread).map(|(_, waiter)| *waiter);
+        let own = self.after.waiter_of(self.entries[at].thread).map(|(_, waiter)| *waiter);
         self.after.slots.iter().try_for_each(|slot| it.compare(&[self.owner(slot)]))?;
         it.compare(&[self.stalled()])?;
         if let Some(own) =
@@ -259,11 +267,18 @@ impl Lane<'_> {
 #[test]
 fn the_code_follows_the_spec() {
     const SCARCE: Scenario = Scenario { memory: Memory::Scarce, ..CROWDED };
+    // A trim or a failed create can leave only the handles that were made for nested leases.
+    const NESTED: Scenario = Scenario {
+        policies: &[PolicyKind::Pooled { keep: 1 }],
+        ops: &[(3, Op::Lease), (1, Op::Trim)],
+        ..WAITERS
+    };
     let scenarios = &[
         WAITERS,
         LANES,
         LANES,
         STALLS,
+        NESTED,
         TIMEOUTS,
         SLOW_CREATES,
         CROWDED,
