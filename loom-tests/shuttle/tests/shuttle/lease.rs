@@ -7,7 +7,7 @@ use crate::queue::Queue;
 use crate::record::{self, Call, Fact, Terms, Use};
 use crate::runner::reach;
 use crate::user::{Hold, Op, excuse, holds};
-use crate::world::{Declared, Error, PolicyKind, world};
+use crate::world::{Clock, Declared, Error, PolicyKind, world};
 use leasehold_model::control::{self, Exit};
 use leasehold_model::testing::Checked;
 use leasehold_model::{Ownership, Request};
@@ -115,6 +115,9 @@ fn lease_of<const ID: usize>(op: Op) -> Option<Release> {
         if books.given_up.get() {
             let entered = lease.enter().inspect_err(|error| excuse(error, true));
             assert!(!(abandoned && entered.is_ok()), "a lease entered an abandoned context");
+        }
+        if world.scenario.clock == Clock::LongLeases && one_in(8) {
+            (0..64).for_each(|_| shuttle::thread::yield_now());
         }
         world.check_gate();
         // These lie on both sides of the time after which a first waiter is overdue.

@@ -145,6 +145,7 @@ pub const LANES: Scenario = Scenario {
     streams: 6,
     policies: &[Capped { cap: 2 }, Capped { cap: 3 }, Pooled { keep: 1 }, Pooled { keep: 3 }],
     ops: &[(12, Lease), (2, TimedLease), (1, TryLease)],
+    clock: Clock::LongLeases,
     mischief: false,
     ..WAITERS
 };

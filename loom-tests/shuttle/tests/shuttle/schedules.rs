@@ -137,7 +137,7 @@ fn lanes_help_each_other_and_grow_by_the_rules() {
         "Exhausted with no cap",
         "WouldDeadlock after a minute",
     ];
-    check_pool(LANES, 2_800, &expected, &[pool::check_growth, pool::check_waits]);
+    check_pool(LANES, 2_100, &expected, &[pool::check_growth, pool::check_waits]);
 }
 
 #[test]

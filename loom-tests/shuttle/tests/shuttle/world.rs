@@ -71,6 +71,8 @@ impl Declared {
 pub enum Clock {
     /// Timeouts and leases move it.
     Runs,
+    /// The same, and a few leases last while other threads take many steps.
+    LongLeases,
     /// No wait times out, so a lost wake-up is a deadlock.
     Stopped,
     /// Creates move it too.

@@ -6,6 +6,7 @@ use super::{Bug, Follower, Tie, Trial, Verdict};
 use crate::record::{Call, Entry, Fact, Word};
 use crate::scenarios::*;
 use crate::user::Op::*;
+use crate::world::PolicyKind::Capped;
 use crate::world::Scenario;
 use leasehold_model::control::{self, LaneName};
 use leasehold_spec::{Refusal, is};
@@ -190,7 +191,12 @@ const BUGS: &[Bug] = &[
 #[test]
 fn the_code_follows_the_spec() {
     const WARMED: Scenario = Scenario { ops: &[(4, Lease), (2, WarmUp), (1, Trim)], ..LANES };
-    const CLOSED: Scenario = Scenario { ops: &[(24, Lease), (1, Close)], ..STALLS };
+    const CLOSED: Scenario = Scenario {
+        policies: &[Capped { cap: 1 }],
+        ops: &[(10, Lease), (1, Close)],
+        steps: 6,
+        ..STALLS
+    };
     let scenarios = &[
         CHURN,
         BOUNDED,

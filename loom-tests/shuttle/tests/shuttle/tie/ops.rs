@@ -74,7 +74,8 @@ fn admit() {
         if matches!(pending, Ok(Some(_))) {
             record::note_all(Fact::Works(true));
         }
-        switch();
+        // Now and then it outlasts a whole shutdown.
+        (0..pick(&[1, 1, 1, 50])).for_each(|_| switch());
         record::note_all(Fact::Admitted(false));
         pending
     });
@@ -93,7 +94,7 @@ fn admit() {
 
 /// Its limits are short, so that the gate sometimes reaches them.
 fn exit_by_itself() {
-    let (world, short) = (world(), Duration::from_millis(pick(&[1, 50])));
+    let (world, short) = (world(), Duration::from_millis(pick(&[0, 1, 50])));
     if !world.begin_exit() {
         return;
     }

@@ -39,7 +39,10 @@ fn find_section(entries: &[Entry], suits: impl Fn(&Section) -> bool) -> Option<S
                 return Some(section);
             }
         }
-        if first(last) != first(pool) {
+        let loses_a_slot = last
+            .zip(pool)
+            .is_some_and(|(old, new)| old.slots.iter().any(|it| new.slot(it.word).is_none()));
+        if first(last) != first(pool) || loses_a_slot {
             first_since = entry.time;
         }
         last = pool;
