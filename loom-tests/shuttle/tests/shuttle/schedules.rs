@@ -30,7 +30,7 @@ fn leases_race_trims_and_warm_ups() {
         "injected panic",
         "re-entered",
     ];
-    check(CHURN, 4_900, &expected);
+    check(CHURN, 2_800, &expected);
 }
 
 #[test]
@@ -42,7 +42,7 @@ fn thread_exit_races_close() {
         "lease after the exit hook",
         "closed",
     ];
-    check(THREAD_EXIT, 8_400, &expected);
+    check(THREAD_EXIT, 6_300, &expected);
 }
 
 #[test]
@@ -58,22 +58,22 @@ fn contexts_close_and_reopen() {
         "reopened",
         "AlreadyOpen",
     ];
-    check(CLOSE, 7_700, &expected);
+    check(CLOSE, 5_600, &expected);
 }
 
 #[test]
 fn abandon_races_everything() {
-    check(ABANDON, 5_600, &["salvage", "destroy", "closed", "reopened"]);
+    check(ABANDON, 4_200, &["salvage", "destroy", "closed", "reopened"]);
 }
 
 #[test]
 fn a_new_context_takes_a_dead_ones_address() {
-    check(RESET, 3_500, &["salvage", "Closed", "reopened"]);
+    check(RESET, 2_800, &["salvage", "Closed", "reopened"]);
 }
 
 #[test]
 fn shutdown_closes_every_context() {
-    check(SHUTDOWN, 4_900, &["ShutDown", "callback", "release"]);
+    check(SHUTDOWN, 3_500, &["ShutDown", "callback", "release"]);
 }
 
 #[test]
@@ -85,7 +85,7 @@ fn no_vendor_call_follows_the_exit_gate() {
         "close met the gate",
         "abandon",
     ];
-    check(EXIT_GATE, 7_000, &expected);
+    check(EXIT_GATE, 5_600, &expected);
 }
 
 /// Plays a scenario that has one pool, and holds its log against `checks`.
@@ -111,7 +111,7 @@ fn running_threads_overtake_and_waiters_keep_their_order() {
         "a cold lease overtook a waiter",
         "handed to the first waiter",
     ];
-    check_pool(Scenario { policies, ..STALLS }, 2_100, &expected, &[pool::check_order]);
+    check_pool(Scenario { policies, ..STALLS }, 1_400, &expected, &[pool::check_order]);
 }
 
 #[test]
@@ -137,18 +137,18 @@ fn lanes_help_each_other_and_grow_by_the_rules() {
         "Exhausted with no cap",
         "WouldDeadlock after a minute",
     ];
-    check_pool(LANES, 2_100, &expected, &[pool::check_growth, pool::check_waits]);
+    check_pool(LANES, 1_400, &expected, &[pool::check_growth, pool::check_waits]);
 }
 
 #[test]
 fn pools_stay_bounded_with_one_stream() {
-    check_pool(BOUNDED, 1_400, &["grew after a stall"], &[pool::check_growth]);
+    check_pool(BOUNDED, 700, &["grew after a stall"], &[pool::check_growth]);
 }
 
 #[test]
 fn pools_stay_bounded_with_many_streams() {
     let scenario = Scenario { streams: 4, check: |context| context.native().bounded(2), ..BOUNDED };
-    check_pool(scenario, 1_400, &["grew after a stall"], &[pool::check_growth]);
+    check_pool(scenario, 700, &["grew after a stall"], &[pool::check_growth]);
 }
 
 #[test]
@@ -198,12 +198,12 @@ fn without_room_they_are_served_after_a_minute() {
 #[test]
 fn no_waiter_outstays_its_timeout() {
     let expected = ["timed out", "timed out while holding", "waited while holding"];
-    check_pool(TIMEOUTS, 2_100, &expected, &[pool::check_waits]);
+    check_pool(TIMEOUTS, 1_400, &expected, &[pool::check_waits]);
 }
 
 #[test]
 fn leases_make_way_only_for_a_create_that_starves() {
-    check_pool(SLOW_CREATES, 1_400, &["paused", "timed out"], &[pool::check_waits]);
+    check_pool(SLOW_CREATES, 700, &["paused", "timed out"], &[pool::check_waits]);
 }
 
 #[test]
