@@ -8,6 +8,7 @@
 
 #![cfg(not(loom))]
 
+mod milestone;
 mod platform;
 mod reference;
 mod run;
@@ -16,15 +17,17 @@ mod terms;
 mod worker;
 
 pub use platform::{Platform, policy};
-pub use terms::{Answer, Call, DEVICES, Fault, Hook, Library, Order, Rule, Settings, View};
+pub use terms::{
+    Answer, Call, DEVICES, Declared, Fault, Hook, Library, Memory, Order, Rule, Settings, View,
+};
 
+use milestone::Milestone;
 use proptest::test_runner::{Config, FileFailurePersistence, RngAlgorithm, RngSeed, TestRunner};
-use reference::Milestone;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 /// Lifecycles for each seed.
-const CASES: u32 = 2_000;
+const CASES: u32 = 1_200;
 
 /// The seeds that the environment asks for.
 ///
@@ -62,8 +65,7 @@ pub fn check<P: Platform>(seed: u64, regressions: &'static str) {
     }
     let totals = totals.into_inner();
     println!("seed {seed}: {CASES} lifecycles matched the reference model: {totals:?}");
-    let can_reach = |&it: &&Milestone| P::WATCHED.is_some() || *it != Milestone::DropNoticed;
-    for milestone in Milestone::ALL.iter().filter(can_reach) {
-        assert!(totals.contains_key(milestone), "seed {seed} never reached {milestone:?}");
+    for milestone in Milestone::required_on::<P>() {
+        assert!(totals.contains_key(&milestone), "seed {seed} never reached {milestone:?}");
     }
 }

@@ -1,6 +1,6 @@
 //! What the lifecycles run on.
 
-use crate::{Answer, Call, Fault, Hook, Library, Order, Rule, Settings, View};
+use crate::{Answer, Call, Declared, Fault, Hook, Library, Order, Rule, Settings, View};
 use leasehold_model::{CloseToken, Policy, Stats};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
@@ -15,8 +15,10 @@ pub trait Platform: Send + Sync + Sized + 'static {
 
     /// The device whose context belongs to its user, if the platform has one.
     const WATCHED: Option<usize> = None;
+    /// What the libraries declare, if a lifecycle cannot choose that.
+    const DECLARED: Option<[Declared; 2]> = None;
 
-    fn new() -> Self;
+    fn new(declared: [Declared; 2]) -> Self;
     /// The user drops the watched context, which has no lease, and makes another at its address.
     fn drop_context(&self) {}
     /// Foreign code ends the device's context, and starts another at the same address.
@@ -74,11 +76,9 @@ pub trait Platform: Send + Sync + Sized + 'static {
 
 /// The policy that a rule stands for.
 pub fn policy(rule: Rule) -> Policy {
-    match rule {
-        Rule::PerThread => Policy::per_thread(),
-        Rule::Pooled { keep, cap: None } => Policy::pooled().keep(keep),
-        Rule::Pooled { keep, cap: Some(cap) } => Policy::pooled().keep(keep).cap(cap),
-    }
+    let Rule::Pooled { keep, cap } = rule else { return Policy::per_thread() };
+    let policy = keep.map_or(Policy::pooled(), |keep| Policy::pooled().keep(keep));
+    cap.map_or(policy, |cap| policy.cap(cap))
 }
 
 /// The calls of hooks in this process, which runs one lifecycle at a time.

@@ -2,7 +2,8 @@
 //! lifecycle is one too, and failures shrink well. A step with nothing to act on is passed over.
 
 use crate::terms::{
-    Call, DEVICES, Fault, Hook, Library, Patience, Rule, STREAMS, Settings, WORKERS,
+    ALL_STREAMS, Call, DEVICES, Declared, Fault, Hook, Library, Memory, Patience, Rule, STREAMS,
+    Settings, WORKERS,
 };
 use proptest::prelude::*;
 
@@ -10,6 +11,7 @@ use proptest::prelude::*;
 pub(crate) struct Lifecycle {
     /// What each device's entries get when they are opened. With `None` they keep the default.
     pub(crate) settings: [[Option<Settings>; 2]; DEVICES],
+    pub(crate) declared: [Declared; 2],
     pub(crate) steps: Vec<Step>,
 }
 
@@ -22,6 +24,16 @@ pub(crate) struct Step {
     pub(crate) action: Action,
 }
 
+impl Step {
+    /// The leases of its sweep, if it has one, and then the step itself.
+    pub(crate) fn parts(self) -> Vec<Self> {
+        let Action::Lease { target, way, sweep, .. } = self.action else { return vec![self] };
+        let targets = (0..sweep).map(|it| Target { stream: StreamKind::Created(it), ..target });
+        let leases = targets.map(|target| Action::Lease { target, way, hold: false, sweep: 0 });
+        leases.map(|action| Self { action, ..self }).chain([self]).collect()
+    }
+}
+
 /// Which of the device's `Context` values a step uses.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Value {
@@ -32,7 +44,7 @@ pub(crate) enum Value {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Lane {
+pub(crate) enum StreamKind {
     Default,
     PerThread,
     Created(usize),
@@ -43,15 +55,15 @@ pub(crate) enum Lane {
 pub(crate) struct Target {
     pub(crate) library: Library,
     pub(crate) key: u8,
-    pub(crate) lane: Lane,
+    pub(crate) stream: StreamKind,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Way {
     pub(crate) patience: Patience,
     pub(crate) by_address: bool,
-    /// A stall takes real time, so most leases that would meet one get a timeout of zero instead.
-    pub(crate) may_stall: bool,
+    /// A window takes real time, so most waits that could last until one ends are cut short.
+    pub(crate) may_linger: bool,
     pub(crate) change_settings: bool,
 }
 
@@ -62,6 +74,8 @@ pub(crate) enum Action {
         target: Target,
         way: Way,
         hold: bool,
+        /// This many created streams take a lease each, in turn, before the target's does.
+        sweep: usize,
     },
     Release {
         which: usize,
@@ -142,7 +156,10 @@ impl Dice {
     }
 
     fn settings(&mut self) -> Settings {
-        let (keep, cap) = (self.below(4), 1 + self.below(3));
+        let (keep, cap) = (
+            self.choose(&[(1, None), (1, Some(0)), (3, Some(1)), (3, Some(2)), (2, Some(3))]),
+            1 + self.below(3),
+        );
         let pooled = |cap| Rule::Pooled { keep, cap };
         let hooks =
             [(2, None), (1, Some(Hook::Refuse)), (2, Some(Hook::Retry)), (1, Some(Hook::Trim))];
@@ -159,6 +176,13 @@ impl Dice {
         }
     }
 
+    fn declared(&mut self) -> Declared {
+        Declared {
+            streams: self.choose(&[(4, 2), (1, 1), (1, 3), (1, usize::MAX)]),
+            memory: self.choose(&[(4, Memory::Slight), (1, Memory::None), (1, Memory::Large)]),
+        }
+    }
+
     fn library(&mut self) -> Library {
         self.choose(&[(3, Library::Blas), (2, Library::Twin)])
     }
@@ -166,12 +190,12 @@ impl Dice {
     fn target(&mut self) -> Target {
         let library = self.library();
         let key = self.choose(&[(2, 0), (1, 1), (1, 2)]);
-        let lane = match self.below(STREAMS + 2) {
-            0 => Lane::Default,
-            1 => Lane::PerThread,
-            lane => Lane::Created(lane - 2),
+        let stream = match self.below(STREAMS + 2) {
+            0 => StreamKind::Default,
+            1 => StreamKind::PerThread,
+            roll => StreamKind::Created(roll - 2),
         };
-        Target { library, key: if library == Library::Twin { key } else { 0 }, lane }
+        Target { library, key: if library == Library::Twin { key } else { 0 }, stream }
     }
 
     fn way(&mut self) -> Way {
@@ -179,7 +203,7 @@ impl Dice {
         Way {
             patience: self.choose(&[(9, Unlimited), (4, Zero), (1, Brief), (2, Long)]),
             by_address: self.one_in(4),
-            may_stall: self.one_in(32),
+            may_linger: self.one_in(8),
             change_settings: self.one_in(2),
         }
     }
@@ -188,7 +212,12 @@ impl Dice {
 fn action(roll: usize, mut dice: Dice) -> Action {
     type Draw = fn(&mut Dice) -> Action;
     let choices: [(usize, Draw); 19] = [
-        (104, |it| Action::Lease { target: it.target(), way: it.way(), hold: it.below(5) > 2 }),
+        (104, |it| Action::Lease {
+            target: it.target(),
+            way: it.way(),
+            hold: it.below(5) > 2,
+            sweep: it.choose(&[(800, 0), (6, 5), (1, 18), (1, ALL_STREAMS)]),
+        }),
         (30, |it| Action::Release { which: it.below(3) }),
         (5, |it| Action::Call { which: it.below(3) }),
         (5, |_| Action::Exit),
@@ -230,6 +259,7 @@ pub(crate) fn lifecycle() -> impl Strategy<Value = Lifecycle> {
     });
     let settings = dice().prop_map(|mut dice| (dice.below(5) > 0).then_some(dice.settings()));
     let settings = proptest::array::uniform(proptest::array::uniform(settings));
-    (settings, proptest::collection::vec(step, 0..100))
-        .prop_map(|(settings, steps)| Lifecycle { settings, steps })
+    let declared = proptest::array::uniform(dice().prop_map(|mut dice| dice.declared()));
+    (settings, declared, proptest::collection::vec(step, 0..100))
+        .prop_map(|(settings, declared, steps)| Lifecycle { settings, declared, steps })
 }

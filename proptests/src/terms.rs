@@ -5,11 +5,13 @@ use std::time::Duration;
 /// How many native addresses there are. Each can have many lives.
 pub const DEVICES: usize = 2;
 pub(crate) const WORKERS: usize = 4;
-/// Created streams on each device at one time.
+/// The created streams that most steps choose from, on each device.
 pub(crate) const STREAMS: usize = 3;
+/// The created streams of a sweep, which are more than a default pool has places for.
+pub(crate) const ALL_STREAMS: usize = 36;
 
 /// Two libraries with the same type of handle. Only the twin has more than one key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Library {
     Blas,
     Twin,
@@ -22,29 +24,67 @@ impl Library {
 /// A policy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rule {
-    Pooled { keep: usize, cap: Option<usize> },
+    Pooled { keep: Option<usize>, cap: Option<usize> },
     PerThread,
 }
 
 impl Rule {
-    pub(crate) const DEFAULT: Self = Self::Pooled { keep: 16, cap: None };
+    pub(crate) const DEFAULT: Self = Self::Pooled { keep: None, cap: None };
 
-    /// Keep and cap.
-    pub(crate) fn limits(self) -> (usize, usize) {
-        match self {
-            Self::Pooled { keep, cap: None } => (keep, usize::MAX),
-            Self::Pooled { keep, cap: Some(cap) } => (keep.min(cap), cap),
-            Self::PerThread => (1, 1),
-        }
+    pub(crate) fn limits(self, Declared { streams, memory }: Declared) -> Limits {
+        let (keep, cap) = match self {
+            Self::Pooled { keep, cap } => (keep, cap.unwrap_or(usize::MAX)),
+            Self::PerThread => (None, 1),
+        };
+        let default_keep = if streams == usize::MAX { 8 } else { 16 };
+        let [unshared, keep] = [8, default_keep].map(|it| keep.unwrap_or(it).clamp(1, cap));
+        Limits { unshared, keep, cap, streams, memory }
     }
 
-    /// A keep above the cap has no effect, and so makes no other policy.
-    pub(crate) fn normal(self) -> Self {
-        match self {
-            Self::Pooled { cap, .. } => Self::Pooled { keep: self.limits().0, cap },
-            Self::PerThread => self,
-        }
+    /// Policies that behave alike count as the same.
+    pub(crate) fn is_like(self, other: Self) -> bool {
+        let behaviour = |it: Self| (it == Self::PerThread, it.limits(Declared::default()));
+        behaviour(self) == behaviour(other)
     }
+}
+
+/// What a policy and a library's declarations allow a pool.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Limits {
+    /// This many streams get a handle each.
+    pub(crate) unshared: usize,
+    pub(crate) keep: usize,
+    pub(crate) cap: usize,
+    pub(crate) streams: usize,
+    pub(crate) memory: Memory,
+}
+
+/// What a library declares about its handles.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Declared {
+    /// How many streams a handle bears.
+    pub streams: usize,
+    pub memory: Memory,
+}
+
+impl Default for Declared {
+    fn default() -> Self {
+        Self { streams: 2, memory: Memory::Slight }
+    }
+}
+
+/// The device memory that a handle takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Memory {
+    None,
+    /// It is not declared, or is too little to limit a pool.
+    Slight,
+    Large,
+}
+
+impl Memory {
+    /// The device always has free memory for this many large handles.
+    pub const LARGE_THAT_FIT: usize = 15;
 }
 
 /// A library's whole configuration.
@@ -77,7 +117,7 @@ pub enum Hook {
 pub(crate) enum Patience {
     Unlimited,
     Zero,
-    /// It runs out within its step, before any of the core's own waits could.
+    /// It runs out within its step.
     Brief,
     /// It outlasts the lifecycle.
     Long,

@@ -8,11 +8,11 @@ mod queue;
 use leasehold_model::testing::{Checked, CheckedLease, Checker, Failure};
 use leasehold_model::{
     Backend, CloseToken, Config, Context, Error, Identity, Native, Ownership, Policy, Request,
-    Table,
+    Sharing, Table,
 };
 use leasehold_proptests::{
-    Answer, Call, DEVICES, Fault, Library, Order, Platform, Rule, Settings, View, check, policy,
-    seeds,
+    Answer, Call, DEVICES, Declared, Fault, Library, Memory, Order, Platform, Rule, Settings, View,
+    check, policy, seeds,
 };
 use queue::Queue;
 use std::any::Any;
@@ -27,7 +27,12 @@ fn lifecycles_on_the_core_match_the_reference_model() {
 }
 
 const NAMES: [&str; 3] = ["blas", "twin", "probe"];
+/// The bytes of a large handle, which are more than the default reserve.
+const LARGE: usize = 1 << 30;
 const OWNERSHIP: [Ownership; DEVICES] = [Ownership::Owned, Ownership::Borrowed];
+
+/// What the libraries declare in the lifecycle that is running.
+static DECLARED: Mutex<Option<[Declared; 2]>> = Mutex::new(None);
 
 #[derive(Default)]
 struct Vendor {
@@ -105,8 +110,18 @@ impl<const ID: usize> Backend for Plain<ID> {
         device.call(Call::Create)
     }
 
-    fn has_room(_: &Device, _: usize, reserve: usize) -> bool {
-        reserve < usize::MAX
+    fn sharing(_: &u8) -> Sharing {
+        let Declared { streams, memory } = DECLARED.lock().unwrap().unwrap()[ID];
+        let sharing = Sharing::new().streams(streams);
+        match memory {
+            Memory::None => sharing.device_memory(0),
+            Memory::Slight => sharing,
+            Memory::Large => sharing.device_memory(LARGE),
+        }
+    }
+
+    fn has_room(_: &Device, _: usize, bytes: usize) -> bool {
+        bytes <= Memory::LARGE_THAT_FIT * LARGE
     }
 
     fn explain_out_of_memory(_: &Device, status: &mut Status, _: &dyn Fn() -> usize) -> bool {
@@ -227,7 +242,8 @@ impl Platform for Core {
 
     const WATCHED: Option<usize> = Some(1);
 
-    fn new() -> Self {
+    fn new(declared: [Declared; 2]) -> Self {
+        *DECLARED.lock().unwrap() = Some(declared);
         Self::default()
     }
 

@@ -10,8 +10,8 @@ use leasehold::cudarc::driver::sys::{self, CUstream};
 use leasehold::cudarc::driver::{CudaContext, CudaStream, result};
 use leasehold::{CloseToken, Error, Policy, Result};
 use leasehold_proptests::{
-    Answer, Call, DEVICES, Fault, Library, Order, Platform, Rule, Settings, View, check, policy,
-    seeds,
+    Answer, Call, DEVICES, Declared, Fault, Library, Memory, Order, Platform, Rule, Settings, View,
+    check, policy, seeds,
 };
 use std::ffi::{CStr, c_char, c_int};
 use std::process::{Command, Stdio};
@@ -74,6 +74,8 @@ struct Twin<const PROBE: bool = false>;
 // SAFETY: its handles are cuBLAS's.
 unsafe impl<const PROBE: bool> cuda::Library for Twin<PROBE> {
     const NAME: &'static str = "twin";
+    const DEVICE_MEMORY: usize = 0;
+    const STREAMS_PER_HANDLE: usize = 3;
     type Key = u8;
     type Handle = cublasHandle_t;
 
@@ -201,7 +203,12 @@ impl Platform for Cuda {
     type Stream = Arc<CudaStream>;
     type Lease = Box<dyn AnyLease>;
 
-    fn new() -> Self {
+    const DECLARED: Option<[Declared; 2]> = Some([
+        Declared { streams: 2, memory: Memory::Slight },
+        Declared { streams: 3, memory: Memory::None },
+    ]);
+
+    fn new(_: [Declared; 2]) -> Self {
         let earlier_calls = FUNCTIONS.map(counter);
         let devices = std::array::from_fn(|ordinal| Mutex::new(Device::start(ordinal)));
         let platform = Self { devices, earlier_calls };

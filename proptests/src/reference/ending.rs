@@ -1,6 +1,6 @@
 //! How handles, threads and entries end.
 
-use super::{Milestone, Phase, Reference, Use};
+use super::{Milestone, Phase, Pool, Reference, Use};
 use crate::terms::{Answer, Call, Library};
 
 impl Reference {
@@ -27,9 +27,7 @@ impl Reference {
     pub(crate) fn trim(&mut self, entry: usize, library: Option<Library>) -> Answer {
         let (ended, spared): (Vec<_>, Vec<_>) = (self.in_state(entry, Use::Idle).into_iter())
             .partition(|&it| library.is_none_or(|only| only == self.handles[it].pool.library));
-        if !ended.is_empty() && !spared.is_empty() {
-            self.milestones.push(Milestone::TrimmedOneLibrary);
-        }
+        self.reach(Milestone::TrimmedOneLibrary, !ended.is_empty() && !spared.is_empty());
         ended.iter().for_each(|&handle| _ = self.end(handle));
         Answer::Trimmed(ended.len())
     }
@@ -45,9 +43,8 @@ impl Reference {
             self.entries[entry].closer = Some((worker, false));
         } else {
             self.end_idle(entry);
-            let count = |library| {
-                leased.iter().filter(|&&it| self.handles[it].pool.library == library).count()
-            };
+            let library_of = |handle: usize| self.handles[handle].pool.library;
+            let count = |of| leased.iter().filter(|&&it| library_of(it) == of).count();
             self.expect(worker, Answer::TimedOut(Library::ALL.map(count)));
         }
     }
@@ -89,7 +86,7 @@ impl Reference {
         let (closer, callbacks) = (entry.closer.take(), std::mem::take(&mut entry.callbacks));
         let orderly = !entry.given_up && !entry.dead;
         if entry.phase == Phase::Closing {
-            entry.phase = Phase::Closed { orderly };
+            entry.phase = Phase::Closed(orderly);
         }
         let Some((worker, failed)) = closer else { return };
         for callback in callbacks.into_iter().rev().filter(|_| orderly) {
@@ -100,9 +97,7 @@ impl Reference {
     }
 
     fn begin_closing(&mut self, entry: usize) {
-        if self.entries[entry].phase == Phase::Open {
-            self.entries[entry].phase = Phase::Closing;
-        }
+        self.entries[entry].phase = self.entries[entry].phase.max(Phase::Closing);
     }
 
     /// Says whether a destroy failed.
@@ -111,14 +106,12 @@ impl Reference {
     }
 
     pub(super) fn end(&mut self, handle: usize) -> bool {
-        let entry = self.handles[handle].pool.entry;
-        if self.entries[entry].given_up || self.notices_death(entry) {
-            self.milestones.push(Milestone::Abandoned);
-            self.handles[handle].state = Use::Abandoned;
-            return false;
-        }
-        self.handles[handle].state = Use::Destroyed;
-        self.fails(entry, Call::Destroy)
+        let pool @ Pool { entry, .. } = self.handles[handle].pool;
+        let is_abandoned = self.entries[entry].given_up || self.notices_death(entry);
+        self.reach(Milestone::Abandoned, is_abandoned);
+        self.handles[handle].state = if is_abandoned { Use::Abandoned } else { Use::Destroyed };
+        self.forget_ended(pool);
+        !is_abandoned && self.fails(entry, Call::Destroy)
     }
 
     pub(super) fn in_state(&self, entry: usize, state: Use) -> Vec<usize> {

@@ -6,41 +6,26 @@
 
 mod creating;
 mod ending;
+mod lanes;
 mod leasing;
-mod seating;
 mod settings;
+mod waiting;
 mod worlds;
 
 pub(crate) use worlds::Worlds;
 
-use crate::terms::{Answer, Call, Fault, Library, Rule, Settings, Snapshot, View, WORKERS};
+use crate::milestone::Milestone;
+use crate::terms::{Snapshot, WORKERS};
+use crate::{Answer, Call, Declared, Fault, Library, Rule, Settings, View};
 use settings::Own;
-use std::time::Instant;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
 
-macro_rules! milestones {
-    ($($name:ident),*) => {
-        /// A situation that the lifecycles must reach, or they show too little.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-        pub(crate) enum Milestone { $($name),* }
-
-        impl Milestone {
-            pub(crate) const ALL: &[Self] = &[$(Self::$name),*];
-        }
-    };
-}
-
-milestones! {
-    Step, Reused, TookFree, Rebound, Created, Nested, FellBack, CreateFailed, DestroyFailed,
-    Exhausted, WouldDeadlock, WaiterServed, WaiterDismissed, CloserWaited, TimedOut, CallbackRan,
-    EndedAtExit, LeaseInDestructor, Trimmed, Abandoned, ResetNoticed, Reopened, DropNoticed,
-    CreatedAfterStall, BusyCreatedAtOnce, ZeroCreatedAtOnce, TimedCreated, RanOut, RanOutHolding,
-    TimedServed, HandedOver, ServedInOrder, WentHome, WentBack, LeastLoaded, MovedHome,
-    WaitedForHome, ServedAfterFailure, BackedOff, ShortOfMemory, ServedAfterHook, HookSpent,
-    EvictedOldest, KeysAllLeased, TrimmedOneLibrary, DefaultApplied, DefaultInherited, Reconfigured
-}
+/// From the guarantee Bounded. The model uses it only for how soon something can happen.
+const WINDOW: Duration = Duration::from_millis(32);
 
 /// Names a stream of a device, and never a later one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Stream {
     Default,
     Created(usize),
@@ -65,7 +50,7 @@ pub(crate) enum Due {
 }
 
 /// Names a set of interchangeable handles.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Pool {
     entry: usize,
     library: Library,
@@ -74,10 +59,24 @@ struct Pool {
     owner: Option<usize>,
 }
 
+/// What a pool remembers for as long as it has a handle.
+#[derive(Clone, Default, PartialEq)]
+struct History {
+    places: BTreeMap<Stream, lanes::Place>,
+    /// The lanes that may be stalled, and the earliest time at which a window can have ended.
+    waited_in: BTreeSet<usize>,
+    first_window_end: Option<Instant>,
+    /// The back-off lasts at least until then.
+    backs_off_until: Option<Instant>,
+    /// Greater for a key that was used later. Zero if it has not been used under the limit on keys.
+    last_use: usize,
+}
+
 #[derive(Clone, Copy, PartialEq)]
 struct Handle {
     pool: Pool,
     stream: Stream,
+    lane: Option<usize>,
     /// Unknown until its first lease.
     label: Option<u64>,
     state: Use,
@@ -101,14 +100,16 @@ enum Use {
     Abandoned,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Phase {
+    #[default]
     Open,
     Closing,
-    Closed { orderly: bool },
+    /// Whether it ran its callbacks and released its context.
+    Closed(bool),
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 struct Entry {
     device: usize,
     phase: Phase,
@@ -118,11 +119,8 @@ struct Entry {
     /// It was abandoned, or its death was noticed.
     given_up: bool,
     libraries: [(Settings, Own); 2],
-    peak: usize,
-    waits: u64,
-    rebinds: u64,
-    evictions: u64,
-    has_error: bool,
+    /// All but the counts of handles, which `snapshot` adds.
+    counts: View,
     callbacks: Vec<usize>,
     /// The worker that waits in `close`, and whether a destroy of its own has failed.
     closer: Option<(usize, bool)>,
@@ -139,26 +137,25 @@ pub(crate) struct Reference {
     entries: Vec<Entry>,
     /// Every handle there has been.
     handles: Vec<Handle>,
-    pools: Vec<creating::Growth>,
-    seats: Vec<seating::Seat>,
-    /// Each thread, stream and handle that have met in a lease.
-    visits: Vec<(usize, Stream, usize)>,
+    pools: BTreeMap<Pool, History>,
     workers: [Worker; WORKERS],
     /// The leases that wait for a later step, oldest first.
-    waiters: Vec<leasing::Claim>,
+    waiters: Vec<leasing::Attempt>,
     defaults: [Settings; 2],
+    declared: [Declared; 2],
     /// The created streams and the threads that the program still has.
     live: Vec<Stream>,
     /// The streams that this step lets go of, and that a waiter may still see alive.
     fading: Vec<Stream>,
     last_name: usize,
-    armed: [Fault; 2],
+    /// Goes up by two at each step that may fork, which leaves a tick for "just before this step".
+    tick: usize,
+    pub(crate) armed: [Fault; 2],
     hook_calls: u64,
     calls: [u64; 2],
     ran: Vec<(usize, usize)>,
     pub(crate) due: Vec<(usize, Due)>,
     milestones: Vec<Milestone>,
-    step_began: Option<Instant>,
     course: worlds::Course,
 }
 
@@ -183,10 +180,6 @@ impl Reference {
         self.live.retain(|&live| live != stream);
     }
 
-    pub(crate) fn arm(&mut self, call: Call, fault: Fault) {
-        self.armed[call as usize] = fault;
-    }
-
     pub(crate) fn reset(&mut self, device: usize) {
         self.entries.iter_mut().for_each(|entry| entry.dead |= entry.device == device);
     }
@@ -204,7 +197,7 @@ impl Reference {
     pub(crate) fn open(&mut self, device: usize) -> usize {
         if let Some(newest) = self.entries_of(device).pop() {
             let entry = &self.entries[newest];
-            let listed = !entry.given_up && !matches!(entry.phase, Phase::Closed { .. });
+            let listed = !entry.given_up && !matches!(entry.phase, Phase::Closed(_));
             if listed && !self.notices_death(newest) {
                 return newest;
             }
@@ -213,28 +206,14 @@ impl Reference {
         // Each new entry looks for contexts that their users have dropped.
         for entry in 0..self.entries.len() {
             let Entry { dropped, given_up, phase, .. } = self.entries[entry];
-            if dropped && !given_up && !matches!(phase, Phase::Closed { .. }) {
+            if dropped && !given_up && !matches!(phase, Phase::Closed(_)) {
                 self.milestones.push(Milestone::DropNoticed);
                 self.abandon(entry);
             }
         }
-        let inherits = self.defaults != [Settings::default(); 2];
-        self.milestones.extend(inherits.then_some(Milestone::DefaultInherited));
-        self.entries.push(Entry {
-            device,
-            phase: Phase::Open,
-            dead: false,
-            given_up: false,
-            dropped: false,
-            libraries: self.defaults.map(|settings| (settings, Own::Nothing)),
-            peak: 0,
-            waits: 0,
-            rebinds: 0,
-            evictions: 0,
-            has_error: false,
-            callbacks: Vec::new(),
-            closer: None,
-        });
+        self.reach(Milestone::DefaultInherited, self.defaults != [Settings::default(); 2]);
+        let libraries = self.defaults.map(|settings| (settings, Own::Nothing));
+        self.entries.push(Entry { device, libraries, ..Entry::default() });
         self.entries.len() - 1
     }
 
@@ -270,21 +249,12 @@ impl Reference {
         self.entries[entry].closer.is_some()
     }
 
-    /// Whether a closed entry ran its callbacks and released its context.
     pub(crate) fn was_orderly(&self, entry: usize) -> bool {
-        self.entries[entry].phase == Phase::Closed { orderly: true }
+        self.entries[entry].phase == Phase::Closed(true)
     }
 
     pub(crate) fn snapshot(&self) -> Snapshot {
-        let view = |entry: &Entry| View {
-            open: entry.phase == Phase::Open,
-            peak: entry.peak,
-            waits: entry.waits,
-            rebinds: entry.rebinds,
-            evictions: entry.evictions,
-            has_error: entry.has_error,
-            ..View::default()
-        };
+        let view = |it: &Entry| View { open: it.phase == Phase::Open, ..it.counts };
         let mut entries: Vec<View> = self.entries.iter().map(view).collect();
         for handle in &self.handles {
             let view = &mut entries[handle.pool.entry];
@@ -296,22 +266,15 @@ impl Reference {
                 Use::Abandoned => view.abandoned += 1,
             }
         }
-        Snapshot {
-            entries,
-            calls: self.calls,
-            hook_calls: self.hook_calls,
-            callbacks: self.ran.clone(),
-        }
+        let Self { calls, hook_calls, .. } = *self;
+        Snapshot { entries, calls, hook_calls, callbacks: self.ran.clone() }
     }
 
     pub(crate) fn expect(&mut self, worker: usize, answer: Answer) {
-        self.milestones.extend(match answer {
-            Answer::Exhausted => Some(Milestone::Exhausted),
-            Answer::WouldDeadlock => Some(Milestone::WouldDeadlock),
-            Answer::TimedOut(_) => Some(Milestone::TimedOut),
-            Answer::Trimmed(1..) => Some(Milestone::Trimmed),
-            _ => None,
-        });
+        self.reach(Milestone::Exhausted, answer == Answer::Exhausted);
+        self.reach(Milestone::WouldDeadlock, answer == Answer::WouldDeadlock);
+        self.reach(Milestone::TimedOut, matches!(answer, Answer::TimedOut(_)));
+        self.reach(Milestone::Trimmed, matches!(answer, Answer::Trimmed(1..)));
         self.due.push((worker, Due::Exactly(answer)));
     }
 
@@ -342,7 +305,22 @@ impl Reference {
         self.find(|it| it.is_in(pool) && suits(it))
     }
 
-    fn size(&self, request: Request) -> usize {
+    fn idle(&self, request: Request, suits: impl Fn(&Handle) -> bool) -> Vec<usize> {
+        let mut idle = self.members(request, |it| it.state == Use::Idle && suits(it));
+        // Handles that have had no lease are all alike.
+        idle.dedup_by_key(|it| self.handles[*it].label);
+        idle
+    }
+
+    fn history(&mut self, request: Request) -> &mut History {
+        self.pools.entry(self.pool_of(request)).or_default()
+    }
+
+    fn reach(&mut self, milestone: Milestone, holds: bool) {
+        self.milestones.extend(holds.then_some(milestone));
+    }
+
+    pub(crate) fn size(&self, request: Request) -> usize {
         self.members(request, |_| true).len()
     }
 
@@ -356,11 +334,8 @@ impl Reference {
         let times = &mut self.armed[call as usize].times;
         let fails = *times > 0;
         *times -= u64::from(fails);
-        self.entries[entry].has_error |= fails;
-        self.milestones.extend(fails.then_some(match call {
-            Call::Create => Milestone::CreateFailed,
-            Call::Destroy => Milestone::DestroyFailed,
-        }));
+        self.entries[entry].counts.has_error |= fails;
+        self.reach([Milestone::CreateFailed, Milestone::DestroyFailed][call as usize], fails);
         fails
     }
 }

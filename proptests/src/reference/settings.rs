@@ -1,11 +1,12 @@
 //! Which settings a library has in an entry.
 
 use super::{Milestone, Phase, Reference, Request, Use};
-use crate::terms::{Answer, Library, Rule, Settings};
+use crate::terms::{Answer, Library, Limits, Rule, Settings};
 
 /// What was set for one entry, and so does not follow the default.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Own {
+    #[default]
     Nothing,
     Rule,
     Everything,
@@ -18,7 +19,7 @@ impl Reference {
         let (settings, own) = &mut entry.libraries[library as usize];
         if entry.phase != Phase::Open {
             Answer::Closed
-        } else if used && settings.rule.normal() != rule.normal() {
+        } else if used && !settings.rule.is_like(rule) {
             Answer::PolicyFixed
         } else {
             (settings.rule, *own) = (rule, Own::Rule.max(*own));
@@ -26,26 +27,19 @@ impl Reference {
         }
     }
 
-    pub(crate) fn configure_with(
-        &mut self,
-        entry: usize,
-        library: Library,
-        new: Settings,
-    ) -> Answer {
-        let answer = self.configure(entry, library, new.rule);
+    pub(crate) fn configure_with(&mut self, entry: usize, of: Library, new: Settings) -> Answer {
+        let answer = self.configure(entry, of, new.rule);
         if answer != Answer::Done {
             return answer;
         }
-        if self.begins_to_limit_keys(entry, library, new) {
+        if self.begins_to_limit_keys(entry, of, new) {
             // Nothing is promised about the order of uses that came before the limit.
-            let pools = self
-                .pools
-                .iter_mut()
-                .filter(|it| (it.pool.entry, it.pool.library) == (entry, library));
-            pools.for_each(|it| it.last_use = 0);
+            let pools =
+                self.pools.iter_mut().filter(|(it, _)| (it.entry, it.library) == (entry, of));
+            pools.for_each(|(_, it)| it.last_use = 0);
         }
-        self.milestones.extend(self.has_used(entry, library).then_some(Milestone::Reconfigured));
-        self.entries[entry].libraries[library as usize] = (new, Own::Everything);
+        self.reach(Milestone::Reconfigured, self.has_used(entry, of));
+        self.entries[entry].libraries[of as usize] = (new, Own::Everything);
         answer
     }
 
@@ -72,8 +66,12 @@ impl Reference {
             && leased.iter().any(|&it| self.handles[it].pool.library == library)
     }
 
-    pub(super) fn settings(&self, request: Request) -> Settings {
+    pub(crate) fn settings(&self, request: Request) -> Settings {
         self.entries[request.entry].libraries[request.library as usize].0
+    }
+
+    pub(super) fn limits(&self, request: Request) -> Limits {
+        self.settings(request).rule.limits(self.declared[request.library as usize])
     }
 
     fn begins_to_limit_keys(&self, entry: usize, library: Library, new: Settings) -> bool {

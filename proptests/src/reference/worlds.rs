@@ -5,7 +5,7 @@
 //! `has_passed`, and a step is run once for each combination of answers.
 
 use super::{Milestone, Reference};
-use crate::terms::{Answer, Snapshot};
+use crate::terms::{Answer, Declared, Snapshot};
 use std::time::{Duration, Instant};
 
 /// The open questions of one step in one world.
@@ -14,6 +14,8 @@ pub(super) struct Course {
     /// The answers to give, and after them `false`.
     script: Vec<bool>,
     asked: usize,
+    /// A time before the platform began the step.
+    began: Option<Instant>,
     /// The step cannot have taken this course if it ended before this time.
     not_before: Option<Instant>,
 }
@@ -24,14 +26,13 @@ impl Reference {
         self.course.script.get(self.course.asked - 1).is_some_and(|&answer| answer)
     }
 
-    pub(super) fn pick(&mut self, choices: &[usize]) -> Option<usize> {
+    pub(super) fn pick<T: Copy>(&mut self, choices: &[T]) -> Option<T> {
         let (&last, others) = choices.split_last()?;
         Some(others.iter().copied().find(|_| self.either()).unwrap_or(last))
     }
 
-    /// A time that is no earlier than the start of this step.
     pub(super) fn in_time(&self, wait: Duration) -> Instant {
-        self.step_began.expect("only a step that may fork reads the time") + wait
+        self.course.began.expect("only a step that may fork reads the time") + wait
     }
 
     /// A thread can be held up for any length of time, so any limit may have passed. The clock then
@@ -53,8 +54,12 @@ impl Reference {
 pub(crate) struct Worlds(Vec<Reference>);
 
 impl Worlds {
-    pub(crate) fn new() -> Self {
-        Self(vec![Reference::default()])
+    pub(crate) fn new(declared: [Declared; 2]) -> Self {
+        Self(vec![Reference { declared, ..Reference::default() }])
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Reference> {
+        self.0.iter()
     }
 
     /// For questions that all worlds answer alike, such as who holds a lease.
@@ -62,27 +67,28 @@ impl Worlds {
         &self.0[0]
     }
 
-    pub(crate) fn any(&self, holds: impl Fn(&Reference) -> bool) -> bool {
-        self.0.iter().any(holds)
-    }
-
     /// Takes a step that leaves nothing open, and returns its result in the first world.
     pub(crate) fn each<T>(&mut self, step: impl Fn(&mut Reference) -> T) -> T {
         let (first, others) = self.0.split_first_mut().unwrap();
         others.iter_mut().for_each(|world| drop(step(world)));
         let result = step(first);
-        assert!(!self.any(|world| world.course.asked > 0), "this step has to fork");
+        assert!(!self.iter().any(|world| world.course.asked > 0), "this step has to fork");
         result
     }
 
     /// The worlds that a step can lead to. The platform must not have begun that step yet.
     pub(crate) fn fork(&self, step: impl Fn(&mut Reference)) -> Self {
-        let (now, mut worlds) = (Instant::now(), Vec::new());
+        self.fork_since(Some(Instant::now()), step)
+    }
+
+    fn fork_since(&self, now: Option<Instant>, step: impl Fn(&mut Reference)) -> Self {
+        let mut worlds = Vec::new();
         for before in &self.0 {
             let mut scripts = vec![Vec::new()];
             while let Some(script) = scripts.pop() {
                 let mut world = before.clone();
-                (world.course.script, world.step_began) = (script, Some(now));
+                (world.course.script, world.course.began) = (script, now.or(before.course.began));
+                world.tick += 2;
                 step(&mut world);
                 let mut script = std::mem::take(&mut world.course.script);
                 for _ in script.len()..std::mem::take(&mut world.course.asked) {
@@ -96,8 +102,8 @@ impl Worlds {
     }
 
     pub(crate) fn settle(&mut self) {
-        if self.any(Reference::has_waiters) {
-            *self = self.fork(Reference::settle);
+        if self.iter().any(|it| !it.waiters.is_empty()) {
+            *self = self.fork_since(None, Reference::settle);
         } else {
             self.each(Reference::settle);
         }
@@ -105,13 +111,9 @@ impl Worlds {
 
     /// Keeps the worlds in which a worker gives this answer, and panics if there is none.
     pub(crate) fn hear(&mut self, worker: usize, answer: &Answer) {
-        let mut refused = Vec::new();
-        self.0
-            .retain_mut(|world| world.hear(worker, answer).map_err(|it| refused.push(it)).is_ok());
-        assert!(
-            !self.0.is_empty(),
-            "worker {worker} answered {answer:?}, and the model {refused:?}"
-        );
+        let mut due = Vec::new();
+        self.0.retain_mut(|world| world.hear(worker, answer).map_err(|it| due.push(it)).is_ok());
+        assert!(!self.0.is_empty(), "worker {worker} answered {answer:?}, and the model {due:?}");
     }
 
     /// Keeps the worlds that look like `seen`, and returns the milestones that all of them have
@@ -119,15 +121,10 @@ impl Worlds {
     pub(crate) fn see(&mut self, seen: &Snapshot) -> Option<Vec<Milestone>> {
         let now = Some(Instant::now());
         let fits = |world: &Reference| world.course.not_before <= now && world.snapshot() == *seen;
-        let first = self.0.iter().position(fits)?;
-        let mut worlds = self.0.split_off(first);
-        self.0 = vec![worlds.remove(0)];
-        let mut reached = std::mem::take(&mut self.0[0].milestones);
-        self.0[0].course.not_before = None;
-        for mut world in worlds.into_iter().filter(fits) {
-            let milestones = std::mem::take(&mut world.milestones);
-            reached.retain(|milestone| milestones.contains(milestone));
-            world.course.not_before = None;
+        let mut reached = self.iter().find(|it| fits(it))?.milestones.clone();
+        for mut world in std::mem::take(&mut self.0).into_iter().filter(fits) {
+            reached.retain(|milestone| world.milestones.contains(milestone));
+            (world.milestones, world.course.not_before) = (Vec::new(), None);
             if !self.0.contains(&world) {
                 self.0.push(world);
             }

@@ -1,13 +1,14 @@
 //! Compares what the platform answers and shows with what the model allows.
 
 use super::Run;
-use crate::reference::Milestone;
+use crate::milestone::Milestone;
 use crate::terms::Snapshot;
 use crate::{Hook, Platform};
 use std::time::{Duration, Instant};
 
 /// Only a lifecycle that is failing waits this long.
 const PATIENCE: Duration = Duration::from_secs(30);
+const POLL: Duration = Duration::from_micros(20);
 
 impl<P: Platform> Run<P> {
     pub(super) fn compare(&mut self) {
@@ -41,12 +42,22 @@ impl<P: Platform> Run<P> {
                 "the platform shows {seen:?}, and the model {:?}",
                 self.model.expectations()
             );
-            std::thread::sleep(Duration::from_micros(20));
+            std::thread::sleep(POLL);
         };
         self.milestones.extend(reached.into_iter().chain([Milestone::Step]));
-        // A waiter whose create has failed may give up at any time. The next step hears of that.
-        if self.model.first().rescuer().is_none() {
-            assert_eq!(self.replies.1.try_recv().ok(), None, "an answer that was not due");
+        assert_eq!(self.replies.1.try_recv().ok(), None, "an answer that was not due");
+    }
+
+    pub(super) fn waits(&self) -> u64 {
+        self.contexts.iter().map(|it| P::view(it).waits).sum()
+    }
+
+    /// Returns once a lease that has just been sent has answered, or is counted among the waits.
+    pub(super) fn await_waiter(&self, earlier_waits: u64) {
+        let start = Instant::now();
+        while self.replies.1.is_empty() && self.waits() == earlier_waits {
+            assert!(start.elapsed() < PATIENCE, "a lease has neither answered nor queued");
+            std::thread::sleep(POLL);
         }
     }
 

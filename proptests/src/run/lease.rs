@@ -4,59 +4,70 @@ use super::Run;
 use crate::reference::{Reference, Request};
 use crate::step::{Step, Target, Way};
 use crate::terms::Patience;
-use crate::{Answer, Order, Platform, worker};
+use crate::{Answer, Call, Order, Platform, worker};
 use std::sync::Arc;
 
 impl<P: Platform> Run<P> {
     pub(super) fn lease(&mut self, step: Step, target: Target, way: Way) {
-        let (Step { worker, device, .. }, Target { library, key, lane }) = (step, target);
+        let (Step { worker, device, .. }, Target { library, key, stream }) = (step, target);
         let entry = if way.by_address {
             self.model.each(|model| model.open(device))
         } else {
             self.context(step).0
         };
-        let (stream, name) = self.stream(step, lane);
-        let patience = self.predict(Request { worker, entry, library, key, stream: name }, way);
-        let (order, dirty) =
-            (Order { library, key, timeout: patience.timeout() }, way.change_settings);
-        if way.by_address {
-            let platform = Arc::clone(&self.platform);
-            self.send(worker, move || {
-                worker::keep::<P>(platform.lease_by_address(device, order, &stream), dirty)
-            });
-            self.collect();
-            if !self.model.first().is_waiting(worker) {
-                self.adopt(device, entry);
-            }
-        } else {
-            let context = self.contexts[entry].clone();
-            self.send(worker, move || worker::keep::<P>(P::lease(&context, order, &stream), dirty));
-            self.collect();
+        let (stream, name) = self.stream(step, stream);
+        let request = Request { worker, entry, library, key, stream: name };
+        let (patience, rescuer) = self.predict(request, way);
+        let order = Order { library, key, timeout: patience.timeout() };
+        let (platform, earlier_waits) = (Arc::clone(&self.platform), rescuer.map(|_| self.waits()));
+        let context = (!way.by_address).then(|| self.contexts[entry].clone());
+        self.send(worker, move || {
+            let lease = match context {
+                Some(context) => P::lease(&context, order, &stream),
+                None => platform.lease_by_address(device, order, &stream),
+            };
+            worker::keep::<P>(lease, way.change_settings)
+        });
+        if let Some(((holder, which), earlier_waits)) = rescuer.zip(earlier_waits) {
+            self.await_waiter(earlier_waits);
+            self.model.each(|model| model.release(holder, which));
+            self.model.each(|model| model.expect(holder, Answer::Done));
+            self.send(holder, move || worker::release(which));
         }
-        self.look(self.model.first().is_waiting(worker));
-        // A lease whose create has failed waits for only a second, so its handle comes back at once.
-        if let Some((holder, which)) = self.model.first().rescuer() {
-            self.release(holder, which);
+        self.collect();
+        let is_waiting = self.model.first().is_waiting(worker);
+        if way.by_address && !is_waiting {
+            self.adopt(device, entry);
         }
+        self.look(is_waiting);
     }
 
-    /// Has the model take the lease, and returns the patience that it was given.
-    fn predict(&mut self, request: Request, way: Way) -> Patience {
-        let busy = self.model.first().leases_of(request.worker) > 0;
-        let worlds = self.model.fork(|model| model.lease(request, way.patience));
-        // Waiters that hold leases could wait for each other, and a hook could race with a release.
-        let is_unsafe =
-            |it: &Reference| it.has_waiter_with_hook() || (busy && it.is_waiting(request.worker));
-        let patience = if worlds.any(is_unsafe) {
-            Patience::Brief
-        } else if !way.may_stall && worlds.any(Reference::stalls) {
-            Patience::Zero
-        } else {
+    /// Has the model take the lease. Returns the patience that it was given, and the lease of another
+    /// worker's that must end as soon as it has queued.
+    fn predict(&mut self, request: Request, way: Way) -> (Patience, Option<(usize, usize)>) {
+        // A waiter may try again in each window, which with many failures makes too many worlds.
+        let (model, worker) = (self.model.first(), request.worker);
+        let (size, failures) = (model.size(request), model.armed[Call::Create as usize].times);
+        let patience =
+            if size > 0 && failures as usize * size > 4 { Patience::Zero } else { way.patience };
+        let worlds = self.model.fork(|model| model.lease(request, patience));
+
+        // Without a release, a lease waits for ever in a pool that is used up, and for a minute if its
+        // creates come to nothing. Any other wait ends with a window.
+        let is_used_up = model.is_used_up(request);
+        let is_blocked = !is_used_up && (failures > 0 || model.settings(request).short);
+        let may_linger = !is_blocked && (way.may_linger || (is_used_up && size == 1));
+        // A waiter always has a running worker to wait for, so waiters never wait for each other.
+        let rescuer = worlds.iter().filter(|it| it.is_waiting(worker)).find_map(Reference::rescuer);
+        if rescuer.is_some()
+            || (may_linger && !is_used_up)
+            || !worlds.iter().any(|it| it.is_waiting(worker))
+        {
             self.model = worlds;
-            return way.patience;
-        };
-        self.model = self.model.fork(|model| model.lease(request, patience));
-        patience
+            return (patience, rescuer.filter(|_| !may_linger));
+        }
+        self.model = self.model.fork(|model| model.lease(request, Patience::Brief));
+        (Patience::Brief, None)
     }
 
     pub(super) fn release(&mut self, worker: usize, which: usize) {
@@ -65,11 +76,11 @@ impl<P: Platform> Run<P> {
     }
 
     pub(super) fn warm_up(&mut self, step: Step, target: Target, count: usize) {
-        let (worker, Target { library, key, lane }) = (step.worker, target);
-        let ((entry, context), (stream, name)) = (self.context(step), self.stream(step, lane));
+        let (worker, Target { library, key, stream }) = (step.worker, target);
+        let ((entry, context), (stream, name)) = (self.context(step), self.stream(step, stream));
         let request = Request { worker, entry, library, key, stream: name };
         // Handles cannot be told apart before their first lease, so all such must be alike.
-        if !self.model.any(|model| model.has_other_spare(request)) {
+        if !self.model.iter().any(|model| model.has_other_spare(request)) {
             self.model = self.model.fork(|model| {
                 let answer = model.warm_up(request, count);
                 model.expect(worker, answer);

@@ -6,19 +6,29 @@
 mod compare;
 mod lease;
 
-use crate::reference::{self, Milestone, Reference, Worlds};
-use crate::step::{Action, Lane, Lifecycle, Step, Value};
-use crate::terms::{DEVICES, STREAMS, WORKERS};
+use crate::milestone::Milestone;
+use crate::reference::{self, Reference, Worlds};
+use crate::step::{Action, Lifecycle, Step, StreamKind, Value};
+use crate::terms::{ALL_STREAMS, DEVICES, WORKERS};
 use crate::worker::{self, Reply, Worker};
-use crate::{Answer, Call, Fault, Hook, Library, Platform, Settings};
+use crate::{Answer, Call, Declared, Fault, Hook, Library, Platform, Settings};
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use leasehold_model::CloseToken;
 use std::sync::{Arc, Mutex};
 
+/// Each choice that cannot be seen doubles the worlds. Past this many, a lifecycle only winds up.
+const MOST_WORLDS: usize = 48;
+
 /// Panics at the first difference.
 pub(crate) fn run<P: Platform>(lifecycle: &Lifecycle) -> Vec<Milestone> {
-    let mut run = Run::<P>::new(lifecycle.settings);
-    lifecycle.steps.iter().for_each(|&step| run.step(step));
+    let mut run = Run::<P>::new(lifecycle.settings, P::DECLARED.unwrap_or(lifecycle.declared));
+    for step in lifecycle.steps.iter().flat_map(|it| it.parts()) {
+        if run.model.iter().count() > MOST_WORLDS {
+            run.milestones.push(Milestone::CutShort);
+            break;
+        }
+        run.step(step);
+    }
     run.wind_up();
     std::mem::take(&mut run.milestones)
 }
@@ -33,7 +43,7 @@ struct Run<P: Platform> {
     settings: [[Option<Settings>; 2]; DEVICES],
     /// A value for each entry of the model.
     contexts: Vec<P::Context>,
-    streams: [[Option<Named<P>>; STREAMS]; DEVICES],
+    streams: [[Option<Named<P>>; ALL_STREAMS]; DEVICES],
     tokens: Vec<Option<CloseToken>>,
     ran: Arc<Mutex<Vec<(usize, usize)>>>,
     workers: [Option<Worker>; WORKERS],
@@ -42,19 +52,19 @@ struct Run<P: Platform> {
 }
 
 impl<P: Platform> Run<P> {
-    fn new(settings: [[Option<Settings>; 2]; DEVICES]) -> Self {
+    fn new(settings: [[Option<Settings>; 2]; DEVICES], declared: [Declared; 2]) -> Self {
         Self {
-            model: Worlds::new(),
+            model: Worlds::new(declared),
             milestones: Vec::new(),
             earlier_hook_calls: Hook::calls(),
             settings,
             contexts: Vec::new(),
-            streams: Default::default(),
+            streams: [const { [const { None }; ALL_STREAMS] }; DEVICES],
             tokens: Vec::new(),
             ran: Arc::default(),
             workers: Default::default(),
             replies: unbounded(),
-            platform: Arc::new(P::new()),
+            platform: Arc::new(P::new(declared)),
         }
     }
 
@@ -66,7 +76,7 @@ impl<P: Platform> Run<P> {
         self.spawn(worker, worker % 2 == 0);
         let held = self.model.first().leases_of(worker);
         match step.action {
-            Action::Lease { target, way, hold } => {
+            Action::Lease { target, way, hold, .. } => {
                 self.lease(step, target, way);
                 if !hold && self.model.first().leases_of(worker) > held {
                     self.release(worker, held);
@@ -131,7 +141,7 @@ impl<P: Platform> Run<P> {
                 );
             }
             Action::Reset => {
-                (0..STREAMS).for_each(|slot| self.drop_stream(device, slot));
+                (0..ALL_STREAMS).for_each(|slot| self.drop_stream(device, slot));
                 self.model.each(|model| model.reset(device));
                 self.platform.reset(device);
             }
@@ -185,7 +195,7 @@ impl<P: Platform> Run<P> {
         while self.model.first().leases_of(worker) > 1 {
             self.release(worker, 1);
         }
-        if self.model.any(|model| model.exit_is_unordered(worker)) {
+        if self.model.iter().any(|model| model.exit_is_unordered(worker)) {
             self.arm(Call::Destroy, Fault::default());
         }
         let Some(thread) = self.workers[worker].take().map(Worker::exit) else { return };
@@ -196,16 +206,17 @@ impl<P: Platform> Run<P> {
     }
 
     fn arm(&mut self, call: Call, fault: Fault) {
-        self.model.each(|model| model.arm(call, fault));
+        self.model.each(|model| model.armed[call as usize] = fault);
         self.platform.arm(call, fault);
     }
 
     /// Drops every lease, closes every entry, and only then lets the threads go.
     fn wind_up(&mut self) {
-        while let Some(worker) =
-            (0..WORKERS).find(|&worker| self.model.first().leases_of(worker) > 0)
+        let can_release = |model: &Reference, it| model.leases_of(it) > 0 && !model.is_waiting(it);
+        while let Some((worker, which)) = (self.model.first().rescuer())
+            .or_else(|| Some(((0..WORKERS).find(|&it| can_release(self.model.first(), it))?, 0)))
         {
-            self.release(worker, 0);
+            self.release(worker, which);
         }
         self.spawn(0, false);
         for entry in 0..self.contexts.len() {
@@ -246,14 +257,16 @@ impl<P: Platform> Run<P> {
         found.is_none()
     }
 
-    fn stream(&mut self, step: Step, lane: Lane) -> Named<P> {
+    fn stream(&mut self, step: Step, kind: StreamKind) -> Named<P> {
         let Step { worker, device, .. } = step;
-        match lane {
-            Lane::Default => (self.platform.default_stream(device), reference::Stream::Default),
-            Lane::PerThread => {
+        match kind {
+            StreamKind::Default => {
+                (self.platform.default_stream(device), reference::Stream::Default)
+            }
+            StreamKind::PerThread => {
                 (self.platform.per_thread_stream(device), self.model.first().thread_stream(worker))
             }
-            Lane::Created(slot) => self.streams[device][slot]
+            StreamKind::Created(slot) => self.streams[device][slot]
                 .get_or_insert_with(|| {
                     (self.platform.new_stream(device), self.model.each(Reference::new_stream))
                 })
@@ -264,6 +277,7 @@ impl<P: Platform> Run<P> {
     fn drop_stream(&mut self, device: usize, slot: usize) {
         if let Some((_, name)) = self.streams[device][slot].take() {
             self.model.each(|model| model.drop_stream(name));
+            self.model.settle();
         }
     }
 

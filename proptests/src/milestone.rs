@@ -1,0 +1,33 @@
+//! The situations that the lifecycles must reach, or they show too little.
+
+use crate::Platform;
+
+macro_rules! milestones {
+    ($($name:ident),*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub(crate) enum Milestone { $($name),* }
+
+        const ALL: &[Milestone] = &[$(Milestone::$name),*];
+    };
+}
+
+milestones! {
+    Step, CutShort, Reused, TookFromLane, TookUnused, TookSpare, TookAny, TookAfterWindow, JoinedLane,
+    PushedOut, Created, GrewWhenFull, GrewByWaiting, PastTwiceKeep, AtTwiceKeep, KeptForNested,
+    KeptReserve, KeptShare, BackedOff, CreateFailed, DestroyFailed, Exhausted, WouldDeadlock, RanOut,
+    ServedInOrder, NestedServed, TimedServed, ServedAfterFailure, ServedAfterHook, HookSpent,
+    WaiterDismissed, CloserWaited, TimedOut, CallbackRan, EndedAtExit, LeaseInDestructor, Trimmed,
+    Abandoned, ResetNoticed, Reopened, DropNoticed, EvictedOldest, KeysAllLeased, TrimmedOneLibrary,
+    DefaultApplied, DefaultInherited, Reconfigured
+}
+
+impl Milestone {
+    pub(crate) fn required_on<P: Platform>() -> impl Iterator<Item = Self> {
+        ALL.iter().copied().filter(|it| match it {
+            Self::CutShort => false,
+            Self::DropNoticed => P::WATCHED.is_some(),
+            Self::KeptShare => P::DECLARED.is_none(),
+            _ => true,
+        })
+    }
+}
