@@ -151,8 +151,13 @@ impl Error {
         says_so || detail.contains(OUT_OF_MEMORY)
     }
 
+    #[cfg(feature = "cuda-raw")]
+    pub(crate) fn cannot_guard_exit(reason: impl Into<String>) -> Self {
+        Self::CannotGuardExit { reason: reason.into() }
+    }
+
     /// Adds to a vendor's error that memory was short, and what a `trim` could free.
-    #[cfg(feature = "cuda")]
+    #[cfg(feature = "cuda-raw")]
     pub(crate) fn blame_memory(&mut self, free_mib: Option<usize>, idle_handles: usize) {
         if let Self::Vendor { detail, .. } = self {
             let free = free_mib.map_or_else(String::new, |free| format!("{free} MiB free and "));
@@ -170,7 +175,7 @@ macro_rules! shared_with_core {
     ($($variant:ident $({ $($field:ident),* })?),*) => {
         impl Error {
             #[cold]
-            #[cfg_attr(not(any(feature = "cuda", feature = "opencl")), expect(dead_code))]
+            #[cfg_attr(not(any(feature = "cuda-raw", feature = "opencl")), expect(dead_code))]
             pub(crate) fn from_core(error: CoreError<Self>) -> Self {
                 match error {
                     $(CoreError::$variant $({ $($field),* })? => Self::$variant $({ $($field),* })?,)*

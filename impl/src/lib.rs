@@ -42,13 +42,19 @@
 #![warn(missing_docs, missing_debug_implementations, unreachable_pub)]
 
 mod error;
-#[cfg(any(feature = "cuda", feature = "opencl"))]
+#[cfg(any(feature = "cuda-raw", feature = "opencl"))]
+mod exit;
+#[cfg(any(feature = "cuda-raw", feature = "opencl"))]
 mod process;
+#[cfg(feature = "cuda-raw")]
+#[doc(hidden)]
+#[path = "cuda/raw/mod.rs"]
+pub mod raw;
 
 pub use error::{Error, Result};
+#[cfg(any(feature = "cuda-raw", feature = "opencl"))]
+pub use exit::{exit_gave_up, prepare_exit, set_exit_limits};
 pub use leasehold_model::{CloseToken, ExitLimits, Ownership, Policy};
-#[cfg(any(feature = "cuda", feature = "opencl"))]
-pub use process::{exit_gave_up, prepare_exit, set_exit_limits};
 
 /// A snapshot of a context's handle counts, with its last error.
 pub type Stats = leasehold_model::Stats<Error>;
@@ -71,7 +77,9 @@ pub use cuda::cusolver::cusolver;
 #[cfg(feature = "cusparse")]
 pub use cuda::cusparse::cusparse;
 #[cfg(feature = "cuda")]
-pub use {cuda::process::shutdown, cudarc, process::guard::guard_exit};
+pub use cudarc;
+#[cfg(feature = "cuda-raw")]
+pub use {exit::guard_exit, raw::contexts::shutdown};
 
 // The first definition of a link wins, so these replace those at the end of the page.
 /// [c]: #the-other-pages

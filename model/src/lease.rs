@@ -5,8 +5,10 @@ use crate::deadline::Patience;
 use crate::error::Outcome;
 use crate::slot::Held;
 use crate::thread::Busy;
-use crate::{Backend, Context, Error, Native};
+use crate::{Aside, Backend, Context, Error, Native};
+use std::any::Any;
 use std::fmt;
+use std::sync::Weak;
 
 impl<N: Native> Context<N> {
     /// Leases a handle that is bound to `stream`. If all are in use it may wait its turn, as its
@@ -71,6 +73,13 @@ impl<B: Backend> Lease<B> {
     #[inline]
     pub fn mark_dirty(&self) {
         self.held.mark_dirty();
+    }
+
+    /// Keeps the handle from the leases that `aside` does not name, and from a trim, from the end of this
+    /// lease until `until` has died. Meanwhile it counts towards neither *keep* nor the cap.
+    #[doc(hidden)]
+    pub fn set_aside(&self, aside: Aside, until: Weak<dyn Any + Send + Sync>) {
+        self.held.context().set_aside(&self.held, aside, until);
     }
 
     /// Checks that a vendor call is still legal, repeats [`Native::enter`], and runs `routine` on the

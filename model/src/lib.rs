@@ -121,6 +121,8 @@ pub use identity::Identity;
 pub use lease::Lease;
 pub use object::{Object, ObjectLease};
 pub use policy::Policy;
+#[doc(hidden)]
+pub use pool::Aside;
 pub use request::Request;
 pub use sharing::Sharing;
 pub use stats::Stats;

@@ -9,8 +9,7 @@ version=$(sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 major=${version%%.*}
 stage=$target/c/leasehold-$version-$(uname -m)-linux
 
-# libleasehold calls only the driver, and CUDA 12.0's functions are in every later one.
-CUDARC_CUDA_VERSION=12000 cargo build --quiet --profile dist -p leasehold-c >&2
+cargo build --quiet --profile dist -p leasehold-c >&2
 rm -rf "$stage"
 mkdir -p "$stage"/{lib/{pkgconfig,cmake/leasehold},share/doc/leasehold}
 cp -R impl/c/include "$stage"

@@ -1,8 +1,9 @@
 //! Checks the arguments that several functions take.
 
+use crate::description::{Description, Functions};
 use crate::status::{Failure, Outcome};
-use leasehold::cuda::foreign::{Description, Functions, Sharing};
-use leasehold::cudarc::driver::sys::CUstream;
+use leasehold::raw::backend::Declared;
+use leasehold::raw::driver::RawStream;
 use std::ffi::{c_char, c_void};
 use std::mem::{MaybeUninit, offset_of};
 use std::time::Duration;
@@ -16,15 +17,17 @@ pub(crate) struct Library {
     identity: Option<unsafe extern "C" fn()>,
     variant: u64,
     create: Option<unsafe extern "C" fn(*mut *mut c_void) -> i32>,
-    prepare: Option<unsafe extern "C" fn(*mut c_void, CUstream, i32) -> i32>,
+    prepare: Option<unsafe extern "C" fn(*mut c_void, RawStream, i32) -> i32>,
     destroy: Option<unsafe extern "C" fn(*mut c_void) -> i32>,
     device_memory: i64,
     streams_per_handle: u32,
     flags: u32,
+    salvage: Option<unsafe extern "C" fn(*mut c_void)>,
 }
 
 const CREATE_STARVES: u32 = 1;
-const DEFAULT_DEVICE_MEMORY: usize = 64 << 20;
+const OWNS_SCRATCH: u32 = 2;
+const CARRIES_CAPTURE: u32 = 4;
 
 impl Library {
     /// # Safety
@@ -45,19 +48,22 @@ impl Library {
     }
 
     #[inline]
-    fn sharing(&self) -> Outcome<Sharing> {
-        if self.flags & !CREATE_STARVES != 0 {
+    fn declared(&self) -> Outcome<Declared> {
+        if self.flags & !(CREATE_STARVES | OWNS_SCRATCH | CARRIES_CAPTURE) != 0 {
             return Err(Failure::invalid("the library has an unknown flag"));
         }
-        let bytes = match self.device_memory {
-            0 => DEFAULT_DEVICE_MEMORY,
-            bytes => usize::try_from(bytes).unwrap_or(0),
-        };
-        let sharing = Sharing::new().device_memory(bytes).create_starves(self.flags != 0);
-        Ok(if self.streams_per_handle == 0 {
-            sharing
-        } else {
-            sharing.streams(self.streams_per_handle as usize)
+        Ok(Declared {
+            device_memory: match self.device_memory {
+                0 => Declared::DEFAULT.device_memory,
+                bytes => usize::try_from(bytes).unwrap_or(0),
+            },
+            streams_per_handle: match self.streams_per_handle {
+                0 => Declared::DEFAULT.streams_per_handle,
+                streams => streams as usize,
+            },
+            create_starves: self.flags & CREATE_STARVES != 0,
+            owns_scratch: self.flags & OWNS_SCRATCH != 0,
+            carries_capture: self.flags & CARRIES_CAPTURE != 0,
         })
     }
 }
@@ -103,11 +109,12 @@ pub(crate) unsafe fn description(library: *const Library) -> Outcome<Description
         create: library.create.ok_or_else(|| is_null("the library's create"))?,
         prepare: library.prepare.ok_or_else(|| is_null("the library's prepare"))?,
         destroy: library.destroy.ok_or_else(|| is_null("the library's destroy"))?,
+        salvage: library.salvage,
     };
     let identity = library.identity.map_or(functions.create as usize, |it| it as usize);
     // SAFETY: the header asks of a library all that this does.
     Ok(unsafe {
-        Description::new(library.name, identity, library.variant, functions, library.sharing()?)
+        Description::new(library.name, identity, library.variant, functions, library.declared()?)
     })
 }
 

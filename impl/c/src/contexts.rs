@@ -1,25 +1,32 @@
 //! The functions for the end of a context.
 
 use crate::arguments::{self, Data, is_null, require};
+use crate::lookup;
 use crate::status::{Failure, Status, answer};
 use leasehold::CloseToken;
-use leasehold::cuda::foreign;
-use leasehold::cudarc::driver::sys::CUcontext;
+use leasehold::raw::contexts::{self, Context, from_core, or_sleep};
+use leasehold::raw::driver::RawContext;
+use leasehold::raw::pin_owner;
+use leasehold_model::Error::ShutDown;
 use std::ptr::null_mut;
 
 #[unsafe(no_mangle)]
-extern "C" fn leasehold_close(context: CUcontext, timeout_ms: i64) -> Status {
-    answer(|| Ok(foreign::close(context, arguments::timeout(timeout_ms))?))
+extern "C" fn leasehold_close(context: RawContext, timeout_ms: i64) -> Status {
+    let close = |life: &Context| match life.close_timeout(arguments::timeout(timeout_ms)) {
+        Err(ShutDown) => Ok(()),
+        closed => closed.map_err(from_core),
+    };
+    answer(|| Ok(lookup::find(context)?.iter().try_for_each(close)?))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn leasehold_abandon(context: CUcontext) -> Status {
-    answer(|| Ok(foreign::abandon(context)?))
+extern "C" fn leasehold_abandon(context: RawContext) -> Status {
+    answer(|| Ok(lookup::find(context).map(|lives| lives.iter().for_each(Context::abandon))?))
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn leasehold_on_close(
-    context: CUcontext,
+    context: RawContext,
     callback: Option<unsafe extern "C" fn(Data)>,
     data: Data,
     token: *mut *mut CloseToken,
@@ -28,8 +35,9 @@ unsafe extern "C" fn leasehold_on_close(
     // null. The callback's code stays loaded.
     answer(|| unsafe {
         let callback = callback.ok_or_else(|| is_null("the callback"))?;
-        foreign::pin(callback as usize);
-        let registered = foreign::on_close(context, move || callback(data))?;
+        pin_owner(callback as usize);
+        let registered =
+            contexts::on_close(&or_sleep(lookup::open(context))?, move || callback(data))?;
         if !token.is_null() {
             token.write(Box::into_raw(Box::new(registered)));
         }

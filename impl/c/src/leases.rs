@@ -1,10 +1,13 @@
 //! The functions that begin and end leases.
 
 use crate::arguments::{self, Library, require};
+use crate::lease::Lease;
 use crate::ledger::{self, Ticket};
 use crate::status::{Failure, Status, answer};
-use leasehold::cuda::foreign::{self, Lease};
-use leasehold::cudarc::driver::sys::CUstream;
+use leasehold::raw::backend::private_stream;
+use leasehold::raw::contexts::{TABLE, from_core};
+use leasehold::raw::driver::RawStream;
+use leasehold::raw::stream::id_of;
 
 const NO_WAIT: u32 = 1;
 const KEEP_SETTINGS: u32 = 2;
@@ -12,7 +15,7 @@ const KEEP_SETTINGS: u32 = 2;
 #[unsafe(no_mangle)]
 unsafe extern "C" fn leasehold_acquire(
     library: *const Library,
-    stream: CUstream,
+    stream: RawStream,
     flags: u32,
     lease: *mut Ticket,
 ) -> Status {
@@ -23,7 +26,7 @@ unsafe extern "C" fn leasehold_acquire(
 #[unsafe(no_mangle)]
 unsafe extern "C" fn leasehold_acquire_within(
     library: *const Library,
-    stream: CUstream,
+    stream: RawStream,
     flags: u32,
     timeout_ms: i64,
     lease: *mut Ticket,
@@ -37,7 +40,7 @@ unsafe extern "C" fn leasehold_acquire_within(
 #[inline(never)]
 unsafe fn acquire(
     library: *const Library,
-    stream: CUstream,
+    stream: RawStream,
     flags: u32,
     timeout_ms: i64,
     ticket: *mut Ticket,
@@ -73,16 +76,22 @@ unsafe extern "C" fn leasehold_release(ticket: *mut Ticket) -> Status {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn leasehold_stream_done(stream: CUstream) -> Status {
-    answer(|| Ok(foreign::stream_done(stream)?))
+extern "C" fn leasehold_stream_done(stream: RawStream) -> Status {
+    answer(|| {
+        let contexts = TABLE.contexts().map_err(from_core)?;
+        contexts.iter().for_each(|context| context.stream_done(id_of(stream)));
+        Ok(())
+    })
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn leasehold_private_stream(stream: *mut CUstream) -> Status {
+unsafe extern "C" fn leasehold_private_stream(stream: *mut RawStream) -> Status {
     answer(|| {
         require(stream, "the place for the stream")?;
+        let outside = || Failure::invalid("only a library's create can ask for a private stream");
+        let private = private_stream()?.ok_or_else(outside)?;
         // SAFETY: the caller vouches for a pointer that is not null.
-        unsafe { stream.write(foreign::private_stream()?) };
+        unsafe { stream.write(private) };
         Ok(())
     })
 }

@@ -1,7 +1,8 @@
 //! The leases of the calling thread. C code has only tickets, which it may copy, lose or pass around.
 
+use crate::lease::Lease;
 use crate::status::{Failure, Outcome, Status};
-use leasehold::cuda::foreign::{self, Lease};
+use leasehold::raw::pin_owner;
 use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
@@ -85,7 +86,7 @@ pub(crate) fn release(ticket: Ticket) -> Outcome {
         if leases[at].1.handle() != ticket.handle {
             return Err(foreign());
         }
-        leases[at].1.leave(leases.get(at + 1).map(|later| &later.1));
+        leases[at].1.leave(leases[at + 1..].iter().map(|later| &later.1));
         Ok(if at + 1 == leases.len() { leases.pop() } else { Some(leases.remove(at)) })
     })?;
     // Giving a handle back may destroy it, which calls the client.
@@ -97,7 +98,7 @@ pub(crate) fn release(ticket: Ticket) -> Outcome {
 fn key() -> Option<libc::pthread_key_t> {
     static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
     if KEY.get().is_none() {
-        foreign::pin(thread_ends as extern "C" fn(_) as usize);
+        pin_owner(thread_ends as extern "C" fn(_) as usize);
     }
     *KEY.get_or_init(|| {
         let mut key = 0;

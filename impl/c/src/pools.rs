@@ -1,11 +1,16 @@
 //! The functions that configure, fill, count and trim pools.
 
 use crate::arguments::{self, Data, Library, require_size};
+use crate::kind::{Backend, check};
 use crate::status::{Failure, Outcome, Status, answer};
-use leasehold::Policy;
-use leasehold::cuda::foreign;
-use leasehold::cudarc::driver::sys::{CUcontext, CUstream};
+use crate::{lease, lookup};
+use leasehold::raw::contexts::{TABLE, from_core, or_sleep};
+use leasehold::raw::driver::{RawContext, RawStream};
+use leasehold::raw::pin_owner;
+use leasehold::{Policy, Stats};
 use std::ffi::c_void;
+
+type Built = leasehold_model::Config<Backend>;
 
 const POOLED: i32 = 0;
 const PER_THREAD: i32 = 1;
@@ -21,7 +26,7 @@ struct Config {
     cap: u32,
     reserve: i64,
     setup: Option<unsafe extern "C" fn(*mut c_void, Data) -> i32>,
-    on_out_of_memory: Option<unsafe extern "C" fn(CUcontext, Data) -> i32>,
+    on_out_of_memory: Option<unsafe extern "C" fn(RawContext, Data) -> i32>,
     data: Data,
 }
 
@@ -59,41 +64,42 @@ impl Config {
 
 /// # Safety
 /// Each pointer is null, or as the header asks.
-unsafe fn configuration(
-    library: *const Library,
-    config: *const Config,
-) -> Outcome<foreign::Config> {
+unsafe fn configuration(library: *const Library, config: *const Config) -> Outcome<Built> {
     // SAFETY: the struct is read only once its size is known to be right.
     let (library, config) = unsafe {
         let library = arguments::description(library)?;
         require_size(config, "the configuration")?;
         (library, config.read())
     };
-    let (mut built, data) = (foreign::Config::new(&library, config.policy()?), config.data);
+    let (data, kept) = (config.data, library.keep().pin());
+    let mut built = Built::new().for_library_of(&library).policy(config.policy()?);
     if config.reserve != 0 {
         built = built.reserve(usize::try_from(config.reserve).unwrap_or(0));
     }
     if let Some(setup) = config.setup {
-        foreign::pin(setup as usize);
+        pin_owner(setup as usize);
         // SAFETY: the caller vouches for the callback and its data, and its code stays loaded.
-        built = built.setup(move |handle| unsafe { setup(handle, data) });
+        built = built.setup(move |it| check(kept, "setup", unsafe { setup(it.vendor.raw, data) }));
     }
     if let Some(hook) = config.on_out_of_memory {
-        foreign::pin(hook as usize);
+        pin_owner(hook as usize);
         // SAFETY: as above.
-        built = built.on_out_of_memory(move |context| unsafe { hook(context, data) } != 0);
+        built = built.on_out_of_memory(move |it| unsafe { hook(it.native().raw(), data) } != 0);
     }
     Ok(built)
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn leasehold_configure(
-    context: CUcontext,
+    context: RawContext,
     library: *const Library,
     config: *const Config,
 ) -> Status {
     // SAFETY: the caller vouches for all three.
-    answer(|| unsafe { Ok(configuration(library, config)?.set_in(context)?) })
+    answer(|| unsafe {
+        let built = configuration(library, config)?;
+        Ok(or_sleep(lookup::open(context))?.configure_with(built).map_err(from_core)?)
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -101,32 +107,40 @@ unsafe extern "C" fn leasehold_set_default(
     library: *const Library,
     config: *const Config,
 ) -> Status {
-    // SAFETY: the caller vouches for both.
-    answer(|| Ok(unsafe { configuration(library, config) }?.set_default()?))
+    answer(|| {
+        // SAFETY: the caller vouches for both.
+        Ok(TABLE.set_default(unsafe { configuration(library, config) }?).map_err(from_core)?)
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn leasehold_warm_up(
     library: *const Library,
-    stream: CUstream,
+    stream: RawStream,
     count: u32,
 ) -> Status {
     // SAFETY: the caller vouches for the library and the stream.
     answer(|| unsafe {
-        Ok(foreign::warm_up(&arguments::description(library)?, stream, count as usize)?)
+        Ok(lease::warm_up(&arguments::description(library)?, stream, count as usize)?)
     })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn leasehold_stats(
-    context: CUcontext,
+    context: RawContext,
     library: *const Library,
     counts: *mut Counts,
 ) -> Status {
     // SAFETY: the caller vouches for the library, and for the counts once their size is right.
     answer(|| unsafe {
         require_size(counts, "the counts")?;
-        let stats = foreign::stats(context, arguments::one_or_all(library)?.as_ref())?;
+        let stats = match (arguments::one_or_all(library)?, lookup::find_alive(context)?) {
+            (_, None) => Stats::default(),
+            (Some(library), Some(it)) => {
+                it.stats_of_library::<Backend>(&library).map_error(from_core)
+            }
+            (None, Some(it)) => it.stats().map_error(from_core),
+        };
         counts.write(Counts {
             size: size_of::<Counts>() as u32,
             last_status: stats.last_error.as_ref().map_or(Status::Ok, Status::of),
@@ -145,13 +159,17 @@ unsafe extern "C" fn leasehold_stats(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn leasehold_trim(
-    context: CUcontext,
+    context: RawContext,
     library: *const Library,
     destroyed: *mut u64,
 ) -> Status {
     // SAFETY: the caller vouches for the library, and for a number that is not null.
     answer(|| unsafe {
-        let count = foreign::trim(context, arguments::one_or_all(library)?.as_ref())?;
+        let count = match (arguments::one_or_all(library)?, lookup::find_alive(context)?) {
+            (_, None) => 0,
+            (Some(library), Some(it)) => it.trim_of_library::<Backend>(&library),
+            (None, Some(it)) => it.trim(),
+        };
         if !destroyed.is_null() {
             destroyed.write(count as u64);
         }

@@ -1,6 +1,7 @@
 //! Statuses, and each thread's latest failure.
 
 use leasehold::Error;
+use leasehold::raw::driver::DRIVER_NAME;
 use std::cell::Cell;
 use std::ffi::c_char;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -46,9 +47,7 @@ impl Status {
             Error::BeyondCap { .. } => Self::BeyondCap,
             Error::MissingLibrary { .. } | Error::MissingSymbol { .. } => Self::NoDriver,
             Error::NoSuchDevice { .. }
-            | Error::Vendor { library: leasehold::cuda::DRIVER_NAME, status: NO_DEVICE, .. } => {
-                Self::NoDevice
-            }
+            | Error::Vendor { library: DRIVER_NAME, status: NO_DEVICE, .. } => Self::NoDevice,
             Error::CannotGuardExit { .. } => Self::CannotGuardExit,
             Error::Vendor { .. } if error.is_out_of_memory() => Self::OutOfMemory,
             Error::Vendor { .. } => Self::Vendor,

@@ -1,12 +1,11 @@
 //! The configuration of a library, for one context or for the process.
 
-use super::backend::LibraryBackend;
-use super::driver::RelaxedCapture;
-use super::process::TABLE;
-use super::{Context, Library};
+use super::context::Context;
+use super::kind::LibraryBackend;
+use super::library::Library;
+use crate::raw::contexts::TABLE;
 use crate::{Error, Policy, Result};
 use std::fmt;
-use std::sync::Arc;
 
 /// All that can be set for library `L`. Give it to [`set_default`] or [`Context::configure_with`].
 ///
@@ -39,37 +38,6 @@ impl<L: Library> Config<L> {
         Self(self.0.policy(policy))
     }
 
-    /// Adds settings that every lease begins with. `setup` runs on each new handle, and again whenever
-    /// a handle's defaults have been restored, with its context current. Several run in the order given.
-    ///
-    /// If one fails, or panics and so gives [`Error::Panicked`], the lease fails and the handle's next
-    /// lease tries again. A setup must not lease from its own library. It cannot set a cuBLAS workspace,
-    /// which cuBLAS forgets whenever the handle is bound to a stream.
-    ///
-    /// ```no_run
-    /// # #[cfg(feature = "cublas")]
-    /// # fn main() -> leasehold::Result<()> {
-    /// use leasehold::cuda::{self, Config, Cublas};
-    /// use leasehold::cudarc::cublas::sys::cublasSetSmCountTarget;
-    ///
-    /// cuda::set_default(Config::<Cublas>::new().setup(|&handle| {
-    ///     Ok(unsafe { cublasSetSmCountTarget(handle, 64) }.result()?)
-    /// }))
-    /// # }
-    /// # #[cfg(not(feature = "cublas"))]
-    /// # fn main() {}
-    /// ```
-    pub fn setup(self, setup: impl Fn(&L::Handle) -> Result<()> + Send + Sync + 'static) -> Self {
-        let setup = Arc::new(move |handle: &L::Handle| {
-            let _relaxed = RelaxedCapture::new()?;
-            setup(handle)
-        });
-        let config = self.0;
-        #[cfg(feature = "cublas")]
-        let config = super::cublas::wrapper::add_setup(config, Arc::clone(&setup));
-        Self(config.setup(move |handle| setup(&handle.vendor)))
-    }
-
     /// Lets at most `keys` keys have handles in a context, or under `per_thread` that many for each
     /// thread.
     ///
@@ -98,6 +66,16 @@ impl<L: Library> Config<L> {
     /// inside a hook calls no hook.
     pub fn on_out_of_memory(self, hook: impl Fn(&Context) -> bool + Send + Sync + 'static) -> Self {
         Self(self.0.on_out_of_memory(move |context| hook(&Context(context.clone()))))
+    }
+}
+
+impl Context {
+    /// Sets the whole configuration of library `L` in this context, in place of the default.
+    ///
+    /// # Errors
+    /// Those of [`configure`](Self::configure). Nothing is changed then.
+    pub fn configure_with<L: Library>(&self, config: Config<L>) -> Result<()> {
+        self.0.configure_with(config.0).map_err(Error::from_core)
     }
 }
 

@@ -1,13 +1,14 @@
 //! Opening, configuring and closing a CUDA context.
 
-use super::backend::LibraryBackend;
-use super::driver::{self, PushedContext};
-use super::native::{CudarcKeepAlive, NativeContext};
-use super::process::{TABLE, or_sleep, with_driver};
-use super::{Config, Library};
+use super::keep_alive::KeepAlive;
+use super::kind::LibraryBackend;
+use super::library::Library;
+use crate::raw::contexts::{self, open_primary, or_sleep, with_driver};
+use crate::raw::driver::{CONTEXT_IS_DESTROYED, context_id};
 use crate::{CloseToken, Error, Ownership, Policy, Result, Stats};
 use cudarc::driver::CudaContext;
-use cudarc::driver::sys::{CUcontext, CUresult};
+use cudarc::driver::sys::CUcontext;
+use leasehold_model::Native;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,7 +23,7 @@ use std::time::Duration;
 /// next [`of`](Self::of) opens it again with empty pools. In a forked child, every method that can
 /// fail returns [`Error::Forked`].
 #[derive(Clone, PartialEq, Eq)]
-pub struct Context(pub(super) leasehold_model::Context<NativeContext>);
+pub struct Context(pub(super) contexts::Context);
 
 impl Context {
     /// Opens a cudarc context and keeps it alive until it is closed, or returns the `Context` that
@@ -47,16 +48,14 @@ impl Context {
 
     /// [`of`](Self::of), without its sleep at exit.
     fn keeping(cuda: &Arc<CudaContext>) -> Result<Self> {
-        with_driver(|| {
-            // SAFETY: the `Arc` keeps the context alive.
-            let id = unsafe { driver::context_id(cuda.cu_ctx()) };
-            if cuda.is_primary() && id == Err(CUresult::CUDA_ERROR_CONTEXT_IS_DESTROYED) {
+        // SAFETY: the table keeps the `Arc`, and so the context.
+        with_driver(|| unsafe {
+            if cuda.is_primary() && context_id(cuda.cu_ctx().cast()) == Err(CONTEXT_IS_DESTROYED) {
                 // Other code has reset the primary context. It stays inactive until it is retained
                 // again.
-                return Self::retaining(cuda.ordinal());
+                return open_primary(cuda.ordinal()).map(Self);
             }
-            // SAFETY: it is the context of `cuda`.
-            unsafe { Self::open(cuda.cu_ctx(), id, Ownership::Borrowed, Some(Arc::clone(cuda))) }
+            Self::open(cuda.cu_ctx(), Ownership::Borrowed, Some(Arc::clone(cuda)))
         })
     }
 
@@ -66,13 +65,10 @@ impl Context {
         if cuda.is_primary() {
             return Self::keeping(cuda);
         }
-        with_driver(|| {
-            // SAFETY: the value goes to the table.
-            let native = unsafe { NativeContext::watching(cuda) }?;
-            TABLE
-                .open(native.identity(), native, Ownership::Borrowed, ())
-                .map(Self)
-                .map_err(Error::from_core)
+        let (raw, watch) = (cuda.cu_ctx().cast(), Arc::downgrade(cuda));
+        // SAFETY: the context lives as long as its `Arc`.
+        with_driver(|| unsafe {
+            contexts::open((raw, context_id(raw)), Ownership::Borrowed, Some(watch), ()).map(Self)
         })
     }
 
@@ -83,22 +79,7 @@ impl Context {
     /// [`Error::MissingLibrary`] without a driver, [`Error::NoSuchDevice`], and those of
     /// [`of`](Self::of).
     pub fn primary(ordinal: usize) -> Result<Self> {
-        or_sleep(Self::retaining(ordinal))
-    }
-
-    /// [`primary`](Self::primary), without its sleep at exit.
-    pub(super) fn retaining(ordinal: usize) -> Result<Self> {
-        with_driver(|| {
-            let count = usize::try_from(CudaContext::device_count()?).unwrap_or(0);
-            if ordinal >= count {
-                return Err(Error::NoSuchDevice { ordinal, count });
-            }
-            let cuda = CudaContext::new(ordinal)?;
-            // SAFETY: the `Arc` keeps the context alive.
-            let id = unsafe { driver::context_id(cuda.cu_ctx()) };
-            // SAFETY: it is the context of `cuda`.
-            unsafe { Self::open(cuda.cu_ctx(), id, Ownership::Borrowed, Some(cuda)) }
-        })
+        or_sleep(open_primary(ordinal)).map(Self)
     }
 
     /// Opens a raw context without retaining it. With [`Ownership::Owned`], closing it destroys it
@@ -134,25 +115,24 @@ impl Context {
         }
         or_sleep(with_driver(|| {
             // SAFETY: the caller promises a live context, on the terms above.
-            unsafe { Self::open(raw, driver::context_id(raw), ownership, None) }
+            unsafe { Self::open(raw, ownership, None) }
         }))
     }
 
     /// # Safety
     /// `raw` is the context of `cuda`, or else meets the contract of `from_native`.
-    pub(super) unsafe fn open(
+    unsafe fn open(
         raw: CUcontext,
-        id: Result<u64, CUresult>,
         ownership: Ownership,
         cuda: Option<Arc<CudaContext>>,
     ) -> Result<Self> {
+        let raw = raw.cast();
         // SAFETY: the table keeps `cuda` until the close, or else the caller has promised as much.
-        let native = unsafe { NativeContext::new(raw, id, ownership) }?;
-        let opened = TABLE.open(native.identity(), native, ownership, CudarcKeepAlive(cuda));
-        let context = opened.map_err(Error::from_core)?;
-        if let Some(cuda) = context.native().watched() {
+        let context =
+            unsafe { contexts::open((raw, context_id(raw)), ownership, None, KeepAlive(cuda)) }?;
+        if let Some(cuda) = context.native().owner().and_then(|it| it.upgrade()?.downcast().ok()) {
             // A lease opened it first, weakly. If it is closing already, it need not be kept.
-            drop(context.set_parent(CudarcKeepAlive(Some(cuda))));
+            drop(context.set_parent(KeepAlive(Some(cuda))));
         }
         Ok(Self(context))
     }
@@ -160,7 +140,7 @@ impl Context {
     /// The raw context, which is not retained. It may dangle after a close.
     #[must_use]
     pub fn as_native(&self) -> CUcontext {
-        self.0.native().raw()
+        self.0.native().raw().cast()
     }
 
     /// Sets the policy of library `L` in this context, and leaves the rest of its configuration as it
@@ -178,14 +158,6 @@ impl Context {
     /// [`Error::InvalidPolicy`], [`Error::PolicyFixed`] after the first handle, [`Error::Closed`].
     pub fn configure<L: Library>(&self, policy: Policy) -> Result<()> {
         self.0.configure::<LibraryBackend<L>>(policy).map_err(Error::from_core)
-    }
-
-    /// Sets the whole configuration of library `L` in this context, in place of the default.
-    ///
-    /// # Errors
-    /// Those of [`configure`](Self::configure). Nothing is changed then.
-    pub fn configure_with<L: Library>(&self, config: Config<L>) -> Result<()> {
-        self.0.configure_with(config.0).map_err(Error::from_core)
     }
 
     /// Registers `callback` to run on the thread that closes this context, after the handles are
@@ -206,15 +178,7 @@ impl Context {
     /// # Errors
     /// [`Error::Closed`].
     pub fn on_close(&self, callback: impl FnOnce() + Send + 'static) -> Result<CloseToken> {
-        let address = self.as_native().expose_provenance();
-        let with_context = move || {
-            // SAFETY: the core runs callbacks while the context is alive (guarantee Ordered).
-            let _current =
-                unsafe { PushedContext::new(std::ptr::with_exposed_provenance_mut(address)) }?;
-            callback();
-            Ok(())
-        };
-        self.0.try_on_close(with_context).map_err(Error::from_core)
+        contexts::on_close(&self.0, callback)
     }
 
     /// The handle counts of all libraries together. They stay readable after a close.
@@ -225,31 +189,6 @@ impl Context {
     /// The handle counts of library `L`.
     pub fn stats_of<L: Library>(&self) -> Stats {
         self.0.stats_of::<LibraryBackend<L>>().map_error(Error::from_core)
-    }
-
-    /// Destroys every idle handle, those of sleeping threads too, and returns their number. It spares
-    /// one that a waiting lease is about to take.
-    ///
-    /// Destroying a handle waits for all work in the context, and invalidates any graph capture in
-    /// it. A failure to destroy one is recorded in [`stats`](Self::stats).
-    ///
-    /// ```no_run
-    /// # fn f(gpu: &leasehold::cuda::Context) -> leasehold::Result<()> {
-    /// let destroyed = gpu.trim();
-    /// println!("{destroyed} handles freed, {} in use", gpu.stats().leased);
-    /// # Ok(()) }
-    /// ```
-    pub fn trim(&self) -> usize {
-        self.0.trim()
-    }
-
-    /// Like [`trim`](Self::trim), for the handles of library `L` alone. Those of cuBLASLt include
-    /// the memory pools behind its workspaces.
-    pub fn trim_of<L: Library>(&self) -> usize {
-        let handles = self.0.trim_of::<LibraryBackend<L>>();
-        #[cfg(feature = "cublaslt")]
-        let handles = handles + super::cublaslt::trim_workspaces_of::<L>(self);
-        handles
     }
 
     /// Refuses new leases, waits for the current ones, destroys every handle and runs the

@@ -5,15 +5,14 @@ use super::settings::Settings;
 use super::status::{Status, status};
 use super::{Config, Lease, Library, Prepare};
 use crate::Result;
+use crate::raw::backend::private_stream;
 use cudarc::cusolver::result::CusolverError;
 use cudarc::cusolver::sys::{self, cusolverDnHandle_t};
 use cudarc::driver::CudaStream;
-use cudarc::driver::result::stream;
 use cudarc::driver::sys::CUstream;
-use std::collections::BTreeMap;
 use std::ffi::c_int;
-use std::ptr::{self, null_mut};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::ptr::null_mut;
+use std::sync::Arc;
 
 status!("cuSOLVER", sys::cusolverStatus_t, CusolverError, known: 0..=16);
 
@@ -39,23 +38,15 @@ static MODES: Settings<c_int> = Settings::new(
     ],
 );
 
-/// The stream to which each handle was first bound, both by address.
-///
 /// cuSOLVER uses a workspace inside the handle for the first created stream that it sees, and knows that
 /// stream by its address. A graph captured there would outlive the workspace, and a later stream at the
 /// same address would share it with work that is still running. So each handle first sees a stream of
 /// its own, which gets no work and lives as long as the handle.
-static FIRST_STREAMS: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
-
-fn first_streams() -> MutexGuard<'static, BTreeMap<usize, usize>> {
-    FIRST_STREAMS.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
+///
 /// # Safety
 /// `handle` is new, and its context is current.
 unsafe fn bind_first_stream(handle: cusolverDnHandle_t) -> Result<()> {
-    let stream = stream::create(stream::StreamKind::NonBlocking)?;
-    first_streams().insert(handle.addr(), stream.expose_provenance());
+    let Some(stream) = private_stream()? else { return Ok(()) };
     // SAFETY: both are alive.
     unsafe { sys::cusolverDnSetStream(handle, stream.cast()) }.check("cusolverDnSetStream")
 }
@@ -141,15 +132,7 @@ unsafe impl Library for Cusolver {
     }
 
     unsafe fn destroy(handle: cusolverDnHandle_t) -> Result<()> {
-        let first = first_streams().remove(&handle.addr()).map(ptr::with_exposed_provenance_mut);
-        // SAFETY: the context is alive and current, and only this handle has seen the stream.
-        unsafe {
-            let destroyed = sys::cusolverDnDestroy(handle).check("cusolverDnDestroy");
-            destroyed.and(first.map_or(Ok(()), |first| stream::destroy(first).map_err(Into::into)))
-        }
-    }
-
-    unsafe fn salvage(handle: cusolverDnHandle_t) {
-        first_streams().remove(&handle.addr());
+        // SAFETY: the handle's context is alive and current.
+        unsafe { sys::cusolverDnDestroy(handle) }.check("cusolverDnDestroy")
     }
 }

@@ -1,26 +1,11 @@
-//! Finds the shared library that cudarc calls, and detects a missing library or function, on which
+//! Finds a shared library that cudarc calls, and detects a missing library or function, on which
 //! cudarc would panic.
 
-use crate::process::guard::cover_new_libraries;
+use crate::raw::{self, cover_new_libraries};
 use crate::{Error, Result};
 use libloading::Library;
 use std::mem::ManuallyDrop;
 use std::sync::OnceLock;
-
-/// The driver, and each library whose feature is on.
-pub(crate) static ALL: &[&Dylib] = &[
-    &super::driver::DRIVER,
-    #[cfg(feature = "cublas")]
-    &super::cublas::DYLIB,
-    #[cfg(feature = "cublaslt")]
-    &super::cublaslt::DYLIB,
-    #[cfg(feature = "cudnn")]
-    &super::cudnn::DYLIB,
-    #[cfg(feature = "cusolver")]
-    &super::cusolver::DYLIB,
-    #[cfg(feature = "cusparse")]
-    &super::cusparse::DYLIB,
-];
 
 /// A shared library that cudarc loads, or has linked.
 pub(crate) struct Dylib {
@@ -84,21 +69,9 @@ impl Dylib {
 
     /// Opens the first file that loads, as cudarc will.
     fn open(&self, files: &[String]) -> Result<Library> {
-        let mut complaint = None;
-        let library = files.iter().find_map(|file| {
-            // SAFETY: cudarc is about to run the same library's initialisers.
-            let opened = unsafe { Library::new(file) };
-            opened.map_err(|error| complaint = complaint.take().or(fault_of(file, &error))).ok()
-        });
-        let library = library.ok_or_else(|| Error::MissingLibrary {
-            library: self.name,
-            detail: complaint.unwrap_or_else(|| {
-                format!("neither {} nor a versioned name of it is on the library path", files[0])
-            }),
-        })?;
+        let library = raw::dylib::open(self.name, files)?;
         // SAFETY: the address is never called.
-        let lacks =
-            |symbol: &&&str| unsafe { library.get::<unsafe extern "C" fn()>(**symbol) }.is_err();
+        let lacks = |it: &&&str| unsafe { raw::dylib::function::<fn()>(&library, it) }.is_none();
         match self.required.iter().find(lacks) {
             Some(symbol) => Err(Error::MissingSymbol { library: self.name, symbol }),
             None => Ok(library),
@@ -131,15 +104,8 @@ impl Dylib {
     /// `F` is that function's pointer type.
     pub(crate) unsafe fn optional_function<F: Copy>(&'static self, symbol: &str) -> Option<F> {
         // SAFETY: the caller vouches for the type, and a static's library is never unloaded.
-        unsafe { self.loaded.get()?.as_ref()?.get::<F>(symbol) }.ok().map(|function| *function)
+        unsafe { raw::dylib::function(self.loaded.get()?.as_ref()?, symbol) }
     }
-}
-
-/// The loader's message, if `file` exists but does not load. Only when it finds no such file does the
-/// loader begin with the bare name.
-fn fault_of(file: &str, error: &libloading::Error) -> Option<String> {
-    let message = std::error::Error::source(error)?.to_string();
-    (!message.starts_with(&format!("{file}:"))).then(|| format!("{file}: {message}"))
 }
 
 /// The files that cudarc tries for `stem`, or none if it links its libraries.

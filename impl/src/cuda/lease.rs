@@ -1,11 +1,8 @@
 //! The exclusive use of one library handle on one stream.
 
-use super::Library;
-use super::backend::{LibraryBackend, PooledHandle};
-use super::driver::RelaxedCapture;
-use super::scratch::ScratchOrder;
-use super::stream::LeaseStream;
-use crate::{Error, Result};
+use super::kind::KindOf;
+use super::library::Library;
+use crate::{Result, raw};
 use cudarc::driver::CudaStream;
 use cudarc::driver::sys::CUstream;
 use std::fmt;
@@ -26,7 +23,7 @@ use std::sync::Arc;
 pub struct Lease<L: Library, S = Arc<CudaStream>> {
     /// Declared first so that it is dropped before `stream`, which may hold the last reference to
     /// the context.
-    pub(super) lease: CoreLease<L>,
+    pub(super) lease: InnerLease<L>,
     pub(super) stream: S,
 }
 
@@ -100,66 +97,8 @@ impl<L: Library> Lease<L, &Arc<CudaStream>> {
     }
 }
 
-/// The core's lease of a handle of `L`, which is configured and counted as one of `As`. If the handle
-/// owns scratch memory, this puts the lease's work after that of the lease before.
-pub(super) struct CoreLease<L: Library, As: 'static = L>(
-    pub(super) leasehold_model::Lease<LibraryBackend<L, As>>,
-);
-
-impl<L: Library, As> CoreLease<L, As> {
-    /// # Safety
-    /// `lease` was made for `stream`. If that is a raw stream, it outlives the result.
-    #[inline(always)]
-    pub(super) unsafe fn begin(
-        lease: leasehold_model::Lease<LibraryBackend<L, As>>,
-        stream: &dyn LeaseStream,
-    ) -> Result<Self> {
-        let this = Self(lease);
-        if let Some(order) = this.scratch_order() {
-            // SAFETY: this is inside a call, and the caller vouches for the stream.
-            this.call_at_once(|_| unsafe { order.begin(stream) })??;
-        }
-        Ok(this)
-    }
-
-    #[inline(always)]
-    fn scratch_order(&self) -> Option<&ScratchOrder> {
-        // The constant lets this compile to nothing for other libraries.
-        if L::OWNS_SCRATCH { self.0.handle().scratch_order.as_ref() } else { None }
-    }
-
-    /// Runs `routine` with the lease's context checked and current, in relaxed capture mode.
-    #[inline]
-    pub(super) fn call<R>(&self, routine: impl FnOnce(&L::Handle) -> R) -> Result<R> {
-        self.0.call(|handle| relaxed(handle, routine)).map_err(Error::from_core)?
-    }
-
-    /// Like [`call`](Self::call), straight after the lease has begun, which has checked the context.
-    #[inline]
-    pub(super) fn call_at_once<R>(&self, routine: impl FnOnce(&L::Handle) -> R) -> Result<R> {
-        self.0.call_at_once(|handle| relaxed(handle, routine)).map_err(Error::from_core)?
-    }
-}
-
-#[inline(always)]
-fn relaxed<L: Library, R>(
-    handle: &PooledHandle<L>,
-    routine: impl FnOnce(&L::Handle) -> R,
-) -> Result<R> {
-    RelaxedCapture::new().map(|_relaxed| routine(&handle.vendor))
-}
-
-impl<L: Library, As> Drop for CoreLease<L, As> {
-    #[inline(always)]
-    fn drop(&mut self) {
-        if let Some(order) = self.scratch_order()
-            && let Some(turn) = order.take_turn()
-        {
-            // SAFETY: this is inside a call. If that is refused, the handle is never leased again.
-            drop(self.call(|_| unsafe { order.end(&turn) }));
-        }
-    }
-}
+/// The raw layer's lease of a handle of `L`, which is configured and counted as one of `As`.
+pub(super) type InnerLease<L, As = L> = raw::lease::Lease<KindOf<L, As>>;
 
 impl<L: Library, S> fmt::Debug for Lease<L, S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

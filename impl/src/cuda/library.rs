@@ -1,13 +1,11 @@
 //! The `Library` trait.
 
-use super::Prepare;
 use crate::Result;
 use cudarc::driver::CudaStream;
 use cudarc::driver::sys::CUstream;
+use leasehold_model::Prepare;
 use std::hash::Hash;
 use std::sync::Arc;
-
-pub(super) const MIB: usize = 1 << 20;
 
 /// A CUDA library whose handles can be leased. The implementing type only identifies the library,
 /// and no value of it is needed. The [guide](crate::guide#add-a-library) has an example.
@@ -30,7 +28,7 @@ pub unsafe trait Library: 'static {
     /// About how many bytes of device memory a handle takes, which keeps a pool out of the
     /// [reserve](super::Config::reserve) and within its share of the device. With zero, a lease creates a
     /// handle rather than wait for one, unless the pool is at its cap.
-    const DEVICE_MEMORY: usize = 64 * MIB;
+    const DEVICE_MEMORY: usize = 64 << 20;
     /// How many streams can take turns on a handle at no cost. With three, cuBLAS is slower and changes
     /// its results' bits. Under [`OWNS_SCRATCH`](Self::OWNS_SCRATCH) any number can, and
     /// [*keep*](crate::Policy::keep) is 8 by default.
@@ -42,7 +40,12 @@ pub unsafe trait Library: 'static {
     /// The work of each lease then starts only after that of the handle's earlier leases, and a destroy
     /// waits for all of it. This costs each lease one wait for an event and one record, on its stream.
     /// It does not cover work that `create`, `prepare` or a setup leaves queued.
+    ///
+    /// A handle that a graph has captured is kept for that graph, until it and its instances are gone.
     const OWNS_SCRATCH: bool = false;
+    /// Whether a routine may fork a graph capture onto streams that the handle owns, as some of cuDNN's do.
+    /// A handle whose lease ends during a capture then serves no other stream until that capture is over.
+    const CARRIES_CAPTURE: bool = false;
     /// Tells apart handles that cannot stand in for each other, such as FFT plans of different
     /// sizes; `()` if all can. Each key has a pool of its own, whose handles stay until a `trim`,
     /// or until [`max_keys`](super::Config::max_keys) evicts them.

@@ -22,23 +22,20 @@
 //! # fn main() {}
 //! ```
 
-mod backend;
 mod config;
 mod context;
-mod driver;
-pub(crate) mod dylib;
-#[cfg(all(feature = "c-api", target_os = "linux"))]
-#[doc(hidden)]
-pub mod foreign;
+mod dylib;
+mod keep_alive;
+mod kind;
 mod lease;
 mod library;
-mod native;
-pub(crate) mod process;
 mod request;
-mod scratch;
+mod setup;
 mod status;
 mod stream;
+mod trim;
 
+pub use crate::raw::driver::DRIVER_NAME;
 pub use config::{Config, set_default};
 pub use context::Context;
 pub use lease::{Lease, RawLease};
@@ -46,8 +43,19 @@ pub use leasehold_model::Prepare;
 pub use library::Library;
 pub use request::{Request, lease, request};
 
-/// The `library` in errors that come from the driver itself, whose `status` is a `CUresult`.
-pub const DRIVER_NAME: &str = "the CUDA driver";
+/// Each library whose feature is on.
+pub(crate) static DYLIBS: &[&dylib::Dylib] = &[
+    #[cfg(feature = "cublas")]
+    &cublas::DYLIB,
+    #[cfg(feature = "cublaslt")]
+    &cublaslt::DYLIB,
+    #[cfg(feature = "cudnn")]
+    &cudnn::DYLIB,
+    #[cfg(feature = "cusolver")]
+    &cusolver::DYLIB,
+    #[cfg(feature = "cusparse")]
+    &cusparse::DYLIB,
+];
 
 #[cfg(feature = "cublas")]
 pub(crate) mod cublas;

@@ -1,10 +1,11 @@
 //! Every way of asking for a lease.
 
-use super::backend::LibraryBackend;
-use super::lease::CoreLease;
-use super::process::{TABLE, or_sleep};
-use super::stream::{LeaseStream, RawStream};
-use super::{Context, Lease, Library, RawLease};
+use super::context::Context;
+use super::kind::LibraryBackend;
+use super::lease::{InnerLease, Lease, RawLease};
+use super::library::Library;
+use super::stream::{AnyStream, RawStream};
+use crate::raw::contexts::{TABLE, or_sleep};
 use crate::{Error, Result};
 use cudarc::driver::sys::CUstream;
 use cudarc::driver::{CudaContext, CudaStream};
@@ -124,7 +125,7 @@ impl<'s, L: Library<Key = K>, K> Request<'_, L, &'s Arc<CudaStream>, K> {
     #[inline(always)]
     pub(super) fn lease_of<Form: Library<Key = K>>(
         self,
-    ) -> Result<(CoreLease<Form, L>, &'s Arc<CudaStream>)> {
+    ) -> Result<(InnerLease<Form, L>, &'s Arc<CudaStream>)> {
         self.check_context()?;
         // SAFETY: the stream has just been found to be of this context.
         unsafe { self.lease_on(self.stream) }.map(|lease| (lease, self.stream))
@@ -179,24 +180,34 @@ impl<L: Library<Key = K>, S, K> Request<'_, L, S, K> {
     #[inline(always)]
     unsafe fn lease_on<Form: Library<Key = K>>(
         &self,
-        stream: &dyn LeaseStream,
-    ) -> Result<CoreLease<Form, L>> {
-        let request = leasehold_model::Request::new(self.key, stream).timeout(self.timeout);
-        let lease = match self.source {
-            Source::Named(context) => request.lease(&context.0),
-            Source::Cudarc(cuda) => request.lease_at(&TABLE, cuda.cu_ctx().addr(), || {
-                Context::unnamed(cuda)
-                    .map(|context| context.0)
-                    .map_err(leasehold_model::Error::Vendor)
-            }),
-        };
+        stream: &dyn AnyStream,
+    ) -> Result<InnerLease<Form, L>> {
         // SAFETY: passed on from the caller.
-        unsafe { CoreLease::begin(lease.map_err(Error::from_core)?, stream) }
+        unsafe {
+            InnerLease::new(
+                stream,
+                #[inline(always)]
+                || {
+                    let request =
+                        leasehold_model::Request::new(self.key, stream).timeout(self.timeout);
+                    match self.source {
+                        Source::Named(context) => request.lease(&context.0),
+                        Source::Cudarc(cuda) => {
+                            request.lease_at(&TABLE, cuda.cu_ctx().addr(), || {
+                                Context::unnamed(cuda)
+                                    .map(|it| it.0)
+                                    .map_err(leasehold_model::Error::Vendor)
+                            })
+                        }
+                    }
+                },
+            )
+        }
     }
 
     /// # Safety
     /// `stream` belongs to the request's context.
-    unsafe fn warm_up_on(&self, stream: &dyn LeaseStream, count: usize) -> Result<()> {
+    unsafe fn warm_up_on(&self, stream: &dyn AnyStream, count: usize) -> Result<()> {
         let context = match self.source {
             Source::Named(context) => context.clone(),
             Source::Cudarc(cuda) => or_sleep(Context::unnamed(cuda))?,

@@ -3,7 +3,10 @@
 //! cudarc's statuses are enums, but a library that is newer than the bindings can return a number
 //! that they lack. Formatting such a value or matching on it crashes, so it is only read as a number.
 
+use crate::raw::driver;
 use crate::{Error, Result};
+use cudarc::driver::DriverError;
+use cudarc::driver::sys::CUresult;
 
 /// The status type of one vendor library, in which zero is success.
 pub(crate) trait Status: Copy {
@@ -59,3 +62,5 @@ macro_rules! status {
 }
 
 pub(crate) use status;
+
+status!(driver::DRIVER_NAME, CUresult, DriverError, |it: CUresult| driver::name_of(it.code()));

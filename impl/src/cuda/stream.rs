@@ -1,25 +1,23 @@
-//! Identifies a CUDA stream without querying the driver, which could invalidate a graph capture.
+//! The stream of a lease from Rust: cudarc's, or a raw one.
 
+use crate::raw::stream::{LeaseStream, id_of, is_built_in};
 use cudarc::driver::CudaStream;
 use cudarc::driver::sys::CUstream;
 use leasehold_model::{Stream, StreamId};
 use std::any::Any;
+use std::ffi::c_void;
 use std::sync::{Arc, Weak};
 
-const LEGACY: usize = 1;
-pub(super) const PER_THREAD: usize = 2;
-
-/// The stream of a lease: cudarc's, or a raw one.
-pub(crate) trait LeaseStream: 'static {
-    fn raw(&self) -> CUstream;
+pub(crate) trait AnyStream: 'static {
+    fn cu_stream(&self) -> CUstream;
 
     fn as_cudarc(&self) -> Option<&Arc<CudaStream>>;
 }
 
-impl LeaseStream for Arc<CudaStream> {
+impl AnyStream for Arc<CudaStream> {
     #[inline]
-    fn raw(&self) -> CUstream {
-        self.cu_stream()
+    fn cu_stream(&self) -> CUstream {
+        CudaStream::cu_stream(self)
     }
 
     #[inline]
@@ -39,9 +37,9 @@ impl RawStream {
     }
 }
 
-impl LeaseStream for RawStream {
+impl AnyStream for RawStream {
     #[inline]
-    fn raw(&self) -> CUstream {
+    fn cu_stream(&self) -> CUstream {
         self.0
     }
 
@@ -51,21 +49,18 @@ impl LeaseStream for RawStream {
     }
 }
 
-/// A created stream has only its address, which the driver may reuse.
-#[inline(always)]
-pub(super) fn id_of_raw(raw: CUstream) -> StreamId {
-    match raw.addr() {
-        PER_THREAD => StreamId::PerThread,
-        built_in @ ..=LEGACY => StreamId::Pinned(built_in),
-        address => StreamId::Unpinned(address),
+impl LeaseStream for dyn AnyStream {
+    #[inline(always)]
+    fn raw(&self) -> *mut c_void {
+        self.cu_stream().cast()
     }
 }
 
-impl Stream for dyn LeaseStream {
+impl Stream for dyn AnyStream {
     // Once this is inlined into a lease, the concrete type is known and no call is virtual.
     #[inline(always)]
     fn id(&self) -> StreamId {
-        match (id_of_raw(self.raw()), self.as_cudarc()) {
+        match (id_of(self.raw()), self.as_cudarc()) {
             (StreamId::Unpinned(_), Some(stream)) => stream.id(),
             // cudarc makes a new `Arc` each time it is asked for a built-in stream.
             (id, _) => id,
@@ -73,6 +68,6 @@ impl Stream for dyn LeaseStream {
     }
 
     fn watch(&self) -> Option<Weak<dyn Any + Send + Sync>> {
-        self.as_cudarc().filter(|_| self.raw().addr() > PER_THREAD)?.watch()
+        self.as_cudarc().filter(|_| !is_built_in(self.raw()))?.watch()
     }
 }

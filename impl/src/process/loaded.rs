@@ -44,7 +44,7 @@ pub(crate) fn pin(path: &CStr) -> Option<NonNull<c_void>> {
 }
 
 /// Pins the file that has `address` in its code or data.
-pub(crate) fn pin_owner(address: usize) -> Option<NonNull<c_void>> {
+pub fn pin_owner(address: usize) -> Option<NonNull<c_void>> {
     pin(&ask_owner(address, |file| file.path().to_owned())?)
 }
 

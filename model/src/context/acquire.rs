@@ -7,7 +7,7 @@ use crate::deadline::{Deadline, Patience};
 use crate::error::Outcome;
 use crate::key::SharedKey;
 use crate::library_id::LibraryId;
-use crate::pool::{Ask, Step, TimeLeft};
+use crate::pool::{Aside, Ask, Step, TimeLeft, Until};
 use crate::slot::Held;
 use crate::sync::{Condvar, now};
 use crate::thread::{self, Busy, KnownStream, Label, Origin, Scope};
@@ -193,6 +193,20 @@ impl<N: Native> SharedContext<N> {
             drop(ready(held, stream, Patience::NONE)?);
         }
         Ok(())
+    }
+
+    pub(crate) fn set_aside<B: Backend<Native = N>>(
+        &self,
+        held: &Held<B>,
+        aside: Aside,
+        until: Until,
+    ) {
+        if let Ok(mut state) = self.lock()
+            && state.is_open()
+        {
+            let index = state.index_of(held);
+            state.change(held.pool(), |pool| pool.set_aside(index, aside, until));
+        }
     }
 
     /// Gives back a slot that is frozen. A forked child keeps it instead.

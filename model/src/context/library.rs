@@ -222,7 +222,7 @@ impl<N: Native> Library<N> {
                 group.remove(&(rank, id));
                 group.insert((last_use, id));
             } else if !other.pool.has_waiters()
-                && other.pool.handles.iter().all(|it| it.slot.freeze() == SlotState::Idle)
+                && other.pool.slots().all(|slot| slot.freeze() == SlotState::Idle)
             {
                 chosen.push(id);
             }
@@ -231,7 +231,7 @@ impl<N: Native> Library<N> {
     }
 
     fn slots(&self) -> impl Iterator<Item = &dyn AnySlot<N>> {
-        self.pools.values().flat_map(|it| &it.pool.handles).map(|handle| &*handle.slot)
+        self.pools.values().flat_map(|it| it.pool.slots()).map(|slot| &**slot)
     }
 
     pub(super) fn freeze_all(&self) {

@@ -112,9 +112,12 @@ impl<'a, N: Native> Locked<'a, N> {
     pub(super) fn give_back<B: Backend<Native = N>>(&mut self, mut held: Held<B>) -> Ended<N> {
         self.apply_rules(&mut held);
         let (id, index) = (held.pool(), self.index_of(&held));
-        if self.keyed(id).is_orphan {
+        if self.change(id, |pool| pool.put_aside(index)) {
+            held.give_back(Access::Frozen);
+            return Vec::new();
+        } else if self.keyed(id).is_orphan {
             let ended = held.end();
-            self.change(id, |pool| pool.remove(index));
+            self.change(id, |pool| drop(pool.remove(index)));
             self.remove_if_unused(id);
             return vec![ended];
         }
@@ -188,7 +191,7 @@ impl<'a, N: Native> Locked<'a, N> {
 
     pub(super) fn remove_if_unused(&mut self, id: PoolId) {
         let pool = self.pool(id);
-        if pool.handles.is_empty() && !pool.has_waiters() {
+        if pool.slots().next().is_none() && !pool.has_waiters() {
             let key = self.libraries[id.library].remove_pool(id);
             self.discard(key);
         }

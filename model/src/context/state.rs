@@ -98,7 +98,7 @@ impl<N: Native> State<N> {
     }
 
     pub(super) fn has_slots(&self) -> bool {
-        self.pools().any(|pool| !pool.handles.is_empty())
+        self.pools().any(|pool| pool.slots().next().is_some())
     }
 
     /// What to ask a backend's `has_room` before a create that has been counted, or `None` if it goes

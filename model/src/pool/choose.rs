@@ -78,7 +78,7 @@ impl<S: Slot, W: Clone> Pool<S, W> {
             (Some(index), _) => Step::Take(index),
             (None, Some(_)) if !is_first && !is_late => return self.sleep(ask, now),
             _ => match self.choose(ask, now) {
-                Ok(step) => step,
+                Ok(step) => self.reuse_aside(step),
                 Err(_) if is_late => Step::GiveUp,
                 Err(lane) => {
                     if ask.queue.is_none() {
@@ -121,7 +121,9 @@ impl<S: Slot, W: Clone> Pool<S, W> {
     /// A step other than waiting, or else the lane to wait in. In that case it has looked at every
     /// handle that the lease could be given there.
     fn choose(&mut self, ask: &Ask, now: Instant) -> Result<Step, LaneId> {
-        if self.handles.is_empty() {
+        if let Some(step) = self.take_own_aside(ask) {
+            return Ok(step);
+        } else if self.handles.is_empty() {
             return Ok(Step::Create(Need::LastResort));
         }
         let own = self.own_lane(ask);

@@ -3,6 +3,7 @@
 //! A pool is plain data. Its caller holds the context's lock, tells it the time, and carries out the
 //! [`Step`] that it returns. [`internals`](crate::internals) explains the rules as a whole.
 
+mod aside;
 mod choose;
 mod growth;
 mod lane;
@@ -11,6 +12,8 @@ mod queue;
 #[cfg(test)]
 mod tests;
 
+pub use aside::Aside;
+pub(crate) use aside::Until;
 pub(crate) use choose::{Ask, Step, TimeLeft};
 pub(crate) use growth::Need;
 pub(crate) use lane::{Lane, NESTED};
@@ -57,6 +60,7 @@ pub(crate) struct Handle<S> {
     /// Nobody has taken it or given it back since this time, if such a time is known.
     unchanged_since: Option<Instant>,
     age: Age,
+    aside: Option<(Aside, Until)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -84,6 +88,8 @@ impl<S: Slot> Handle<S> {
 /// Handles that can stand in for each other. `W` is what wakes a waiter.
 pub(crate) struct Pool<S, W> {
     pub(crate) handles: Vec<Handle<S>>,
+    /// The idle handles that have been set aside. Their slots are frozen.
+    aside: Vec<Handle<S>>,
     pub(crate) lanes: Vec<Lane<W>>,
     /// The waiters that the caller must wake.
     pub(crate) woken: Vec<W>,
@@ -93,8 +99,8 @@ pub(crate) struct Pool<S, W> {
 
 impl<S: Slot, W: Clone> Pool<S, W> {
     pub(crate) fn new() -> Self {
-        let (handles, lanes, woken) = (Vec::new(), Vec::new(), Vec::new());
-        Self { handles, lanes, woken, last_number: 0, history: Default::default() }
+        let (handles, aside, lanes, woken) = Default::default();
+        Self { handles, aside, lanes, woken, last_number: 0, history: Default::default() }
     }
 
     /// A number that is greater than all before it.
@@ -118,6 +124,7 @@ impl<S: Slot, W: Clone> Pool<S, W> {
             promised: None,
             unchanged_since: Some(now),
             age: Age::Creating,
+            aside: None,
         });
         self.give(index, ask, now);
     }
@@ -128,13 +135,14 @@ impl<S: Slot, W: Clone> Pool<S, W> {
     }
 
     /// Takes a handle off the list, which makes room for another.
-    pub(crate) fn remove(&mut self, index: usize) {
-        self.handles.remove(index);
+    pub(crate) fn remove(&mut self, index: usize) -> Handle<S> {
+        let removed = self.handles.remove(index);
         self.tidy();
         self.wake_firsts(|_| true);
+        removed
     }
 
-    /// Takes each idle handle that nobody waits for off the list. It looks at every handle.
+    /// Takes each idle handle that nobody waits for or needs off the lists. It looks at every handle.
     pub(crate) fn remove_idle(&mut self) -> Vec<S> {
         let mut idle = Vec::new();
         for index in (0..self.handles.len()).rev() {
@@ -151,18 +159,25 @@ impl<S: Slot, W: Clone> Pool<S, W> {
             self.tidy();
             self.wake_firsts(|_| true);
         }
+        idle.extend(self.aside.extract_if(.., |it| !it.is_needed()).map(|it| it.slot));
         idle
     }
 
     /// Frees the place of a stream that has ended.
     pub(crate) fn forget_stream(&mut self, stream: Binding) {
-        for handle in self.handles.iter_mut().filter(|it| it.stream.binding == stream) {
+        let handles = self.handles.iter_mut().chain(&mut self.aside);
+        for handle in handles.filter(|it| it.stream.binding == stream) {
             handle.stream.forget();
             // A later stream with this number then comes to the pool, and gets a place of its own.
             handle.slot.look();
         }
         self.unseat(stream);
         self.tidy();
+    }
+
+    /// Every slot, those that are set aside too.
+    pub(crate) fn slots(&self) -> impl Iterator<Item = &S> {
+        self.handles.iter().chain(&self.aside).map(|handle| &handle.slot)
     }
 
     pub(crate) fn has_waiters(&self) -> bool {

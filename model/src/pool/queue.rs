@@ -102,11 +102,12 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         firsts.for_each(|first| first.wake(&mut self.woken));
     }
 
-    /// Wakes every waiter and forgets it, because the context is closing.
+    /// Wakes every waiter and forgets it, because the context is closing. Nothing needs a handle then.
     pub(crate) fn dismiss_waiters(&mut self) {
         let waiters = self.lanes.iter_mut().flat_map(|lane| lane.queue.drain(..));
         waiters.for_each(|mut waiter| waiter.wake(&mut self.woken));
-        self.handles.iter_mut().for_each(|handle| handle.promised = None);
+        let handles = self.handles.iter_mut().chain(&mut self.aside);
+        handles.for_each(|handle| (handle.promised, handle.aside) = (None, None));
     }
 
     /// Whether the next taking or giving back of this handle must go through the pool.
@@ -115,7 +116,7 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         let sleeps_for_it = |lane: &Lane<W>| {
             lane.queue.front().is_some_and(|first| first.is_asleep) && lane.may_take(handle.lane)
         };
-        handle.promised.is_some() || self.lanes.iter().any(sleeps_for_it)
+        handle.promised.is_some() || handle.aside.is_some() || self.lanes.iter().any(sleeps_for_it)
     }
 
     /// Notes the end of a lease. The handle is promised to the oldest waiter that has been first for

@@ -81,13 +81,23 @@ typedef struct leasehold_library {
      * none, and a lease then creates a handle rather than wait for one, unless the pool is at its cap. */
     int64_t device_memory;
     uint32_t streams_per_handle; /* How many can take turns on a handle at no cost. 0 means 2. */
-    uint32_t flags;              /* 0, or LEASEHOLD_CREATE_STARVES. */
+    uint32_t flags;              /* 0, or a union of the flags below. */
+    /* Takes the place of `destroy` once the handle's context is dead, with any context or none current.
+     * It may free what outlives a context. NULL leaks the handle. It is not called at process exit. */
+    void (*salvage)(void *handle);
 } leasehold_library;
 
 enum {
     /* Threads that launch without a break can keep `create` from ever returning, as they can
      * cublasCreate. New leases in the context then pause now and then while a create is slow. */
-    LEASEHOLD_CREATE_STARVES = 1
+    LEASEHOLD_CREATE_STARVES = 1,
+    /* A handle owns device memory that two streams must not use at once, as a cuFFT plan does. The work
+     * of each lease then follows that of the handle's earlier leases. A handle that a graph has captured
+     * is kept for that graph, until it and its instances are gone. */
+    LEASEHOLD_OWNS_SCRATCH = 2,
+    /* A routine may fork a graph capture onto streams that the handle owns, as some of cuDNN's do. A
+     * handle whose lease ends during a capture then serves no other stream until that capture is over. */
+    LEASEHOLD_CARRIES_CAPTURE = 4
 };
 
 /* For use inside a library's `create`: stores a stream that Leasehold destroys together with the new

@@ -38,7 +38,7 @@ const leasehold_library library = {
         delete static_cast<Handle *>(handle);
         return 0;
     },
-    0, 0, 0};
+    0, 0, 0, nullptr};
 
 // A thread that does one step at a time, while its owner waits.
 class Worker {

@@ -4,7 +4,7 @@
 
 use super::{Cublas, DYLIB, read_defaults};
 use crate::Result;
-use crate::cuda::backend::LibraryBackend;
+use crate::cuda::kind::LibraryBackend;
 use crate::cuda::parking::{NEEDS_CUDARC_STREAM, parking_stream};
 use crate::cuda::status::status_error;
 use crate::cuda::{Library, Prepare, Request};

@@ -5,14 +5,13 @@
 //! freed it. So each workspace is a new allocation, and only the CUDA memory pool is kept.
 
 use super::Cublaslt;
-use crate::cuda::dylib::{Dylib, dylib};
-use crate::cuda::lease::CoreLease;
-use crate::cuda::library::MIB;
-use crate::cuda::status::Status;
+use crate::cuda::lease::InnerLease;
 use crate::cuda::{Context, Lease, Library, Prepare, request};
-use crate::{Error, Result};
+use crate::raw::backend::MIB;
+use crate::raw::driver::{Device, Object};
+use crate::{Error, Result, call_driver};
 use cudarc::driver::CudaStream;
-use cudarc::driver::sys::{self, CUdevice, CUdeviceptr, CUmemoryPool, CUstream};
+use cudarc::driver::sys::{CUdeviceptr, CUstream};
 use std::any::TypeId;
 use std::borrow::Borrow;
 use std::ffi::c_void;
@@ -23,18 +22,9 @@ use std::sync::Arc;
 /// The major compute capability from which NVIDIA recommends the larger workspace.
 const HOPPER: i32 = 9;
 
-static DYLIB: Dylib = dylib!(
-    <sys::CUresult as Status>::LIBRARY,
-    ["cuda", "nvcuda"],
-    [
-        cuMemAllocAsync,
-        cuMemAllocFromPoolAsync,
-        cuMemFreeAsync,
-        cuMemPoolCreate,
-        cuMemPoolDestroy,
-        cuMemPoolSetAttribute
-    ]
-);
+/// The most that one memory pool may hold. With no limit, each reserves twice the device's memory as
+/// address space.
+const POOL_LIMIT: usize = 1024 * MIB;
 
 /// Device memory for the matmuls of a cuBLASLt lease, from [`Lease::workspace`].
 ///
@@ -42,7 +32,7 @@ static DYLIB: Dylib = dylib!(
 /// Dropping it frees it in stream order, so that work need not have finished.
 #[must_use = "dropping a workspace frees it"]
 pub struct Workspace<'a> {
-    lease: &'a CoreLease<Cublaslt>,
+    lease: &'a InnerLease<Cublaslt>,
     stream: &'a CudaStream,
     address: CUdeviceptr,
     size: usize,
@@ -75,27 +65,24 @@ impl<S: Borrow<Arc<CudaStream>>> Lease<Cublaslt, S> {
 /// # Safety
 /// It runs inside a call of a lease on `owner`, so that the context is alive and current.
 unsafe fn allocate(owner: &Arc<CudaStream>) -> Result<(CUdeviceptr, usize)> {
-    DYLIB.load()?;
-    let (stream, mut address) = (owner.cu_stream(), 0);
-    let size = match request::<MemoryPool>(owner).lease() {
+    let (stream, mut address) = (owner.cu_stream().cast(), 0);
+    let pooled = match request::<MemoryPool>(owner).lease() {
         Ok(pool) => pool.call_keeping_settings(|&MemoryPool { raw, size }| {
             // SAFETY: the leases keep the pool and the stream alive. The driver lets an allocation
             // outlive its pool.
-            unsafe { sys::cuMemAllocFromPoolAsync(&raw mut address, size, raw, stream) }
-                .check("cuMemAllocFromPoolAsync")
+            unsafe { call_driver!(cuMemAllocFromPoolAsync(&raw mut address, size, raw, stream)) }
                 .map(|()| size)
-        })??,
-        // A closing context refuses to lease the memory pool. The close is waiting for
-        // the caller's lease, whose holder must still be able to work, so use the device's own pool.
-        Err(Error::Closed | Error::ShutDown) => {
-            let size = recommended_size(owner.context().cu_device())?;
-            // SAFETY: the lease keeps the stream alive.
-            unsafe { sys::cuMemAllocAsync(&raw mut address, size, stream) }
-                .check("cuMemAllocAsync")?;
-            size
-        }
+        })?,
+        Err(refused @ (Error::Closed | Error::ShutDown)) => Err(refused),
         Err(error) => return Err(error),
     };
+    // The device's own pool serves if ours is at its limit, or if the context is closing. The close is
+    // waiting for the caller's lease, whose holder must still be able to work.
+    let size = pooled.or_else(|_| {
+        let size = recommended_size(owner.context().cu_device())?;
+        // SAFETY: the lease keeps the stream alive.
+        unsafe { call_driver!(cuMemAllocAsync(&raw mut address, size, stream)) }.map(|()| size)
+    })?;
     Ok((address, size))
 }
 
@@ -126,18 +113,18 @@ impl Workspace<'_> {
 
 impl Drop for Workspace<'_> {
     fn drop(&mut self) {
-        let stream = self.stream.cu_stream();
+        let stream = self.stream.cu_stream().cast();
         // SAFETY: the allocation is ours, and the lease keeps its stream alive. If the driver may
         // no longer be called, as after a reset, or this call fails, the memory is left to the
         // driver.
-        drop(self.lease.call(|_| unsafe { sys::cuMemFreeAsync(self.address, stream) }));
+        drop(self.lease.call(|_| unsafe { call_driver!(cuMemFreeAsync(self.address, stream)) }));
     }
 }
 
 /// A CUDA memory pool that never shrinks by itself. It is leased like a library handle, for one
 /// allocation at a time, so that `trim` and `close` destroy it along with the other handles.
 struct MemoryPool {
-    raw: CUmemoryPool,
+    raw: Object,
     /// The size of a workspace on its device.
     size: usize,
 }
@@ -150,18 +137,21 @@ unsafe impl Library for MemoryPool {
     type Handle = Self;
 
     unsafe fn create((): &()) -> Result<Self> {
-        let (mut device, mut raw, mut threshold) = (0, null_mut(), u64::MAX);
+        const RELEASE_THRESHOLD: i32 = 4;
+        let (mut device, mut version, mut raw, mut threshold) = (0, 0, null_mut(), u64::MAX);
         // SAFETY: a context is current, each pointer is writable, and the threshold is a `u64`.
         unsafe {
-            sys::cuCtxGetDevice(&raw mut device).check("cuCtxGetDevice")?;
+            call_driver!(cuCtxGetDevice(&raw mut device))?;
+            call_driver!(cuDriverGetVersion(&raw mut version))?;
             let size = recommended_size(device)?;
-            let properties = MemoryPoolProperties::of(device);
-            sys::cuMemPoolCreate(&raw mut raw, (&raw const properties).cast())
-                .check("cuMemPoolCreate")?;
-            let attribute = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
-            sys::cuMemPoolSetAttribute(raw, attribute, (&raw mut threshold).cast())
-                .check("cuMemPoolSetAttribute")
-                .inspect_err(|_| _ = sys::cuMemPoolDestroy(raw))?;
+            let properties = MemoryPoolProperties::of(device, version);
+            call_driver!(cuMemPoolCreate(&raw mut raw, (&raw const properties).cast()))?;
+            call_driver!(cuMemPoolSetAttribute(
+                raw,
+                RELEASE_THRESHOLD,
+                (&raw mut threshold).cast()
+            ))
+            .inspect_err(|_| drop(call_driver!(cuMemPoolDestroy(raw))))?;
             Ok(Self { raw, size })
         }
     }
@@ -172,7 +162,7 @@ unsafe impl Library for MemoryPool {
 
     unsafe fn destroy(pool: Self) -> Result<()> {
         // SAFETY: the pool is ours. The driver keeps it until its last allocation is freed.
-        unsafe { sys::cuMemPoolDestroy(pool.raw) }.check("cuMemPoolDestroy")
+        unsafe { call_driver!(cuMemPoolDestroy(pool.raw)) }
     }
 
     /// A memory pool belongs to the device, and keeps its memory when the context is reset.
@@ -182,35 +172,38 @@ unsafe impl Library for MemoryPool {
     }
 }
 
-fn recommended_size(device: CUdevice) -> Result<usize> {
-    let attribute = sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR;
+fn recommended_size(device: Device) -> Result<usize> {
+    const COMPUTE_CAPABILITY_MAJOR: i32 = 75;
     let mut major = 0;
     // SAFETY: `major` is writable.
-    unsafe { sys::cuDeviceGetAttribute(&raw mut major, attribute, device) }
-        .check("cuDeviceGetAttribute")?;
+    unsafe {
+        call_driver!(cuDeviceGetAttribute(&raw mut major, COMPUTE_CAPABILITY_MAJOR, device))
+    }?;
     Ok(if major >= HOPPER { 32 * MIB } else { 4 * MIB })
 }
 
 /// `CUmemPoolProps`, whose layout is fixed but whose fields cudarc names differently by version.
+#[derive(Default)]
 #[repr(C)]
 struct MemoryPoolProperties {
-    allocation: sys::CUmemAllocationType,
+    allocation: u32,
     shareable_as: u32,
-    location: sys::CUmemLocationType,
-    device: CUdevice,
-    rest: [u64; 9],
+    location: u32,
+    device: Device,
+    security: usize,
+    max_size: usize,
+    rest: [u64; 7],
 }
 
-const _: () = assert!(size_of::<MemoryPoolProperties>() == size_of::<sys::CUmemPoolProps>());
+const _: () =
+    assert!(size_of::<MemoryPoolProperties>() == size_of::<cudarc::driver::sys::CUmemPoolProps>());
 
 impl MemoryPoolProperties {
-    fn of(device: CUdevice) -> Self {
-        Self {
-            allocation: sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
-            shareable_as: 0,
-            location: sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE,
-            device,
-            rest: [0; 9],
-        }
+    fn of(device: Device, driver_version: i32) -> Self {
+        const PINNED: u32 = 1;
+        const ON_A_DEVICE: u32 = 1;
+        // Before CUDA 12.2 this field is reserved, and must be zero.
+        let max_size = if driver_version >= 12_020 { POOL_LIMIT } else { 0 };
+        Self { allocation: PINNED, location: ON_A_DEVICE, device, max_size, ..Self::default() }
     }
 }

@@ -5,7 +5,7 @@ mod wrapper;
 use super::dylib::{Dylib, dylib};
 use super::status::{Status, status};
 use super::{Lease, Library, Prepare};
-use crate::process::guard::cover_new_libraries;
+use crate::raw::cover_new_libraries;
 use crate::{Error, Result};
 use cudarc::cudnn::result::CudnnError;
 use cudarc::cudnn::sys::{self, cudnnHandle_t};
@@ -76,6 +76,7 @@ pub enum Cudnn {}
 unsafe impl Library for Cudnn {
     const NAME: &'static str = "cuDNN";
     const DEVICE_MEMORY: usize = 8 << 20;
+    const CARRIES_CAPTURE: bool = true;
     type Key = ();
     type Handle = cudnnHandle_t;
 

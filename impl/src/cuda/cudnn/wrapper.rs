@@ -7,7 +7,7 @@ use super::{Cudnn, load};
 use crate::cuda::parking::{NEEDS_CUDARC_STREAM, free_without_drop, parking_stream};
 use crate::cuda::status::status_error;
 use crate::cuda::{Library, Prepare, Request};
-use crate::process::guard::cover_new_libraries;
+use crate::raw::cover_new_libraries;
 use crate::{Error, Result};
 use cudarc::cudnn::Cudnn as Wrapper;
 use cudarc::driver::CudaStream;
@@ -86,6 +86,7 @@ unsafe fn park(wrapper: &mut Arc<Wrapper>, parking: &Arc<CudaStream>) -> bool {
 unsafe impl Library for PooledCudnn {
     const NAME: &'static str = Cudnn::NAME;
     const DEVICE_MEMORY: usize = Cudnn::DEVICE_MEMORY;
+    const CARRIES_CAPTURE: bool = Cudnn::CARRIES_CAPTURE;
     type Key = ();
     type Handle = Self;
 
@@ -114,7 +115,8 @@ unsafe impl Library for PooledCudnn {
         let mut wrappers = scopeguard::guard(handle.wrappers.into_inner(), |left| {
             left.into_iter().for_each(free_without_drop);
         });
-        cudarc::driver::result::ctx::synchronize()?;
+        // SAFETY: the context is alive and current.
+        unsafe { crate::call_driver!(cuCtxSynchronize()) }?;
         // One at a time, because a second panic during the first would abort the process.
         while wrappers.pop().is_some() {}
         Ok(())

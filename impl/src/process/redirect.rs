@@ -1,9 +1,15 @@
-//! Redirects the CUDA libraries' imports of `__cxa_atexit`.
+//! Has the CUDA libraries' exit handlers shut the exit gate first, for `guard_exit`.
+//!
+//! Exit handlers run newest first, and cuBLAS registers new ones as it works, so no handler of ours
+//! can stay ahead of them. A library registers one by calling `__cxa_atexit` through a word that the
+//! loader fills in. We point that word at a function of ours, which wraps each handler in one that
+//! shuts the gate. A single handler of our own then covers those that the library had registered before.
+//!
+//! A second copy of Leasehold finds the first copy's function in the word, and calls it in turn.
 
-use super::cannot;
-use crate::Result;
-use crate::process::loaded::{self, Loaded};
-use crate::process::shut_gate;
+use super::gate::shut_gate;
+use super::loaded::{self, Loaded};
+use crate::{Error, Result};
 use region::Protection;
 use std::ffi::{CStr, c_int, c_void};
 use std::ops::Range;
@@ -58,15 +64,17 @@ fn register_of(address: usize) -> Option<Register> {
     covered().iter().find(|it| it.span.contains(&address)).map(|it| it.register)
 }
 
-pub(super) fn start() -> Result<()> {
+pub(crate) fn start() -> Result<()> {
     if !loaded::pin_leasehold() {
-        return Err(cannot("the loader will not keep Leasehold's code in memory"));
+        return Err(Error::cannot_guard_exit(
+            "the loader will not keep Leasehold's code in memory",
+        ));
     }
     COVERED.get_or_init(Mutex::default);
     resume()
 }
 
-pub(super) fn resume() -> Result<()> {
+pub(crate) fn resume() -> Result<()> {
     if COVERED.get().is_none() {
         return Ok(());
     }
@@ -127,11 +135,13 @@ fn cover(file: &Loaded) -> Result<()> {
         }
     }
     guards.into_iter().rev().for_each(drop);
-    writable.map_err(|error| cannot(format!("{:?} cannot be changed: {error}", file.path())))?;
+    writable.map_err(|error| {
+        Error::cannot_guard_exit(format!("{:?} cannot be changed: {error}", file.path()))
+    })?;
     // SAFETY: this code is pinned, and the handler ignores its argument.
     match unsafe { __cxa_atexit(run_gate, null_mut(), null_mut()) } {
         0 => Ok(()),
-        _ => Err(cannot("libc accepts no more exit handlers")),
+        _ => Err(Error::cannot_guard_exit("libc accepts no more exit handlers")),
     }
 }
 

@@ -1,17 +1,17 @@
 //! A lease of a bare handle, on a raw stream whose context the caller does not name.
 
-use super::Description;
-use super::backend::Foreign;
-use super::contexts;
-use super::visit::Visit;
-use crate::cuda::process::{TABLE, or_sleep, with_driver};
-use crate::{Error, Result};
-use cudarc::driver::sys::CUstream;
+use crate::description::Description;
+use crate::kind::{Backend, Described};
+use crate::lookup;
+use crate::visit::Visit;
+use leasehold::Result;
+use leasehold::raw::contexts::{TABLE, from_core, or_sleep, with_driver};
+use leasehold::raw::driver::RawStream;
+use leasehold::raw::lease;
 use leasehold_model::Error::Vendor;
 use leasehold_model::Request;
 use std::cell::Cell;
 use std::ffi::c_void;
-use std::fmt;
 use std::time::Duration;
 
 /// Enough that a thread's streams in different contexts seldom share an entry. It is prime, because
@@ -25,8 +25,8 @@ thread_local! {
 
 /// The exclusive use of a handle, with its context current and the thread in relaxed capture mode.
 /// Dropping it gives the handle back, but only [`leave`](Self::leave) restores those two.
-pub struct Lease {
-    core: leasehold_model::Lease<Foreign>,
+pub(crate) struct Lease {
+    core: lease::Lease<Described>,
     visit: Visit,
 }
 
@@ -34,15 +34,12 @@ impl Lease {
     /// Leases a handle that is bound to `stream`. With `keeps_settings`, the handle's next lease has no
     /// settings to restore.
     ///
-    /// # Errors
-    /// Those of [`Request::lease`](crate::cuda::Request), and of finding the context.
-    ///
     /// # Safety
     /// `stream` is built in, or outlives the lease. Its context stays alive until it is closed.
     #[inline(always)]
-    pub unsafe fn acquire(
+    pub(crate) unsafe fn acquire(
         library: &Description,
-        stream: CUstream,
+        stream: RawStream,
         timeout: Duration,
         keeps_settings: bool,
     ) -> Result<Self> {
@@ -50,46 +47,47 @@ impl Lease {
         let visit = unsafe { Visit::new(stream) };
         let entry = stream.addr() % GUESSES;
         let guess = LAST_CONTEXT.with(|contexts| contexts[entry].get());
-        let leased = Request::<Foreign>::new(library, &visit).timeout(timeout).lease_located(
-            &TABLE,
-            guess,
-            || visit.locate().map(<*mut _>::addr),
-            // SAFETY: the caller vouches for the stream's context.
-            || unsafe { contexts::open(visit.context()) }.map(|it| it.0).map_err(Vendor),
-        );
+        let request = || {
+            Request::<Backend>::new(library, &visit).timeout(timeout).lease_located(
+                &TABLE,
+                guess,
+                || visit.locate().map(<*mut _>::addr),
+                // SAFETY: the caller vouches for the stream's context.
+                || unsafe { lookup::open(visit.context()) }.map_err(Vendor),
+            )
+        };
+        // SAFETY: the request is for this visit, whose stream outlives the lease.
+        let leased = unsafe { lease::Lease::new(&visit, request) };
         if visit.context().addr() != guess {
             LAST_CONTEXT.with(|contexts| contexts[entry].set(visit.context().addr()));
         }
-        let core = leased.map_err(Error::from_core).inspect_err(|_| leave_if_legal(&visit))?;
+        let core = leased.inspect_err(|_| leave_if_legal(&visit))?;
         if !keeps_settings {
-            core.mark_dirty();
+            core.0.mark_dirty();
         }
         Ok(Self { core, visit })
     }
 
     /// The vendor's handle.
     #[inline]
-    #[must_use]
-    pub fn handle(&self) -> *mut c_void {
-        self.core.handle().vendor.raw
+    pub(crate) fn handle(&self) -> *mut c_void {
+        self.core.0.handle().vendor.raw
     }
 
-    /// Restores the thread's context and capture mode, just before the lease is dropped. `later` is the
-    /// oldest of this thread's leases that are newer than this one.
+    /// Restores the thread's context and capture mode, just before the lease is dropped. `later` are this
+    /// thread's leases that are newer than this one, oldest first.
     #[inline]
-    pub fn leave(&self, later: Option<&Self>) {
-        match later {
-            Some(later) => self.visit.leave_to(&later.visit),
-            None if TABLE.is_forked() => {}
-            // The handle is given back afterwards, so the exit gate waits for these driver calls.
-            None => self.visit.leave(),
+    pub(crate) fn leave<'a>(
+        &self,
+        later: impl DoubleEndedIterator<Item = &'a Self> + ExactSizeIterator + Clone,
+    ) {
+        self.core.finish();
+        // The handle is given back afterwards, so the exit gate waits for these driver calls.
+        match later.len() {
+            _ if TABLE.is_forked() => {}
+            0 => self.visit.leave(),
+            _ => self.visit.leave_to(later.map(|lease| &lease.visit)),
         }
-    }
-}
-
-impl fmt::Debug for Lease {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.core.fmt(f)
     }
 }
 
@@ -103,17 +101,13 @@ fn leave_if_legal(visit: &Visit) {
 
 /// Gives `stream` handles until it has `count` of them.
 ///
-/// # Errors
-/// Those of [`Context::warm_up`](crate::cuda::Context::warm_up), and of finding the context.
-///
 /// # Safety
 /// As for [`Lease::acquire`].
-pub unsafe fn warm_up(library: &Description, stream: CUstream, count: usize) -> Result<()> {
+pub(crate) unsafe fn warm_up(library: &Description, stream: RawStream, count: usize) -> Result<()> {
     // SAFETY: the caller vouches for the stream and its context.
-    let (visit, open) = unsafe { (Visit::new(stream), |context| contexts::open(context)) };
-    let outcome = or_sleep(with_driver(|| visit.locate()).and_then(open)).and_then(|context| {
-        context.0.warm_up::<Foreign>(library, &visit, count).map_err(Error::from_core)
-    });
+    let (visit, open) = unsafe { (Visit::new(stream), |context| lookup::open(context)) };
+    let outcome = or_sleep(with_driver(|| visit.locate()).and_then(open))
+        .and_then(|context| context.warm_up::<Backend>(library, &visit, count).map_err(from_core));
     leave_if_legal(&visit);
     outcome
 }

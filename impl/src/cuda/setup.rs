@@ -1,0 +1,40 @@
+//! The settings that a user has every lease begin with.
+
+use super::config::Config;
+use super::library::Library;
+use crate::Result;
+use crate::raw::thread::RelaxedCapture;
+use std::sync::Arc;
+
+impl<L: Library> Config<L> {
+    /// Adds settings that every lease begins with. `setup` runs on each new handle, and again whenever
+    /// a handle's defaults have been restored, with its context current. Several run in the order given.
+    ///
+    /// If one fails, or panics and so gives [`Error::Panicked`], the lease fails and the handle's next
+    /// lease tries again. A setup must not lease from its own library. It cannot set a cuBLAS workspace,
+    /// which cuBLAS forgets whenever the handle is bound to a stream.
+    ///
+    /// ```no_run
+    /// # #[cfg(feature = "cublas")]
+    /// # fn main() -> leasehold::Result<()> {
+    /// use leasehold::cuda::{self, Config, Cublas};
+    /// use leasehold::cudarc::cublas::sys::cublasSetSmCountTarget;
+    ///
+    /// cuda::set_default(Config::<Cublas>::new().setup(|&handle| {
+    ///     Ok(unsafe { cublasSetSmCountTarget(handle, 64) }.result()?)
+    /// }))
+    /// # }
+    /// # #[cfg(not(feature = "cublas"))]
+    /// # fn main() {}
+    /// ```
+    pub fn setup(self, setup: impl Fn(&L::Handle) -> Result<()> + Send + Sync + 'static) -> Self {
+        let setup = Arc::new(move |handle: &L::Handle| {
+            let _relaxed = RelaxedCapture::new()?;
+            setup(handle)
+        });
+        let config = self.0;
+        #[cfg(feature = "cublas")]
+        let config = super::cublas::wrapper::add_setup(config, Arc::clone(&setup));
+        Self(config.setup(move |handle| setup(&handle.vendor)))
+    }
+}

@@ -1,0 +1,68 @@
+//! Handles that something outside the pool still needs, as a graph does one that it has captured.
+//!
+//! They are on a list of their own, and so count towards neither *keep* nor the cap.
+
+use super::{Ask, Handle, Pool, Slot, Step};
+use std::any::Any;
+use std::sync::Weak;
+
+/// Who may lease a handle while it is set aside.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Aside {
+    /// No lease may.
+    ForNobody,
+    /// Leases on the stream that it was last given to.
+    ForItsStream,
+    /// The same, but it is free for all once that stream is gone.
+    WhileItsStreamLives,
+}
+
+/// A handle is set aside until this dies.
+pub(crate) type Until = Weak<dyn Any + Send + Sync>;
+
+impl<S> Handle<S> {
+    /// The checkers do not see these reads. A reference that has died stays dead.
+    pub(super) fn is_needed(&self) -> bool {
+        self.aside.as_ref().is_some_and(|(aside, until)| {
+            until.strong_count() > 0
+                && !(*aside == Aside::WhileItsStreamLives && self.stream.is_gone())
+        })
+    }
+}
+
+impl<S: Slot, W: Clone> Pool<S, W> {
+    /// Has a handle that is held leave the pool when it is given back.
+    pub(crate) fn set_aside(&mut self, index: usize, aside: Aside, until: Until) {
+        self.handles[index].aside = Some((aside, until));
+        self.handles[index].slot.look();
+    }
+
+    /// Moves a handle that is being given back to the other list, if it has been set aside.
+    pub(crate) fn put_aside(&mut self, index: usize) -> bool {
+        let is_aside = self.handles[index].aside.is_some();
+        if is_aside {
+            let handle = self.remove(index);
+            self.aside.push(Handle { lane: None, ..handle });
+        }
+        is_aside
+    }
+
+    /// Takes back a handle that is set aside for the stream of `ask`.
+    pub(super) fn take_own_aside(&mut self, ask: &Ask) -> Option<Step> {
+        let is_open = |it: &Handle<S>| it.aside.as_ref().is_some_and(|it| it.0 != Aside::ForNobody);
+        let is_own = |it: &Handle<S>| it.is_bound_to(&ask.stream) && it.is_needed() && is_open(it);
+        let at = self.aside.iter().position(is_own)?;
+        self.handles.push(self.aside.remove(at));
+        Some(Step::Take(self.handles.len() - 1))
+    }
+
+    /// A handle that is no longer needed takes the place of a create.
+    pub(super) fn reuse_aside(&mut self, step: Step) -> Step {
+        let is_create = matches!(step, Step::Create(_));
+        let Some(at) = self.aside.iter().position(|it| is_create && !it.is_needed()) else {
+            return step;
+        };
+        self.handles.push(Handle { aside: None, ..self.aside.remove(at) });
+        Step::Take(self.handles.len() - 1)
+    }
+}
