@@ -48,6 +48,9 @@ pub enum Entry {
 pub fn run(function: &Function, entry: Entry, body: &mut dyn FnMut() -> Result) -> Status {
     function.count();
     thread::FUNCTION.set(function.name);
+    if thread::IN_DESTRUCTOR.get() {
+        process::die(format_args!("called from the destructor of a user object"));
+    }
     let (library, handle) = match entry {
         Entry::Always => return body().err().unwrap_or(0),
         Entry::Init | Entry::Driver => (None, None),

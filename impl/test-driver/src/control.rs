@@ -22,11 +22,12 @@ pub enum Tally {
     LiveStreams,
     SpoiledCaptures,
     ImplicitBinds,
+    LiveUserObjects,
 }
 
 impl Tally {
     fn cell(self) -> &'static AtomicI64 {
-        static CELLS: [AtomicI64; 5] = [const { AtomicI64::new(0) }; 5];
+        static CELLS: [AtomicI64; 6] = [const { AtomicI64::new(0) }; 6];
         &CELLS[self as usize]
     }
 
@@ -153,6 +154,7 @@ fn counter(name: &str) -> Option<u64> {
         ("live_handles", name) => LIBRARIES.iter().find(|l| l.name == name)?.live.load(SeqCst),
         ("orphaned_handles", "") => Tally::OrphanedHandles.get(),
         ("live_streams", "") => Tally::LiveStreams.get(),
+        ("live_user_objects", "") => Tally::LiveUserObjects.get(),
         ("live_contexts", "") => context::live_count(),
         ("spoiled_captures", "") => Tally::SpoiledCaptures.get(),
         ("implicit_binds", "") => Tally::ImplicitBinds.get(),

@@ -1,14 +1,16 @@
 //! All mutable state of the driver and the libraries, behind one lock.
 
 use std::collections::BTreeMap;
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
-use crate::driver::capture::{Capture, Graph};
+use crate::driver::capture::Capture;
 use crate::driver::context::{Context, ContextId};
 use crate::driver::event::Event;
+use crate::driver::graph::Graph;
 use crate::driver::memory::Allocation;
 use crate::driver::pool::Pool;
 use crate::driver::stream::{Queue, Stream};
+use crate::driver::user_object::UserObject;
 use crate::library::handle::Handle;
 
 #[derive(Default)]
@@ -19,6 +21,8 @@ pub struct State {
     pub events: BTreeMap<usize, Event>,
     pub captures: Vec<Capture>,
     pub graphs: BTreeMap<usize, Graph>,
+    /// The references that the program owns, and no graph.
+    pub user_objects: BTreeMap<usize, Vec<Arc<UserObject>>>,
     pub allocations: BTreeMap<usize, Allocation>,
     pub pools: BTreeMap<usize, Pool>,
     pub handles: BTreeMap<usize, Handle>,

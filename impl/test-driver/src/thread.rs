@@ -35,6 +35,8 @@ thread_local! {
     pub static CAPTURE_MODE: Cell<Mode> = const { Cell::new(Mode::Global) };
     /// The last exported function that this thread entered, for messages.
     pub static FUNCTION: Cell<&'static str> = const { Cell::new("") };
+    /// Whether this thread runs the destructor of a user object.
+    pub static IN_DESTRUCTOR: Cell<bool> = const { Cell::new(false) };
     static ID: Cell<u64> = const { Cell::new(0) };
 }
 

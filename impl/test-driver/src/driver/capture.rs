@@ -1,18 +1,12 @@
-//! Stream capture, what spoils it, and the graphs that it makes.
+//! Stream capture, and what spoils it.
 
-use std::sync::Arc;
-
-use super::stream::{self, Kind, Queue, Work};
+use super::graph::Graph;
+use super::stream::{Kind, Queue, Work};
 use crate::control::Tally;
 use crate::ffi::Out;
 use crate::state::{self, State};
 use crate::status::*;
 use crate::thread::{self, CAPTURE_MODE};
-
-const AUTO_FREE_AND_DEVICE_LAUNCH: u64 = 1 | 4;
-
-/// A graph or an instance of one.
-pub type Graph = Arc<[Work]>;
 
 /// The mode of a capture, or of a thread.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,12 +31,18 @@ pub struct Capture {
     mode: Mode,
     thread: u64,
     spoiled: bool,
-    work: Vec<Work>,
+    graph: Graph,
+    graph_address: usize,
 }
 
 impl Capture {
     pub fn record(&mut self, work: Work) -> Result {
-        require(!self.spoiled, STREAM_CAPTURE_INVALIDATED).map(|()| self.work.push(work))
+        require(!self.spoiled, STREAM_CAPTURE_INVALIDATED).map(|()| self.graph.work.push(work))
+    }
+
+    /// The graph being captured, if it has this address. A spoiled capture's is no longer valid.
+    pub fn graph_at(&mut self, address: usize) -> Option<&mut Graph> {
+        (self.graph_address == address && !self.spoiled).then_some(&mut self.graph)
     }
 
     pub fn began_here(&self) -> bool {
@@ -74,21 +74,6 @@ impl State {
         }
         result
     }
-
-    fn graph(&self, address: usize) -> Result<Graph> {
-        self.graphs.get(&address).cloned().ok_or(INVALID_VALUE)
-    }
-
-    fn add_graph(&mut self, out: &Out<usize>, graph: Graph) -> Result {
-        let address = self.serial();
-        out.set(address)?;
-        self.graphs.insert(address, graph);
-        Ok(())
-    }
-}
-
-fn destroy(graph: usize) -> Result {
-    state::lock().graphs.remove(&graph).map(drop).ok_or(INVALID_VALUE)
 }
 
 exports! {
@@ -101,14 +86,39 @@ exports! {
         let (origin, mode) = (state.queue(stream)?, Mode::parse(mode)?);
         require(origin.kind != Kind::Legacy, STREAM_CAPTURE_UNSUPPORTED)?;
         require(state.capture_on(origin).is_none(), ILLEGAL_STATE)?;
-        let (id, thread, members, work) = (state.serial(), thread::id(), vec![origin], Vec::new());
-        state.captures.push(Capture { id, origin, members, mode, thread, spoiled: false, work });
+        let capture = Capture {
+            id: state.serial(),
+            origin,
+            members: vec![origin],
+            mode,
+            thread: thread::id(),
+            spoiled: false,
+            graph: Graph::default(),
+            graph_address: state.serial(),
+        };
+        state.captures.push(capture);
         Ok(())
     }
     fn cuStreamIsCapturing(stream: usize, status: Out<u32>) {
         let mut state = state::lock();
         let queue = state.queue(stream)?;
         status.set(state.capture_on(queue).map_or(0, |capture| 1 + u32::from(capture.spoiled)))
+    }
+    fn cuStreamGetCaptureInfo_v2(
+        stream: usize, status: Out<u32>, id: Out<u64>, graph: Out<usize>,
+        dependencies: Out<usize>, count: Out<usize>,
+    ) {
+        let mut state = state::lock();
+        let queue = state.queue(stream)?;
+        let Some(capture) = state.capture_on(queue) else { return status.set(0) };
+        // CUDA gives the rest only for a capture that is not spoiled.
+        if !capture.spoiled {
+            id.offer(capture.id as u64);
+            graph.offer(capture.graph_address);
+            dependencies.offer(0);
+            count.offer(0);
+        }
+        status.set(1 + u32::from(capture.spoiled))
     }
     fn cuStreamEndCapture(stream: usize, graph: Out<usize>) {
         graph.offer(0);
@@ -121,24 +131,8 @@ exports! {
         let may_end = capture.mode == Mode::Relaxed || capture.began_here();
         require(may_end, STREAM_CAPTURE_WRONG_THREAD)?;
         require(!capture.spoiled, STREAM_CAPTURE_INVALIDATED)?;
-        state.add_graph(&graph, capture.work.into())
+        graph.set(capture.graph_address)?;
+        state.graphs.insert(capture.graph_address, capture.graph);
+        Ok(())
     }
-
-    fn cuGraphInstantiateWithFlags(instance: Out<usize>, graph: usize, flags: u64) {
-        require(!flags & AUTO_FREE_AND_DEVICE_LAUNCH != 0, INVALID_VALUE)?;
-        let mut state = state::lock();
-        let graph = state.graph(graph)?;
-        state.add_graph(&instance, graph)
-    }
-    fn cuGraphUpload(instance: usize, stream: usize) {
-        let mut state = state::lock();
-        state.queue(stream).and(state.graph(instance)).map(drop)
-    }
-    fn cuGraphLaunch(instance: usize, stream: usize) {
-        let mut state = state::lock();
-        let (queue, graph) = (state.queue(stream)?, state.graph(instance)?);
-        stream::submit(state, queue, Arc::new(move || graph.iter().for_each(|work| work())))
-    }
-    fn cuGraphDestroy(graph: usize) { destroy(graph) }
-    fn cuGraphExecDestroy(instance: usize) { destroy(instance) }
 }

@@ -34,7 +34,7 @@ pub struct Context {
     pub sticky: Status,
     /// The libraries that have had a handle in it.
     pub libraries: BTreeSet<&'static str>,
-    green: bool,
+    pub green: bool,
     /// When the pretend kernel of `test_driver_occupy` ends.
     pub occupied_until: Option<Instant>,
 }
@@ -45,7 +45,8 @@ impl Context {
     }
 }
 
-fn address_of(slot: usize) -> usize {
+/// A primary context has the slot of its device.
+pub fn address_of(slot: usize) -> usize {
     FIRST_ADDRESS + slot * STRIDE
 }
 
@@ -119,6 +120,20 @@ impl State {
         current()
     }
 
+    fn retain_primary(&mut self, device: usize) -> Result {
+        self.start(device, device)?;
+        RETAINS[device].fetch_add(1, SeqCst);
+        Ok(())
+    }
+
+    fn release_primary(&mut self, device: usize) -> Result {
+        require(RETAINS[device].load(SeqCst) > 0, INVALID_CONTEXT)?;
+        if RETAINS[device].fetch_sub(1, SeqCst) == 1 {
+            self.end(device);
+        }
+        Ok(())
+    }
+
     fn start(&mut self, slot: usize, device: usize) -> Result {
         if living_in(slot).is_err() {
             self.require_free(device, CONTEXT_BYTES)?;
@@ -188,17 +203,10 @@ exports! {
     fn cuDevicePrimaryCtxRetain(out: Out<usize>, device: i32) {
         let (device, mut state) = (device::index(device)?, state::lock());
         out.set(address_of(device))?;
-        state.start(device, device)?;
-        RETAINS[device].fetch_add(1, SeqCst);
-        Ok(())
+        state.retain_primary(device)
     }
     fn cuDevicePrimaryCtxRelease_v2(device: i32) {
-        let (device, mut state) = (device::index(device)?, state::lock());
-        require(RETAINS[device].load(SeqCst) > 0, INVALID_CONTEXT)?;
-        if RETAINS[device].fetch_sub(1, SeqCst) == 1 {
-            state.end(device);
-        }
-        Ok(())
+        state::lock().release_primary(device::index(device)?)
     }
     fn cuDevicePrimaryCtxReset_v2(device: i32) {
         device::index(device).map(|device| state::lock().end(device))
@@ -229,11 +237,18 @@ exports! {
     fn cuDevResourceGenerateDesc(out: Out<usize>, _resources: usize, _count: u32) { out.set(1) }
     fn cuGreenCtxCreate(out: Out<usize>, _description: usize, device: i32, _flags: u32) {
         create(&out, device)?;
-        state::lock().context(current()?)?.green = true;
+        let mut state = state::lock();
+        state.context(current()?)?.green = true;
+        state.retain_primary(device as usize)?;
         set_current(0)
     }
     fn cuCtxFromGreenCtx(out: Out<usize>, green: usize) { out.set(green) }
-    fn cuGreenCtxDestroy(green: usize) { named(green).map(|slot| state::lock().end(slot)) }
+    fn cuGreenCtxDestroy(green: usize) {
+        let (slot, mut state) = (named(green)?, state::lock());
+        let device = state.context(living_in(slot)?)?.device;
+        state.end(slot);
+        state.release_primary(device)
+    }
     fn cuStreamGetGreenCtx(stream: usize, out: Out<usize>) {
         let mut state = state::lock();
         let queue = state.queue(stream)?;

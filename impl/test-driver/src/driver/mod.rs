@@ -6,10 +6,12 @@ pub mod context;
 mod copy;
 pub mod device;
 pub mod event;
+pub mod graph;
 mod kernel;
 pub mod memory;
 pub mod pool;
 pub mod stream;
+pub mod user_object;
 
 use crate::control::Function;
 
@@ -19,8 +21,11 @@ pub static FUNCTIONS: &[&&[&Function]] = &[
     &copy::FUNCTIONS,
     &device::FUNCTIONS,
     &event::FUNCTIONS,
+    &graph::FUNCTIONS,
     &kernel::FUNCTIONS,
     &memory::FUNCTIONS,
     &pool::FUNCTIONS,
     &stream::FUNCTIONS,
+    &user_object::FUNCTIONS,
+    &user_object::DESTRUCTORS,
 ];

@@ -159,8 +159,11 @@ exports! {
     }
     fn cuStreamGetCtx(address: usize, out: Out<usize>) { get_context(address, &out) }
     fn cuStreamGetCtx_v2(address: usize, out: Out<usize>, green: Out<usize>) {
-        green.offer(0);
-        get_context(address, &out)
+        let mut state = state::lock();
+        let queue = state.queue(address)?;
+        let own = state.context(queue.context)?;
+        green.offer(if own.green { own.address() } else { 0 });
+        out.set(if own.green { context::address_of(own.device) } else { own.address() })
     }
     fn cuStreamGetFlags(address: usize, flags: Out<u32>) {
         let mut state = state::lock();

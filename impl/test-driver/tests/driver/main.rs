@@ -11,3 +11,4 @@ mod exit;
 mod libraries;
 mod memory;
 mod support;
+mod user_objects;
