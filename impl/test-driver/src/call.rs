@@ -1,6 +1,6 @@
 //! What every exported function does around its body: count, check the process, obey the controls.
 
-use crate::control::{Function, Tally};
+use crate::control::{self, Function, Tally};
 use crate::library::{Library, handle::Inside};
 use crate::process::{self, InFlight};
 use crate::status::{DEINITIALIZED, NOT_INITIALIZED, Result, Status};
@@ -46,6 +46,7 @@ pub enum Entry {
 }
 
 pub fn run(function: &Function, entry: Entry, body: &mut dyn FnMut() -> Result) -> Status {
+    control::run_hook();
     function.count();
     thread::FUNCTION.set(function.name);
     if thread::IN_DESTRUCTOR.get() {

@@ -1,7 +1,7 @@
 //! The `test_driver_*` functions, through which tests watch and steer the driver.
 //!
-//! Counters take no lock, so a forked child can read them. Every atomic is `SeqCst`, so that a
-//! test may wait on one counter and then trust another.
+//! Counters but `pool_address_space` take no lock, so a forked child can read them. Every atomic
+//! is `SeqCst`, so that a test may wait on one counter and then trust another.
 
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::SeqCst};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
@@ -112,6 +112,18 @@ impl Function {
     }
 }
 
+/// What `test_driver_before_call` has asked for, and how many calls are left until then.
+static HOOK: Mutex<Option<extern "C" fn()>> = Mutex::new(None);
+static CALLS_TO_HOOK: AtomicU64 = AtomicU64::new(0);
+
+/// Runs the hook, if this call is the one that it waits for.
+pub fn run_hook() {
+    if CALLS_TO_HOOK.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)) == Ok(1) {
+        let hook = HOOK.lock().unwrap_or_else(PoisonError::into_inner).take();
+        hook.into_iter().for_each(|hook| hook());
+    }
+}
+
 fn functions() -> impl Iterator<Item = &'static Function> {
     let lists =
         driver::FUNCTIONS.iter().chain(library::FUNCTIONS).copied().chain([&status::FUNCTIONS]);
@@ -156,6 +168,7 @@ fn counter(name: &str) -> Option<u64> {
         ("live_streams", "") => Tally::LiveStreams.get(),
         ("live_user_objects", "") => Tally::LiveUserObjects.get(),
         ("live_contexts", "") => context::live_count(),
+        ("pool_address_space", "") => state::lock().pool_address_space() as u64,
         ("spoiled_captures", "") => Tally::SpoiledCaptures.get(),
         ("implicit_binds", "") => Tally::ImplicitBinds.get(),
         ("contexts_started", ordinal) => context::STARTED[device(ordinal)?].load(SeqCst),
@@ -198,6 +211,12 @@ extern "C" fn test_driver_release(function: Text) {
         function.blocked.store(0, SeqCst);
         function.released.notify_all();
     });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn test_driver_before_call(nth: u64, hook: Option<extern "C" fn()>) {
+    *HOOK.lock().unwrap_or_else(PoisonError::into_inner) = hook;
+    CALLS_TO_HOOK.store(nth, SeqCst);
 }
 
 /// Changes the context at `address`, or the current one for null.

@@ -11,6 +11,7 @@ use crate::driver::memory::Allocation;
 use crate::driver::pool::Pool;
 use crate::driver::stream::{Queue, Stream};
 use crate::driver::user_object::UserObject;
+use crate::library::convolution::Shape;
 use crate::library::handle::Handle;
 
 #[derive(Default)]
@@ -26,6 +27,8 @@ pub struct State {
     pub allocations: BTreeMap<usize, Allocation>,
     pub pools: BTreeMap<usize, Pool>,
     pub handles: BTreeMap<usize, Handle>,
+    /// cuDNN's descriptors.
+    pub descriptors: BTreeMap<usize, Shape>,
     /// The user workspaces that unsynchronised work is using, and on which stream.
     pub workspaces: BTreeMap<usize, Queue>,
 }

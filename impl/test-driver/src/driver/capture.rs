@@ -1,6 +1,6 @@
 //! Stream capture, and what spoils it.
 
-use super::graph::Graph;
+use super::graph::{Graph, Step};
 use super::stream::{Kind, Queue, Work};
 use crate::control::Tally;
 use crate::ffi::Out;
@@ -38,6 +38,10 @@ pub struct Capture {
 impl Capture {
     pub fn record(&mut self, work: Work) -> Result {
         require(!self.spoiled, STREAM_CAPTURE_INVALIDATED).map(|()| self.graph.work.push(work))
+    }
+
+    pub fn note(&mut self, step: Step) {
+        self.graph.steps.push(step);
     }
 
     /// The graph being captured, if it has this address. A spoiled capture's is no longer valid.

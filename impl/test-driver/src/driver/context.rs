@@ -101,6 +101,12 @@ impl State {
         self.contexts.get_mut(&id).ok_or(CONTEXT_IS_DESTROYED)
     }
 
+    /// The primary context for a green one, which shares its memory and handles; else `id` itself.
+    pub fn root(&self, id: ContextId) -> ContextId {
+        let green = self.contexts.get(&id).filter(|context| context.green);
+        green.and_then(|context| living_in(context.device).ok()).unwrap_or(id)
+    }
+
     /// The context, unless it has a sticky error.
     pub fn healthy(&mut self, id: ContextId) -> Result<&mut Context> {
         let context = self.context(id)?;
@@ -238,7 +244,8 @@ exports! {
     fn cuGreenCtxCreate(out: Out<usize>, _description: usize, device: i32, _flags: u32) {
         create(&out, device)?;
         let mut state = state::lock();
-        state.context(current()?)?.green = true;
+        let context = state.context(current()?)?;
+        (context.green, context.charged) = (true, 0);
         state.retain_primary(device as usize)?;
         set_current(0)
     }

@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use super::context::{self, ContextId};
+use super::graph::Step;
 use super::stream::Queue;
 use crate::ffi::Out;
 use crate::state::{self, State};
@@ -30,6 +31,19 @@ impl State {
     fn event(&mut self, address: usize) -> Result<&mut Event> {
         self.events.get_mut(&address).ok_or(INVALID_HANDLE)
     }
+
+    pub fn record(&mut self, event: usize, queue: Queue) {
+        let (time, capture) = (self.serial(), self.capture_on(queue).map(|capture| capture.id));
+        let record = Record { queue, time, instant: Instant::now(), capture };
+        self.events.entry(event).and_modify(|event| event.record = Some(record));
+    }
+
+    /// Work that is ordered after another stream's may take over its workspace.
+    pub fn follow(&mut self, event: usize) {
+        if let Some(record) = self.events.get(&event).and_then(|event| event.record) {
+            self.workspaces.retain(|_, user| *user != record.queue);
+        }
+    }
 }
 
 fn synchronize(address: usize) -> Result {
@@ -54,26 +68,26 @@ fn elapsed(millis: &Out<f32>, start: usize, end: usize) -> Result {
 
 fn record(event: usize, stream: usize, flags: u32) -> Result {
     let mut state = state::lock();
-    let (queue, time) = (state.queue(stream)?, state.serial());
-    let capture = state.capture_on(queue).map(|capture| capture.id);
-    let event = state.event(event)?;
-    require(event.context == queue.context, INVALID_HANDLE)?;
-    if flags == EXTERNAL {
-        // It would take place in a replay, and graphs here hold only work.
-        return require(capture.is_some(), ILLEGAL_STATE);
+    let (queue, context) = (state.queue(stream)?, state.event(event)?.context);
+    require(state.root(context) == state.root(queue.context), INVALID_HANDLE)?;
+    match flags {
+        EXTERNAL => state.capture_on(queue).ok_or(ILLEGAL_STATE)?.note(Step::Record { event }),
+        _ => state.record(event, queue),
     }
-    event.record = Some(Record { queue, time, instant: Instant::now(), capture });
     Ok(())
 }
 
 fn wait(stream: usize, event: usize, flags: u32) -> Result {
     let mut state = state::lock();
-    let queue = state.queue(stream)?;
-    let Some(record) = state.event(event)?.record else { return Ok(()) };
-    // Work ordered after another stream's may take over its workspace.
-    state.workspaces.retain(|_, user| *user != record.queue);
+    let (queue, record) = (state.queue(stream)?, state.event(event)?.record);
+    if let Some(capture) = state.capture_on(queue).filter(|_| flags == EXTERNAL) {
+        capture.note(Step::Wait { event });
+        return Ok(());
+    }
+    let Some(record) = record else { return Ok(()) };
+    state.follow(event);
     match state.capture_on(queue).map(|capture| capture.id) {
-        Some(own) if Some(own) != record.capture && flags != EXTERNAL => {
+        Some(own) if Some(own) != record.capture => {
             state.spoil(|capture| capture.id == own).or(Err(STREAM_CAPTURE_ISOLATION))
         }
         Some(_) => Ok(()),

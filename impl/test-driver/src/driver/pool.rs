@@ -1,7 +1,7 @@
 //! Memory pools, and allocation in stream order.
 
 use super::block::Block;
-use super::device::{self, DEVICES, MIB};
+use super::device::{self, DEVICES, MIB, TOTAL_MEMORY};
 use super::memory::Source;
 use crate::ffi::{In, Out};
 use crate::state::{self, State};
@@ -22,6 +22,8 @@ pub struct Pool {
     pub reserved: usize,
     used: usize,
     threshold: usize,
+    /// Its `maxSize`, if it was given one.
+    limit: Option<usize>,
     /// It lingers until its last allocation is freed.
     destroyed: bool,
 }
@@ -38,6 +40,8 @@ impl Pool {
 struct Properties {
     _types: [u32; 3],
     device: i32,
+    _security: usize,
+    max_size: usize,
 }
 
 fn is_default(pool: usize) -> bool {
@@ -58,6 +62,12 @@ impl State {
         self.pools.retain(|_, pool| !pool.destroyed || pool.used > 0);
     }
 
+    /// Each pool that the program created reserves twice the most that it may hold.
+    pub fn pool_address_space(&self) -> usize {
+        let created = self.pools.iter().filter(|&(&address, _)| !is_default(address));
+        created.map(|(_, pool)| 2 * pool.limit.unwrap_or(TOTAL_MEMORY)).sum()
+    }
+
     /// At a synchronisation, pools give back what they hold above their threshold.
     pub fn release_pools(&mut self) {
         self.pools.values_mut().for_each(|pool| pool.trim_to(pool.threshold));
@@ -68,11 +78,12 @@ fn allocate(out: &Out<usize>, len: usize, pool: Option<usize>, stream: usize) ->
     let mut state = state::lock();
     let context = state.queue(stream)?.context;
     let address = pool.unwrap_or(FIRST_DEFAULT + state.context(context)?.device);
-    let &mut Pool { device, reserved, used, .. } = state.pool(address)?;
+    let &mut Pool { device, reserved, used, limit, .. } = state.pool(address)?;
     out.set(0)?;
     if len == 0 {
         return Ok(());
     }
+    require(limit.is_none_or(|limit| len <= limit - used), OUT_OF_MEMORY)?;
     let block = Block::new(len)?;
     let growth = (used + len).next_multiple_of(GRANULE).saturating_sub(reserved);
     state.require_free(device, growth)?;
@@ -102,10 +113,12 @@ exports! {
     fn cuDeviceGetDefaultMemPool(out: Out<usize>, device: i32) { default_pool(&out, device) }
     fn cuDeviceGetMemPool(out: Out<usize>, device: i32) { default_pool(&out, device) }
     fn cuMemPoolCreate(out: Out<usize>, properties: In<Properties>) {
-        let (device, mut state) = (device::index(properties.get()?.device)?, state::lock());
+        let Properties { device, max_size, .. } = properties.get()?;
+        let (device, mut state) = (device::index(device)?, state::lock());
+        let limit = (max_size > 0).then_some(max_size);
         let address = state.serial();
         out.set(address)?;
-        state.pools.insert(address, Pool { device, ..Pool::default() });
+        state.pools.insert(address, Pool { device, limit, ..Pool::default() });
         Ok(())
     }
     fn cuMemPoolDestroy(pool: usize) {

@@ -12,6 +12,7 @@ use crate::thread;
 
 const LEGACY: usize = 1;
 const PER_THREAD: usize = 2;
+const NON_BLOCKING: u32 = 1;
 const FIRST_ADDRESS: usize = 0x50_0000_0000;
 
 /// Something for the device to do, which a graph may do again.
@@ -106,8 +107,8 @@ pub fn submit(mut state: MutexGuard<State>, queue: Queue, work: Work) -> Result 
     Ok(())
 }
 
-fn create(out: &Out<usize>, flags: u32) -> Result {
-    let (mut state, context) = (state::lock(), context::current()?);
+fn create(out: &Out<usize>, context: ContextId, flags: u32) -> Result {
+    let mut state = state::lock();
     state.healthy(context)?;
     let mut addresses = (FIRST_ADDRESS..).step_by(0x100);
     let address = addresses.find(|at| !state.streams.contains_key(at)).ok_or(OUT_OF_MEMORY)?;
@@ -132,9 +133,13 @@ fn get_context(address: usize, out: &Out<usize>) -> Result {
 }
 
 exports! {
-    fn cuStreamCreate(out: Out<usize>, flags: u32) { create(&out, flags) }
+    fn cuStreamCreate(out: Out<usize>, flags: u32) { create(&out, context::current()?, flags) }
     fn cuStreamCreateWithPriority(out: Out<usize>, flags: u32, _priority: i32) {
-        create(&out, flags)
+        create(&out, context::current()?, flags)
+    }
+    fn cuGreenCtxStreamCreate(out: Out<usize>, green: usize, flags: u32, _priority: i32) {
+        require(green != 0 && flags == NON_BLOCKING, INVALID_VALUE)?;
+        create(&out, context::named_or_current(green)?, flags)
     }
     fn cuStreamDestroy_v2(address: usize) {
         require(address > PER_THREAD, INVALID_HANDLE)?;

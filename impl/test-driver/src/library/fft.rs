@@ -58,6 +58,6 @@ exports! {
         let launch = Launch::begin(h as usize)?;
         let len = (plan.size * plan.batches).saturating_mul(size_of::<Complex>());
         let (input, output) = (launch.device(input, len), launch.device(output, len));
-        launch.submit(move || plan.transform(&input, &output, sign.into()))
+        launch.through_plan(output.clone(), move || plan.transform(&input, &output, sign.into()))
     }
 }

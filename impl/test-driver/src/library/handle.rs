@@ -36,6 +36,10 @@ pub struct Handle {
     pub workspace: Option<(usize, usize)>,
     pub settings: BTreeMap<Setting, i64>,
     pub plan: Option<Plan>,
+    /// Whether the last use of its plan was a graph's.
+    pub replayed: bool,
+    /// The last capture that streams of its own have joined.
+    pub capture: Option<usize>,
 }
 
 impl State {
@@ -77,9 +81,10 @@ pub fn create(library: &'static Library, plan: Option<Plan>) -> Result<usize> {
     let context = state.implicit_context()?;
     state.spoil(Capture::bars_caller).or(Err(NOT_INITIALIZED))?;
     state.healthy(context).or(Err(NOT_INITIALIZED))?;
-    state.charge(context, bytes)?;
+    let payer = state.root(context);
+    state.charge(payer, bytes)?;
     // What the first handle loads stays with the context.
-    let is_first = state.context(context)?.libraries.insert(library.name);
+    let is_first = state.context(payer)?.libraries.insert(library.name);
     let bytes = if is_first && library.first_stays { 0 } else { bytes };
     let handle = Handle {
         library,
@@ -94,6 +99,8 @@ pub fn create(library: &'static Library, plan: Option<Plan>) -> Result<usize> {
         workspace: None,
         settings: BTreeMap::new(),
         plan,
+        replayed: false,
+        capture: None,
     };
     let address = state.serial();
     state.handles.insert(address, handle);
@@ -118,7 +125,9 @@ pub fn destroy(address: usize) -> Result {
         die(format_args!("another context is current, not the handle's"));
     }
     let _ = state.spoil(|capture| capture.origin.context == context || capture.bars_caller());
-    state.healthy(context)?.charged -= bytes;
+    state.healthy(context)?;
+    let payer = state.root(context);
+    state.context(payer)?.charged -= bytes;
     state.handles.remove(&address);
     library.live.fetch_sub(1, SeqCst);
     Ok(())

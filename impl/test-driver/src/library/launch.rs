@@ -7,7 +7,8 @@ use super::setting::Setting;
 use super::starve::Launching;
 use crate::driver::block::Span;
 use crate::driver::context;
-use crate::driver::stream::{self, Queue};
+use crate::driver::graph::Step;
+use crate::driver::stream::{self, Queue, Work};
 use crate::ffi::Pointer;
 use crate::process::{self, die};
 use crate::state::{self, State};
@@ -21,10 +22,13 @@ const REMEMBERED_STREAMS: usize = 16;
 
 pub struct Launch {
     state: MutexGuard<'static, State>,
+    handle: usize,
     queue: Queue,
     device_scalars: bool,
     /// The handle has too many busy streams, and no workspace left for this one.
     pub crowded: bool,
+    /// A replay on another stream is using its plan.
+    clashes: bool,
     _launching: Option<Launching>,
 }
 
@@ -33,7 +37,7 @@ impl Launch {
         process::note_launch();
         let _launching = Launching::begin();
         let mut state = state::lock();
-        let &mut Handle { context, stream, bound, last, workspace, plan, .. } =
+        let &mut Handle { context, stream, bound, last, workspace, plan, replayed, .. } =
             state.handle(address);
         // A plan's work area is like a workspace that cannot be changed.
         let workspace = workspace.or(plan.map(|_| (address, 1)));
@@ -45,28 +49,33 @@ impl Launch {
             }
             state.implicit_context()?;
         }
-        require(context::current()? == context, INVALID_CONTEXT)?;
+        let current = context::current()?;
+        require(state.root(current) == state.root(context), INVALID_CONTEXT)?;
         state.healthy(context).or(Err(LAUNCH_FAILED))?;
 
         let alive = bound.filter(|_| state.created_at(stream) == bound);
-        let Some(queue) = Queue::default_at(stream, context).or(alive) else {
+        let Some(queue) = Queue::default_at(stream, current).or(alive) else {
             die(format_args!("the handle's stream {stream:#x} was destroyed"));
         };
-        require(queue.context == context, INVALID_CONTEXT)?;
+        require(state.root(queue.context) == state.root(context), INVALID_CONTEXT)?;
         if queue != last {
             let _ = state.spoil(|capture| !capture.began_here() && capture.bars_caller());
         }
 
         // Captured work is not running, so it keeps neither a stream nor a workspace busy.
         let running = state.capture_on(queue).is_none();
-        if let Some((workspace, _)) = workspace.filter(|&(_, size)| running && size > 0)
-            && state.workspaces.insert(workspace, queue).is_some_and(|user| user != queue)
-        {
+        let clashes = workspace.is_some_and(|(workspace, size)| {
+            running
+                && size > 0
+                && state.workspaces.insert(workspace, queue).is_some_and(|user| user != queue)
+        });
+        if clashes && !replayed {
             die(format_args!("one workspace is in use on two streams, which corrupts results"));
         }
         let time = state.serial();
         let handle = state.handle(address);
         handle.last = queue;
+        handle.replayed &= !running;
         let own_workspace = running && workspace.is_none();
         if own_workspace {
             handle.busy.retain(|&(other, _)| other != queue);
@@ -75,7 +84,31 @@ impl Launch {
         }
         let crowded = own_workspace && handle.busy.len() > SERVED_STREAMS;
         let device_scalars = handle.setting(Setting::PointerMode) == 1;
-        Ok(Self { state, queue, device_scalars, crowded, _launching })
+        Ok(Self { state, handle: address, queue, device_scalars, crowded, clashes, _launching })
+    }
+
+    /// Fails, and spoils the capture, if the handle's own streams are in one that this stream is not in.
+    /// With `forks`, they then join this stream's.
+    pub fn carry_capture(&mut self, forks: bool) -> Result {
+        let own = self.state.capture_on(self.queue).map(|capture| capture.id);
+        let carried = self.state.handle(self.handle).capture.filter(|&id| Some(id) != own);
+        self.state
+            .spoil(|capture| Some(capture.id) == carried)
+            .or(Err(STREAM_CAPTURE_ISOLATION))?;
+        if forks {
+            self.state.handle(self.handle).capture = own;
+        }
+        Ok(())
+    }
+
+    /// Submits work that passes through the plan's scratch memory on its way to `output`.
+    pub fn through_plan(mut self, output: Span, work: impl Fn() + Send + Sync + 'static) -> Result {
+        // All ones are not a number.
+        let corrupt: Work = Arc::new(move || output.fill(0xff));
+        if let Some(capture) = self.state.capture_on(self.queue) {
+            capture.note(Step::Plan { plan: self.handle, corrupt: corrupt.clone() });
+        }
+        if self.clashes { self.submit(move || corrupt()) } else { self.submit(work) }
     }
 
     /// An operand that a kernel reads or writes.

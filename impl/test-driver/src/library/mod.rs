@@ -2,6 +2,7 @@
 
 mod blas;
 mod compute;
+pub mod convolution;
 mod fft;
 pub mod handle;
 mod launch;
@@ -16,8 +17,13 @@ use crate::control::Function;
 use crate::driver::device::MIB;
 use crate::status::*;
 
-pub static FUNCTIONS: &[&&[&Function]] =
-    &[&blas::FUNCTIONS, &compute::FUNCTIONS, &fft::FUNCTIONS, &others::FUNCTIONS];
+pub static FUNCTIONS: &[&&[&Function]] = &[
+    &blas::FUNCTIONS,
+    &compute::FUNCTIONS,
+    &convolution::FUNCTIONS,
+    &fft::FUNCTIONS,
+    &others::FUNCTIONS,
+];
 
 pub struct Library {
     /// The prefix of its functions.
@@ -34,6 +40,8 @@ pub struct Library {
     memory_full: Status,
     invalid_value: Status,
     execution_failed: Status,
+    /// What it gives when a launch would join a capture to another stream.
+    crossed_capture: Status,
     not_supported: Status,
 }
 
@@ -51,6 +59,7 @@ impl Library {
             memory_full: alloc_failed,
             invalid_value,
             execution_failed,
+            crossed_capture: execution_failed,
             not_supported,
         }
     }
@@ -62,6 +71,7 @@ impl Library {
             OUT_OF_MEMORY => self.memory_full,
             INVALID_VALUE => self.invalid_value,
             NOT_SUPPORTED => self.not_supported,
+            STREAM_CAPTURE_ISOLATION => self.crossed_capture,
             _ => self.execution_failed,
         }
     }
@@ -74,6 +84,7 @@ static SOLVER: Library =
 static SPARSE: Library = Library::new("cusparse", || 0, [1, 2, 3, 6, 10]);
 static DNN: Library = Library {
     first_stays: true,
+    crossed_capture: 4000,
     ..Library::new("cudnn", || 9 * MIB, [1001, 4004, 2000, 5000, 3000])
 };
 static FFT: Library = Library::new("cufft", || 0, [1, 2, 4, 6, 16]);

@@ -22,6 +22,7 @@ extern "C" fn cudnnGetErrorString(status: i32) -> *const std::ffi::c_char {
     let name = match status {
         1001 => c"CUDNN_STATUS_NOT_INITIALIZED",
         2000 => c"CUDNN_STATUS_BAD_PARAM",
+        4000 => c"CUDNN_STATUS_INTERNAL_ERROR",
         4004 => c"CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED",
         5000 => c"CUDNN_STATUS_EXECUTION_FAILED",
         _ => c"CUDNN_UNKNOWN_STATUS",

@@ -93,3 +93,19 @@ fn a_create_starves_until_launches_pause() {
         });
     });
 }
+
+#[test]
+fn a_hook_runs_once_before_the_chosen_call() {
+    use std::sync::Mutex;
+    static SEEN: Mutex<Vec<u64>> = Mutex::new(Vec::new());
+    extern "C" fn hook() {
+        SEEN.lock().unwrap().push(counter(c"cuInit"));
+    }
+    passes(|| {
+        call!("test_driver_before_call", 3 => u64, hook => extern "C" fn(); ());
+        for _ in 0..5 {
+            call!("cuInit", 0 => u32; i32);
+        }
+        assert_eq!(*SEEN.lock().unwrap(), [2]);
+    });
+}

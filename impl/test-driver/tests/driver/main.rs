@@ -4,10 +4,12 @@
 
 mod aborts;
 mod capture;
+mod carried;
 mod compute;
 mod contexts;
 mod controls;
 mod exit;
+mod green;
 mod libraries;
 mod memory;
 mod support;

@@ -81,3 +81,23 @@ fn a_destroyed_context_frees_the_memory_of_its_live_handles() {
         assert_eq!((free_memory(), counter(c"orphaned_handles")), (before, 1));
     });
 }
+
+#[test]
+fn a_max_size_limits_a_pool_and_its_address_space() {
+    passes(|| {
+        let _stream = stream();
+        for (max_size, reserved, status) in [(0, 160 * 1024 * MIB, 0), (64 * MIB, 128 * MIB, 2)] {
+            // `CUmemPoolProps` for pinned memory on device 0.
+            let mut properties = [0; 11];
+            properties[..4].copy_from_slice(&[1, 1, 0, max_size]);
+            let (before, mut pool) = (counter(c"pool_address_space"), 0);
+            call!("cuMemPoolCreate", &mut pool => &mut usize, properties.as_ptr() => _; i32);
+            assert_eq!(counter(c"pool_address_space") - before, reserved as u64);
+            let allocate = |_| {
+                call!("cuMemAllocFromPoolAsync", &mut 0 => &mut u64, 32 * MIB => usize,
+                    pool => usize, 0 => usize; i32)
+            };
+            assert_eq!([(); 3].map(allocate), [0, 0, status]);
+        }
+    });
+}
