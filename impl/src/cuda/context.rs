@@ -4,7 +4,7 @@ use super::keep_alive::KeepAlive;
 use super::kind::LibraryBackend;
 use super::library::Library;
 use crate::raw::contexts::{self, open_primary, or_sleep, with_driver};
-use crate::raw::driver::{CONTEXT_IS_DESTROYED, context_id};
+use crate::raw::driver::{CONTEXT_IS_DESTROYED, RawContext, Status, context_id};
 use crate::{CloseToken, Error, Ownership, Policy, Result, Stats};
 use cudarc::driver::CudaContext;
 use cudarc::driver::sys::CUcontext;
@@ -50,12 +50,13 @@ impl Context {
     fn keeping(cuda: &Arc<CudaContext>) -> Result<Self> {
         // SAFETY: the table keeps the `Arc`, and so the context.
         with_driver(|| unsafe {
-            if cuda.is_primary() && context_id(cuda.cu_ctx().cast()) == Err(CONTEXT_IS_DESTROYED) {
+            let id = context_id(cuda.cu_ctx().cast());
+            if cuda.is_primary() && id == Err(CONTEXT_IS_DESTROYED) {
                 // Other code has reset the primary context. It stays inactive until it is retained
                 // again.
                 return open_primary(cuda.ordinal()).map(Self);
             }
-            Self::open(cuda.cu_ctx(), Ownership::Borrowed, Some(Arc::clone(cuda)))
+            Self::open((cuda.cu_ctx().cast(), id), Ownership::Borrowed, Some(Arc::clone(cuda)))
         })
     }
 
@@ -115,21 +116,19 @@ impl Context {
         }
         or_sleep(with_driver(|| {
             // SAFETY: the caller promises a live context, on the terms above.
-            unsafe { Self::open(raw, ownership, None) }
+            unsafe { Self::open((raw.cast(), context_id(raw.cast())), ownership, None) }
         }))
     }
 
     /// # Safety
-    /// `raw` is the context of `cuda`, or else meets the contract of `from_native`.
+    /// `life` names the context of `cuda`, or else meets the contract of `from_native`.
     unsafe fn open(
-        raw: CUcontext,
+        life: (RawContext, Result<u64, Status>),
         ownership: Ownership,
         cuda: Option<Arc<CudaContext>>,
     ) -> Result<Self> {
-        let raw = raw.cast();
         // SAFETY: the table keeps `cuda` until the close, or else the caller has promised as much.
-        let context =
-            unsafe { contexts::open((raw, context_id(raw)), ownership, None, KeepAlive(cuda)) }?;
+        let context = unsafe { contexts::open(life, ownership, None, KeepAlive(cuda)) }?;
         if let Some(cuda) = context.native().owner().and_then(|it| it.upgrade()?.downcast().ok()) {
             // A lease opened it first, weakly. If it is closing already, it need not be kept.
             drop(context.set_parent(KeepAlive(Some(cuda))));

@@ -169,7 +169,7 @@ fn a_lease_may_end_while_the_legacy_stream_is_barred() {
     const CAPTURE_IMPLICIT: i32 = 906;
     let (controls, (cuda, _gpu)) = (Controls::find().unwrap(), one_plan::<true>());
     let (impulses, other) = (Impulse::several(&cuda, 2), cuda.new_stream().unwrap());
-    let bar = || controls.fail("cuStreamIsCapturing", 1, CAPTURE_IMPLICIT);
+    let bar = || controls.fail("cuStreamGetCaptureInfo_v2", 1, CAPTURE_IMPLICIT);
     impulses[0].queue_and::<true>(&cuda.default_stream(), bar);
     assert_eq!(controls.counter("cuEventRecordWithFlags"), 0);
     impulses[1].queue::<true>(&other);

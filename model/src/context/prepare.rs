@@ -47,7 +47,10 @@ fn prepare<B: Backend>(
     let prepared = held.edit(|native, handle, setup| {
         contain(|| {
             B::prepare(native, handle, stream, needs)?;
-            setup.filter(|_| needs.reset).map_or(Ok(()), |setup| setup(handle))
+            let Some(setup) = setup.filter(|_| needs.reset) else { return Ok(()) };
+            setup(handle)?;
+            // Whatever a binding undoes, such as a cuBLAS workspace, must not reach the first lease either.
+            B::prepare(native, handle, stream, Prepare { rebind: true, reset: false })
         })
     });
     prepared.inspect_err(|error| held.context().record(held.pool(), error))?;
