@@ -24,7 +24,15 @@ pub struct Graph(pub CudaGraph);
 unsafe impl Send for Graph {}
 
 pub fn capture(stream: &Arc<CudaStream>, record: impl FnOnce()) -> Result<Graph, DriverError> {
-    stream.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL).unwrap();
+    capture_in(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL, stream, record)
+}
+
+pub fn capture_in(
+    mode: CUstreamCaptureMode,
+    stream: &Arc<CudaStream>,
+    record: impl FnOnce(),
+) -> Result<Graph, DriverError> {
+    stream.begin_capture(mode).unwrap();
     record();
     stream.end_capture(CUgraphInstantiate_flags(0)).map(|graph| Graph(graph.unwrap()))
 }

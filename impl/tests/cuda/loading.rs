@@ -1,6 +1,7 @@
 //! Libraries that are missing or too old, met by a program in which any panic would abort.
 
 use crate::harness::{cases, child, finish, ignore, test_driver};
+use crate::support::controls::Controls;
 use crate::support::{Folder, fixtures};
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
@@ -12,8 +13,9 @@ cases! {
         versioned_file_names_are_enough,
         a_missing_symbol_is_named_until_the_library_is_replaced,
         a_missing_dependency_is_named,
-        a_stub_driver_gives_its_status;
-    Parent: find_no_installed_library;
+        a_stub_driver_gives_its_status,
+        a_stub_does_not_hide_the_driver;
+    Parent: find_no_installed_library, open_the_primary_context;
 }
 
 fn find_no_installed_library() {
@@ -72,18 +74,6 @@ impl Program {
         fs::rename(new, self.folder.0.join(file)).unwrap();
     }
 
-    /// Makes `file` a library with the test driver's functions, but for `lacking`. Each returns
-    /// `CUDA_ERROR_STUB_LIBRARY`.
-    fn install_stub(&self, file: &str, lacking: Option<&str>) {
-        let mut list = Command::new("nm");
-        list.args(["--dynamic", "--defined-only"]).arg(test_driver().join(file));
-        let symbols = String::from_utf8(list.output().unwrap().stdout).unwrap();
-        let names = symbols.lines().filter_map(|line| line.rsplit(' ').next());
-        let kept = names.filter(|&name| name.starts_with("cu") && Some(name) != lacking);
-        let code: Vec<_> = kept.map(|name| format!("int {name}(void) {{ return 34; }}")).collect();
-        self.folder.compile(file, &code.join("\n"));
-    }
-
     fn end(mut self) {
         let status = self.process.wait().unwrap();
         assert!(status.success(), "{status}");
@@ -119,7 +109,7 @@ fn a_missing_symbol_is_named_until_the_library_is_replaced() {
         ("the CUDA driver", "libcuda.so.1", "cuCtxGetId"),
         ("cuBLAS", "libcublas.so.12", "cublasSetSmCountTarget"),
     ] {
-        program.install_stub(file, Some(symbol));
+        program.folder.stub(file, Some(symbol));
         program.expect(&format!("MissingSymbol {{ library: {library:?}, symbol: {symbol:?} }}"));
         program.install(file);
     }
@@ -130,9 +120,27 @@ fn a_missing_symbol_is_named_until_the_library_is_replaced() {
 /// Fault: a panic on the toolkit's link-time stub, which containers often have on their path.
 fn a_stub_driver_gives_its_status() {
     let mut program = Program::start();
-    program.install_stub("libcuda.so", None);
+    program.folder.stub("libcuda.so", None);
     program.expect(r#"Vendor { library: "the CUDA driver", status: 34"#);
     program.end();
+}
+
+/// Fault: the toolkit's link-time stub, `libcuda.so`, is tried before the driver's `libcuda.so.1`.
+fn a_stub_does_not_hide_the_driver() {
+    let stubs = Folder::new();
+    stubs.stub("libcuda.so", None);
+    let mut command = child("loading::open_the_primary_context");
+    command.env("LD_LIBRARY_PATH", std::env::join_paths([&stubs.0, test_driver()]).unwrap());
+    let (status, output) = finish(command);
+    assert!(status.success(), "{output}");
+}
+
+fn open_the_primary_context() {
+    let gpu = leasehold::cuda::Context::primary(0).unwrap();
+    let retains = || Controls::find().unwrap().counter("primary_retains:0");
+    assert_eq!(retains(), 1);
+    gpu.close().unwrap();
+    assert_eq!(retains(), 0);
 }
 
 /// Fault: a library that is there, but lacks a dependency, is reported as not found.

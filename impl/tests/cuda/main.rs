@@ -16,12 +16,14 @@ mod defaults;
 mod exit;
 mod fork;
 mod full;
+mod graphs;
 mod growth;
 mod host_memory;
 mod keys;
 mod libraries;
 mod limits;
 mod load;
+mod loader_lock;
 mod loading;
 mod many_streams;
 mod memory;
@@ -39,6 +41,7 @@ mod stale;
 mod stalls;
 mod stranded;
 mod teardown;
+mod user_workspace;
 mod vendors;
 mod wrappers;
 
@@ -55,6 +58,11 @@ fn main() -> std::process::ExitCode {
         exit::matrix::CASES,
         fork::CASES,
         full::CASES,
+        #[cfg(feature = "cudnn")]
+        graphs::convolutions::CASES,
+        #[cfg(feature = "cudnn")]
+        graphs::cudnn::CASES,
+        graphs::plans::CASES,
         growth::CASES,
         host_memory::CASES,
         #[cfg(feature = "cublaslt")]
@@ -70,6 +78,7 @@ fn main() -> std::process::ExitCode {
         keys::CASES,
         limits::CASES,
         load::CASES,
+        loader_lock::CASES,
         loading::CASES,
         many_streams::CASES,
         memory::CASES,
@@ -87,6 +96,7 @@ fn main() -> std::process::ExitCode {
         stalls::CASES,
         stranded::CASES,
         teardown::CASES,
+        user_workspace::CASES,
         vendors::CASES,
         wrappers::CASES,
     ])

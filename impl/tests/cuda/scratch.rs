@@ -5,10 +5,10 @@ use crate::capture::capture;
 use crate::harness::{cases, child, finish, on_gpu};
 use crate::support::controls::Controls;
 use crate::support::fft::Cufft;
-use crate::support::{fates, on_thread, sized, streams, untracked_device};
+use crate::support::impulse::{Impulse, size};
+use crate::support::{fates, on_thread, streams, untracked_device};
 use leasehold::cuda::{self, Config, Context};
-use leasehold::cudarc::cufft::result as fft;
-use leasehold::cudarc::driver::{CudaContext, CudaSlice, CudaStream, DevicePtr};
+use leasehold::cudarc::driver::CudaContext;
 use leasehold::{Error, Policy};
 use std::sync::Arc;
 
@@ -24,55 +24,6 @@ cases! {
         a_lease_may_end_while_the_legacy_stream_is_barred,
         no_failure_of_an_event_loses_a_plan_or_the_order;
     Parent: unordered;
-}
-
-/// On a GPU, a size that cuFFT transforms in several passes through its work area.
-fn size() -> usize {
-    sized(3 * 5 * 7 * (1 << 16), 8)
-}
-
-/// An impulse of some height, whose spectrum has that height in every bin.
-struct Impulse {
-    height: f32,
-    input: CudaSlice<f32>,
-    output: CudaSlice<f32>,
-}
-
-impl Impulse {
-    fn several(cuda: &Arc<CudaContext>, count: u8) -> Vec<Self> {
-        let stream = cuda.default_stream();
-        let impulse = |height: u8| {
-            let [mut input, output] = [(); 2].map(|()| stream.alloc_zeros(2 * size()).unwrap());
-            stream.memcpy_htod(&[f32::from(height)], &mut input).unwrap();
-            Self { height: height.into(), input, output }
-        };
-        let impulses = (1..=count).map(impulse).collect();
-        cuda.synchronize().unwrap();
-        impulses
-    }
-
-    fn queue<const ORDERED: bool>(&self, stream: &Arc<CudaStream>) {
-        self.queue_and::<ORDERED>(stream, || ());
-    }
-
-    /// Runs `last` before the lease ends.
-    fn queue_and<const ORDERED: bool>(&self, stream: &Arc<CudaStream>, last: impl FnOnce()) {
-        let [from, to] = [&self.input, &self.output].map(|array| array.device_ptr(stream).0);
-        let plan = cuda::request::<Cufft<ORDERED>>(stream).key(&size()).lease().unwrap();
-        // SAFETY: both arrays have the plan's size. -1 is the forward direction.
-        let transform = |&plan: &_| unsafe { fft::exec_c2c(plan, from as _, to as _, -1) };
-        plan.call_keeping_settings(transform).unwrap().unwrap();
-        last();
-    }
-
-    fn is_right(&self) -> bool {
-        self.output.context().synchronize().unwrap();
-        let spectrum = self.output.stream().clone_dtoh(&self.output).unwrap();
-        spectrum
-            .chunks(2)
-            .step_by(sized(101, 1))
-            .all(|bin| (bin[0] - self.height).hypot(bin[1]) < 0.01)
-    }
 }
 
 fn one_plan<const ORDERED: bool>() -> (Arc<CudaContext>, Context) {

@@ -3,17 +3,21 @@
 use super::{address, free_mib, untracked};
 use crate::harness::{cases, on_gpu};
 use crate::support::controls::Controls;
+use crate::support::driver::{MIB, new_context};
+use crate::support::{on_threads, streams};
 use leasehold::Error;
 use leasehold::cuda::{Context, Cublaslt};
 use leasehold::cudarc::driver::sys::{self, CUstreamCaptureMode};
 use leasehold::cudarc::driver::{CudaGraph, CudaSlice, CudaStream, result};
-use std::sync::Arc;
+use std::sync::{Arc, Barrier};
 use std::time::{Duration, Instant};
 
 cases! {
     AnyDriver: is_aligned_and_sized_for_the_device, memory_is_kept_until_trim_or_close,
-        outlives_a_trim, replays_after_trim, serves_a_lease_that_a_close_waits_for;
-    TestDriver: makes_no_call_once_abandoned, full_memory_is_an_error;
+        outlives_a_trim, replays_after_trim, serves_a_lease_that_a_close_waits_for,
+        many_streams_reserve_little_address_space, one_lease_may_hold_many;
+    TestDriver: makes_no_call_once_abandoned, full_memory_is_an_error,
+        a_trim_frees_those_of_contexts_that_are_gone;
 }
 
 pub fn capture(stream: &Arc<CudaStream>, work: impl FnOnce()) -> CudaGraph {
@@ -131,4 +135,56 @@ fn full_memory_is_an_error() {
     // SAFETY: the allocation is unused.
     unsafe { result::free_sync(hogs[0]) }.unwrap();
     drop(lease.workspace().unwrap());
+}
+
+/// Fault: a memory pool outlives its context, and is noticed only when another context is opened.
+fn a_trim_frees_those_of_contexts_that_are_gone() {
+    const JOBS: usize = 8;
+    let (cuda, _) = untracked();
+    let (gpu, all_have_one) = (Context::of(&cuda).unwrap(), Barrier::new(JOBS));
+    let before = free_mib(&cuda);
+    let job = |_| {
+        let stream = new_context(0).new_stream().unwrap();
+        drop(leasehold::cublaslt(&stream).unwrap().workspace().unwrap());
+        all_have_one.wait();
+    };
+    on_threads(JOBS, job, || ());
+    assert_eq!(Controls::find().unwrap().counter("live_contexts"), 1);
+    gpu.trim();
+    assert_eq!(before - free_mib(&cuda), 0);
+}
+
+/// The GiB of address space that the process has, or on the test driver its memory pools.
+fn address_space() -> usize {
+    let bytes = Controls::find().map(|controls| controls.counter("pool_address_space") as usize);
+    let kib = bytes.map(|bytes| bytes >> 10).unwrap_or_else(|| {
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        let size = status.lines().find_map(|line| line.strip_prefix("VmSize:")).unwrap();
+        size.trim_end_matches("kB").trim().parse().unwrap()
+    });
+    kib / MIB
+}
+
+/// Fault: each memory pool has no `maxSize`, and so reserves twice the device's memory.
+fn many_streams_reserve_little_address_space() {
+    let (cuda, first) = untracked();
+    // A GPU reserves some for the first allocation in stream order, wherever that comes from.
+    drop(first.alloc_zeros::<u8>(1).unwrap());
+    let (streams, before) = (streams(&cuda, 16), address_space());
+    for stream in &streams {
+        drop(leasehold::cublaslt(stream).unwrap().workspace().unwrap());
+    }
+    let reserved = address_space().saturating_sub(before);
+    println!("workspaces on 16 streams reserve {reserved} GiB of address space");
+    assert!(reserved < 150);
+}
+
+/// Fault: a memory pool's `maxSize` refuses a workspace for which the device has room.
+fn one_lease_may_hold_many() {
+    let (_cuda, stream) = untracked();
+    let lease = leasehold::cublaslt(&stream).unwrap();
+    let workspaces: Vec<_> = (0..80).map(|_| lease.workspace().unwrap()).collect();
+    let mut addresses: Vec<_> = workspaces.iter().map(|it| it.as_ptr().addr()).collect();
+    addresses.sort_unstable();
+    assert!(addresses.windows(2).all(|pair| pair[1] - pair[0] >= workspaces[0].size()));
 }

@@ -62,6 +62,11 @@ impl Controls {
         control!(self, "release", (name.as_ptr() => *const c_char) -> ());
     }
 
+    /// Has the `nth` call from now, of any function, run `hook` first.
+    pub fn before_call(self, nth: u64, hook: extern "C" fn()) {
+        control!(self, "before_call", (nth => u64, hook => extern "C" fn()) -> ());
+    }
+
     pub fn set_sticky(self, context: CUcontext, status: c_int) {
         let set = control!(self, "set_sticky", (context => CUcontext, status => c_int) -> c_int);
         assert_eq!(set, 0);

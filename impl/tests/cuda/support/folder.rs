@@ -1,5 +1,6 @@
 //! A scratch folder for stand-in libraries.
 
+use crate::harness::test_driver;
 use std::path::PathBuf;
 use std::process::{self, Command};
 use std::{env, fs};
@@ -30,6 +31,18 @@ impl Folder {
             .args(needed);
         assert!(cc.status().unwrap().success());
         output
+    }
+
+    /// Makes `file` a library with the test driver's functions, but for `lacking`. Each returns
+    /// `CUDA_ERROR_STUB_LIBRARY`.
+    pub fn stub(&self, file: &str, lacking: Option<&str>) {
+        let mut list = Command::new("nm");
+        list.args(["--dynamic", "--defined-only"]).arg(test_driver().join(file));
+        let symbols = String::from_utf8(list.output().unwrap().stdout).unwrap();
+        let names = symbols.lines().filter_map(|line| line.rsplit(' ').next());
+        let kept = names.filter(|&name| name.starts_with("cu") && Some(name) != lacking);
+        let code: Vec<_> = kept.map(|name| format!("int {name}(void) {{ return 34; }}")).collect();
+        self.compile(file, &code.join("\n"));
     }
 }
 

@@ -6,6 +6,7 @@ pub mod driver;
 pub mod fft;
 pub mod fixtures;
 mod folder;
+pub mod impulse;
 pub mod keyed;
 pub mod meter;
 pub mod twin;
