@@ -22,7 +22,8 @@ static inline int leasehold_cublasGetEmulationStrategy_(void *handle, int *value
 static inline int leasehold_cublasSetEmulationStrategy_(void *handle, int value) {
     return (int)cublasSetEmulationStrategy((cublasHandle_t)handle, (cublasEmulationStrategy_t)value);
 }
-LEASEHOLD_RESTORER_(cublas, EmulationStrategy, int)
+LEASEHOLD_RESTORER_(cublas, EmulationStrategy, int, leasehold_cublasGetEmulationStrategy_,
+                    leasehold_cublasSetEmulationStrategy_)
 #else
 LEASEHOLD_SETTING_(cublas, EmulationStrategy, int)
 #endif
@@ -31,6 +32,19 @@ LEASEHOLD_SETTING_(cublas, FixedPointEmulationMantissaControl, int)
 LEASEHOLD_SETTING_(cublas, FixedPointEmulationMaxMantissaBitCount, int)
 LEASEHOLD_SETTING_(cublas, FixedPointEmulationMantissaBitOffset, int)
 LEASEHOLD_SETTING_(cublas, FixedPointEmulationMantissaBitCountPointer, uintptr_t)
+
+/* Finds their functions. The anchor is not cublasCreate, which a profiler may wrap. */
+static inline void leasehold_cublas_find_(void) {
+    const uintptr_t anchor = (uintptr_t)cublasGetVersion;
+#if CUBLAS_VER_MAJOR < 13
+    leasehold_find_cublasEmulationStrategy_(anchor);
+#endif
+    leasehold_find_cublasEmulationSpecialValuesSupport_(anchor);
+    leasehold_find_cublasFixedPointEmulationMantissaControl_(anchor);
+    leasehold_find_cublasFixedPointEmulationMaxMantissaBitCount_(anchor);
+    leasehold_find_cublasFixedPointEmulationMantissaBitOffset_(anchor);
+    leasehold_find_cublasFixedPointEmulationMantissaBitCountPointer_(anchor);
+}
 
 /* Records or restores the emulation settings. The default bit count depends on the control. */
 static inline int32_t leasehold_cublas_emulation_(void *handle, int is_new) {
@@ -71,6 +85,8 @@ static inline int32_t leasehold_cublas_destroy_(void *handle) {
 /* Returns the description of cuBLAS, whose handles are cublasHandle_t. A lease begins with the default
  * workspace, pointer mode, math mode, atomics mode, SM count target and emulation settings. */
 static inline const leasehold_library *leasehold_cublas(void) {
+    static int is_found;
+    leasehold_find_once_(&is_found, leasehold_cublas_find_);
     static const leasehold_library library = {
         sizeof(leasehold_library), "cuBLAS", (void (*)(void))cublasCreate, 0,
         leasehold_cublas_create_, leasehold_cublas_prepare_, leasehold_cublas_destroy_,

@@ -19,6 +19,18 @@ LEASEHOLD_SETTING_(cusolverDn, FixedPointEmulationMantissaControl, int)
 LEASEHOLD_SETTING_(cusolverDn, FixedPointEmulationMaxMantissaBitCount, int)
 LEASEHOLD_SETTING_(cusolverDn, FixedPointEmulationMantissaBitOffset, int)
 
+/* Finds their functions. The anchor is not cusolverDnCreate, which a profiler may wrap. */
+static inline void leasehold_cusolver_find_(void) {
+    const uintptr_t anchor = (uintptr_t)cusolverGetVersion;
+    leasehold_find_cusolverDnDeterministicMode_(anchor);
+    leasehold_find_cusolverDnMathMode_(anchor);
+    leasehold_find_cusolverDnEmulationStrategy_(anchor);
+    leasehold_find_cusolverDnEmulationSpecialValuesSupport_(anchor);
+    leasehold_find_cusolverDnFixedPointEmulationMantissaControl_(anchor);
+    leasehold_find_cusolverDnFixedPointEmulationMaxMantissaBitCount_(anchor);
+    leasehold_find_cusolverDnFixedPointEmulationMantissaBitOffset_(anchor);
+}
+
 /* Records or restores the modes. The default bit count depends on the control. */
 static inline int32_t leasehold_cusolver_modes_(void *handle, int is_new) {
     int32_t status = leasehold_cusolverDnDeterministicMode_(handle, is_new);
@@ -66,6 +78,8 @@ static inline int32_t leasehold_cusolver_destroy_(void *handle) {
 /* Returns the description of cuSOLVER's dense routines, whose handles are cusolverDnHandle_t. A lease
  * begins with the default deterministic, math and emulation modes. */
 static inline const leasehold_library *leasehold_cusolver(void) {
+    static int is_found;
+    leasehold_find_once_(&is_found, leasehold_cusolver_find_);
     static const leasehold_library library = {
         sizeof(leasehold_library), "cuSOLVER", (void (*)(void))cusolverDnCreate, 0,
         leasehold_cusolver_create_, leasehold_cusolver_prepare_, leasehold_cusolver_destroy_,
