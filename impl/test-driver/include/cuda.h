@@ -32,9 +32,12 @@ typedef enum {
 
 #define cuCtxCreate cuCtxCreate_v4
 #define cuCtxDestroy cuCtxDestroy_v2
+#define cuCtxPopCurrent cuCtxPopCurrent_v2
+#define cuCtxPushCurrent cuCtxPushCurrent_v2
 #define cuDevicePrimaryCtxReset cuDevicePrimaryCtxReset_v2
 #define cuMemAlloc cuMemAlloc_v2
 #define cuMemFree cuMemFree_v2
+#define cuMemGetInfo cuMemGetInfo_v2
 #define cuMemcpyDtoH cuMemcpyDtoH_v2
 #define cuMemcpyHtoD cuMemcpyHtoD_v2
 #define cuStreamBeginCapture cuStreamBeginCapture_v2
@@ -51,11 +54,14 @@ TEST_DRIVER_API CUresult cuCtxCreate(CUcontext *context, void *options, unsigned
 TEST_DRIVER_API CUresult cuCtxDestroy(CUcontext context);
 TEST_DRIVER_API CUresult cuCtxGetCurrent(CUcontext *context);
 TEST_DRIVER_API CUresult cuCtxSetCurrent(CUcontext context);
+TEST_DRIVER_API CUresult cuCtxPushCurrent(CUcontext context);
+TEST_DRIVER_API CUresult cuCtxPopCurrent(CUcontext *context);
 TEST_DRIVER_API CUresult cuCtxGetDevice(CUdevice *device);
 TEST_DRIVER_API CUresult cuCtxSynchronize(void);
 
 TEST_DRIVER_API CUresult cuMemAlloc(CUdeviceptr *memory, size_t bytes);
 TEST_DRIVER_API CUresult cuMemFree(CUdeviceptr memory);
+TEST_DRIVER_API CUresult cuMemGetInfo(size_t *free_bytes, size_t *total_bytes);
 TEST_DRIVER_API CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t bytes);
 TEST_DRIVER_API CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t bytes);
 
@@ -69,5 +75,7 @@ TEST_DRIVER_API CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph);
 TEST_DRIVER_API CUresult cuGraphInstantiateWithFlags(CUgraphExec *instance, CUgraph graph,
                                                      unsigned long long flags);
 TEST_DRIVER_API CUresult cuGraphLaunch(CUgraphExec instance, CUstream stream);
+TEST_DRIVER_API CUresult cuGraphDestroy(CUgraph graph);
+TEST_DRIVER_API CUresult cuGraphExecDestroy(CUgraphExec instance);
 
 #endif

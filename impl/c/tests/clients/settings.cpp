@@ -78,6 +78,24 @@ CASE(a_setup_holds_for_every_lease_and_outlasts_a_close) {
     CHECK_IS(calls, 5);
 }
 
+DRIVER_CASE(no_lease_begins_with_a_workspace_that_a_setup_has_set) {
+    leasehold_config config = config_with(LEASEHOLD_SHARED);
+    OK(cudaMalloc(&config.data, 1 << 20));
+    config.setup = [](void *handle, void *memory) -> int32_t {
+        OK(cublasSetMathMode(static_cast<cublasHandle_t>(handle), CUBLAS_TF32_TENSOR_OP_MATH));
+        return cublasSetWorkspace(static_cast<cublasHandle_t>(handle), memory, 1 << 20);
+    };
+    OK(leasehold_set_default(leasehold_cublas(), &config));
+    for (const cudaStream_t stream : {new_stream(), new_stream()}) {
+        for (const uint32_t flags : std::vector<uint32_t>{LEASEHOLD_KEEP_SETTINGS, 0, 0}) {
+            const auto blas = leasehold::cublas(stream, flags);
+            CHECK(!look_up<void *(void *)>("test_driver_workspace")(blas.get()));
+            CHECK_IS(math_mode_of(blas), CUBLAS_TF32_TENSOR_OP_MATH);
+            CHECK(stream_of(blas) == stream);
+        }
+    }
+}
+
 CASE(a_failed_setup_fails_the_lease_and_loses_no_handle) {
     static int32_t outcome = 7;
     leasehold_config config = config_with(LEASEHOLD_POOLED);

@@ -12,7 +12,7 @@
 #include <thread>
 #include <vector>
 
-// A case for any driver. CMakeLists.txt finds the cases by these three words at the start of a line.
+// A case for any driver. CMakeLists.txt finds the cases by these four words at the start of a line.
 #define CASE(name)                                                                                 \
     static void name();                                                                            \
     static const Registration name##_registration(#name, name);                                    \
@@ -21,6 +21,8 @@
 #define DRIVER_CASE CASE
 // A case whose outcome depends on timing, and which is therefore run many times.
 #define REPEATED_CASE CASE
+// A case that measures the whole device, and so runs alone.
+#define SERIAL_CASE CASE
 
 struct Registration {
     Registration(const char *name, void (*run)());
