@@ -106,13 +106,13 @@ unsafe fn give(graph: Object, reference: Arc<()>) -> Result<()> {
 
     /// Runs on a thread of the driver's, where no CUDA call is allowed.
     extern "system" fn let_go(reference: *mut c_void) {
-        // SAFETY: this is called once, with the pointer from below.
-        drop(unsafe { Arc::<()>::from_raw(reference.cast()) });
+        // SAFETY: this is called once, with the box from below.
+        drop(unsafe { Box::<Arc<()>>::from_raw(reference.cast()) });
     }
 
     #[cfg(target_os = "linux")]
     crate::process::loaded::pin_leasehold();
-    let (reference, mut object) = (Arc::into_raw(reference).cast_mut().cast(), null_mut());
+    let (reference, mut object) = (Box::into_raw(Box::new(reference)).cast(), null_mut());
     // SAFETY: `object` is writable, the code of `let_go` stays loaded, and our own count is given up once.
     unsafe {
         call_driver!(cuUserObjectCreate(&raw mut object, reference, let_go, 1, NO_DESTRUCTOR_SYNC))
