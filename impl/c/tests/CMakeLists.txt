@@ -39,10 +39,16 @@ endforeach()
 add_library(contenders OBJECT ../bench/contenders.cpp ../bench/load.cpp)
 target_link_libraries(contenders PRIVATE CUDA::cublas)
 
+# A program that links no driver, with a stub of it first on the library path.
+add_library(stub MODULE stubs/stub.c)
+set_target_properties(stub PROPERTIES OUTPUT_NAME cuda LIBRARY_OUTPUT_DIRECTORY stubs)
+add_executable(behind_a_stub stubs/behind_a_stub.c)
+target_link_libraries(behind_a_stub PRIVATE leasehold::shared)
+add_test(NAME behind_a_stub COMMAND sh -c [[LD_LIBRARY_PATH=$0:$LD_LIBRARY_PATH exec "$1"]]
+  $<TARGET_FILE_DIR:stub> $<TARGET_FILE:behind_a_stub>)
+
 add_library(callbacks MODULE callbacks.c)
 add_library(on_load MODULE on_load.c)
-add_library(stub MODULE stub.c)
-set_target_properties(stub PROPERTIES OUTPUT_NAME cuda LIBRARY_OUTPUT_DIRECTORY stubs)
 add_library(second_copy MODULE second_copy.c)
 target_link_libraries(second_copy PRIVATE leasehold::static -Wl,--exclude-libs,ALL)
 foreach(file legacy_file per_thread_file)
@@ -87,10 +93,10 @@ function(add_variant variant)
   endforeach()
   add_executable(${variant} ${sources} clients/setting_lists.c
     $<TARGET_OBJECTS:legacy_file> $<TARGET_OBJECTS:per_thread_file>)
-  add_dependencies(${variant} callbacks on_load second_copy stub)
+  add_dependencies(${variant} callbacks on_load second_copy)
   target_compile_definitions(${variant} PRIVATE VERSION="${leasehold_VERSION}"
     CALLBACKS="$<TARGET_FILE:callbacks>" SECOND_COPY="$<TARGET_FILE:second_copy>"
-    ON_LOAD="$<TARGET_FILE:on_load>" STUBS="$<TARGET_FILE_DIR:stub>")
+    ON_LOAD="$<TARGET_FILE:on_load>")
   add_cases(${variant} "${sources}")
   set(programs ${variant})
   foreach(source ${examples})

@@ -49,7 +49,7 @@ CASE(a_wrong_library_is_refused) {
     wrong[3].create = nullptr;
     wrong[4].prepare = nullptr;
     wrong[5].destroy = nullptr;
-    wrong[6].flags = LEASEHOLD_CREATE_STARVES << 1;
+    wrong[6].flags = LEASEHOLD_CARRIES_CAPTURE << 1;
     wrong[7].flags |= 1u << 31;
     const char *const words[] = {"size",       "size",       "name is",      "create is",
                                  "prepare is", "destroy is", "unknown flag", "unknown flag"};

@@ -61,7 +61,7 @@ CASE(a_library_with_no_salvage_leaks_the_handle) {
 
 CASE(a_salvage_beyond_the_librarys_size_is_not_called) {
     leasehold_library library = salvageable();
-    library.size = offsetof(leasehold_library, salvage);
+    library.size = offsetof(leasehold_library, device_memory);
     lease_across_a_reset(library);
     CHECK_IS(salvaged, 0);
 }

@@ -1,4 +1,4 @@
-// How libleasehold finds the driver's functions.
+// The process's first lease, beside a plugin whose constructor leases under the loader's lock.
 
 #include "support.hpp"
 
@@ -9,18 +9,6 @@
 #include <string>
 #include <sys/wait.h>
 #include <unistd.h>
-
-CASE(the_toolkits_stub_does_not_hide_the_driver) {
-    const char *const old = std::getenv("LD_LIBRARY_PATH");
-    const std::string path = old ? old : "";
-    // The loader reads the path only as a program starts.
-    if (path.find(STUBS) != 0) {
-        OK(setenv("LD_LIBRARY_PATH", (path.empty() ? STUBS : STUBS ":" + path).c_str(), 1));
-        OK(execl("/proc/self/exe", "clients", __func__, static_cast<char *>(nullptr)));
-    }
-    CHECK(leasehold::cublas(nullptr));
-    Product().run(nullptr);
-}
 
 namespace {
 
