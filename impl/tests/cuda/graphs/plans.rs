@@ -10,7 +10,7 @@ use crate::support::{fates, on_thread, streams, untracked_device};
 use leasehold::Policy;
 use leasehold::cuda::{self, Config, Context};
 use leasehold::cudarc::cufft::sys::cufftHandle;
-use leasehold::cudarc::driver::sys::CUgraphInstantiate_flags;
+use leasehold::cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
 use leasehold::cudarc::driver::{CudaStream, result};
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,6 +22,7 @@ cases! {
         a_plan_is_spared_until_the_last_instance_is_gone;
     TestDriver:
         a_plan_serves_only_its_own_capture,
+        a_lease_may_outlast_the_capture_in_which_it_began,
         a_plan_is_reused_once_the_driver_tells_that_its_graph_is_gone,
         a_plan_comes_back_when_its_capture_fails,
         a_plan_stays_aside_if_its_graph_cannot_be_watched,
@@ -114,6 +115,20 @@ fn a_plan_serves_only_its_own_capture() {
         assert_ne!(plan_for(own), first);
         let newer = capture(own, || assert_ne!(plan_for(own), first));
         assert!(older.is_ok() && newer.is_ok());
+    });
+}
+
+/// Fault: only the end of a lease looks for a capture, and a lease in a variable often ends after that.
+fn a_lease_may_outlast_the_capture_in_which_it_began() {
+    under_each_policy::<Cufft>(|cuda, gpu| {
+        let (impulse, stream) = (&mut Impulse::several(cuda, 1)[0], cuda.new_stream().unwrap());
+        stream.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL).unwrap();
+        let mut graph = None;
+        let end = || graph = stream.end_capture(CUgraphInstantiate_flags(0)).unwrap();
+        impulse.queue_and::<true>(&stream, end);
+        assert_eq!(gpu.trim(), 0);
+        replay(&Graph(graph.unwrap()), impulse);
+        trim_all(cuda, gpu);
     });
 }
 
