@@ -1,8 +1,8 @@
 //! Handles of cuSOLVER's dense routines.
 
-use super::dylib::{Dylib, dylib};
+use super::dylib::{Dylib, call_library, dylib};
 use super::settings::Settings;
-use super::status::{Status, status};
+use super::status::status;
 use super::{Config, Lease, Library, Prepare};
 use crate::Result;
 use crate::raw::backend::private_stream;
@@ -47,8 +47,9 @@ static MODES: Settings<c_int> = Settings::new(
 /// `handle` is new, and its context is current.
 unsafe fn bind_first_stream(handle: cusolverDnHandle_t) -> Result<()> {
     let Some(stream) = private_stream()? else { return Ok(()) };
+    let stream: sys::cudaStream_t = stream.cast();
     // SAFETY: both are alive.
-    unsafe { sys::cusolverDnSetStream(handle, stream.cast()) }.check("cusolverDnSetStream")
+    unsafe { call_library!(cusolverDnSetStream(handle, stream)) }
 }
 
 /// Leases a dense cuSOLVER handle that is bound to `stream`, from any thread and with no set-up.
@@ -107,9 +108,10 @@ unsafe impl Library for Cusolver {
     unsafe fn create((): &()) -> Result<cusolverDnHandle_t> {
         DYLIB.load()?;
         let mut handle = null_mut();
+        let place = &raw mut handle;
         // SAFETY: a context is current, the handle is new, and the modes are enums and integers.
         unsafe {
-            sys::cusolverDnCreate(&raw mut handle).check("cusolverDnCreate")?;
+            call_library!(cusolverDnCreate(place))?;
             MODES.read_defaults(handle.cast());
             bind_first_stream(handle).inspect_err(|_| drop(Self::destroy(handle)))?;
         }
@@ -121,9 +123,10 @@ unsafe impl Library for Cusolver {
         stream: CUstream,
         needs: Prepare,
     ) -> Result<()> {
+        let (handle, stream): (_, sys::cudaStream_t) = (*handle, stream.cast());
         // SAFETY: the handle and the stream are alive, and the handle is ours alone.
         unsafe {
-            sys::cusolverDnSetStream(*handle, stream.cast()).check("cusolverDnSetStream")?;
+            call_library!(cusolverDnSetStream(handle, stream))?;
             if needs.reset {
                 MODES.restore(Self::NAME, handle.cast())?;
             }
@@ -133,6 +136,6 @@ unsafe impl Library for Cusolver {
 
     unsafe fn destroy(handle: cusolverDnHandle_t) -> Result<()> {
         // SAFETY: the handle's context is alive and current.
-        unsafe { sys::cusolverDnDestroy(handle) }.check("cusolverDnDestroy")
+        unsafe { call_library!(cusolverDnDestroy(handle)) }
     }
 }

@@ -1,7 +1,7 @@
 //! cuSPARSE handles.
 
-use super::dylib::{Dylib, dylib};
-use super::status::{Status, status};
+use super::dylib::{Dylib, call_library, dylib};
+use super::status::status;
 use super::{Lease, Library, Prepare};
 use crate::Result;
 use cudarc::cusparse::result::CusparseError;
@@ -57,8 +57,9 @@ unsafe impl Library for Cusparse {
     unsafe fn create((): &()) -> Result<cusparseHandle_t> {
         DYLIB.load()?;
         let mut handle = null_mut();
+        let place = &raw mut handle;
         // SAFETY: a context is current, and `handle` is writable.
-        unsafe { sys::cusparseCreate(&raw mut handle) }.check("cusparseCreate")?;
+        unsafe { call_library!(cusparseCreate(place)) }?;
         Ok(handle)
     }
 
@@ -67,12 +68,13 @@ unsafe impl Library for Cusparse {
         stream: CUstream,
         needs: Prepare,
     ) -> Result<()> {
+        let (handle, stream): (_, sys::cudaStream_t) = (*handle, stream.cast());
         // SAFETY: the handle and the stream are alive, and the handle is ours alone.
         unsafe {
-            sys::cusparseSetStream(*handle, stream.cast()).check("cusparseSetStream")?;
+            call_library!(cusparseSetStream(handle, stream))?;
             if needs.reset {
                 let host = cusparsePointerMode_t::CUSPARSE_POINTER_MODE_HOST;
-                sys::cusparseSetPointerMode(*handle, host).check("cusparseSetPointerMode")?;
+                call_library!(cusparseSetPointerMode(handle, host))?;
             }
         }
         Ok(())
@@ -80,6 +82,6 @@ unsafe impl Library for Cusparse {
 
     unsafe fn destroy(handle: cusparseHandle_t) -> Result<()> {
         // SAFETY: the handle's context is alive and current.
-        unsafe { sys::cusparseDestroy(handle) }.check("cusparseDestroy")
+        unsafe { call_library!(cusparseDestroy(handle)) }
     }
 }

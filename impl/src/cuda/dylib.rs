@@ -32,7 +32,22 @@ macro_rules! dylib {
     };
 }
 
-pub(crate) use dylib;
+/// Calls a function of `sys` at the address that `DYLIB` has for it, and checks its status. cudarc would
+/// look it up inside a cell, and so deadlock with a plugin's constructor that makes the same call.
+macro_rules! call_library {
+    ($name:ident($($argument:ident),*)) => {{
+        static ADDRESS: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
+        let status = match DYLIB.address_of(stringify!($name), &ADDRESS) {
+            // The other arm shows that these are the types of the arguments and of the result.
+            Some(address) => std::mem::transmute::<usize, unsafe extern "system" fn($(call_library!(@type $argument)),*) -> _>(address)($($argument),*),
+            None => sys::$name($($argument),*),
+        };
+        $crate::cuda::status::Status::check(status, stringify!($name).trim_end_matches("_v2"))
+    }};
+    (@type $argument:ident) => { _ };
+}
+
+pub(crate) use {call_library, dylib};
 
 impl Dylib {
     /// `caller` gives the address of cudarc's wrapper of the first required function.
@@ -95,6 +110,20 @@ impl Dylib {
     #[cfg(not(target_os = "linux"))]
     fn linked(&self) -> Option<Library> {
         None
+    }
+
+    /// The address of a function, which `cache` remembers. `None` if the library is part of the program.
+    #[inline]
+    pub(crate) fn address_of(
+        &'static self,
+        symbol: &str,
+        cache: &OnceLock<usize>,
+    ) -> Option<usize> {
+        cache.get().copied().or_else(|| {
+            // SAFETY: it is not called as this type.
+            let function = unsafe { self.optional_function::<fn()>(symbol) }?;
+            Some(*cache.get_or_init(|| function as usize))
+        })
     }
 
     /// Looks up a function that only some versions of the library have. Returns `None` if it is

@@ -24,6 +24,8 @@
 
 mod config;
 mod context;
+// Only the built-in libraries use all of this, and of `status`.
+#[cfg_attr(not(feature = "cublas"), allow(unused))]
 mod dylib;
 mod keep_alive;
 mod kind;
@@ -31,6 +33,7 @@ mod lease;
 mod library;
 mod request;
 mod setup;
+#[cfg_attr(not(feature = "cublas"), allow(unused))]
 mod status;
 mod stream;
 mod trim;

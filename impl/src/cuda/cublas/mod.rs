@@ -3,9 +3,9 @@
 mod routines;
 pub(super) mod wrapper;
 
-use super::dylib::{Dylib, dylib};
+use super::dylib::{Dylib, call_library, dylib};
 use super::settings::Settings;
-use super::status::{Status, status};
+use super::status::status;
 use super::{Config, Lease, Library, Prepare};
 use crate::Result;
 use cudarc::cublas::result::CublasError;
@@ -104,7 +104,7 @@ impl Config<Cublas> {
     pub fn math_mode(self, mode: sys::cublasMath_t) -> Self {
         self.setup(move |&handle| {
             // SAFETY: a setup is given a live handle that nobody else uses.
-            unsafe { sys::cublasSetMathMode(handle, mode) }.check("cublasSetMathMode")
+            unsafe { call_library!(cublasSetMathMode(handle, mode)) }
         })
     }
 
@@ -112,7 +112,7 @@ impl Config<Cublas> {
     pub fn atomics_mode(self, mode: sys::cublasAtomicsMode_t) -> Self {
         self.setup(move |&handle| {
             // SAFETY: a setup is given a live handle that nobody else uses.
-            unsafe { sys::cublasSetAtomicsMode(handle, mode) }.check("cublasSetAtomicsMode")
+            unsafe { call_library!(cublasSetAtomicsMode(handle, mode)) }
         })
     }
 }
@@ -126,35 +126,31 @@ unsafe impl Library for Cublas {
 
     unsafe fn create((): &()) -> Result<cublasHandle_t> {
         DYLIB.load()?;
-        let mut handle = null_mut();
+        let mut handle: cublasHandle_t = null_mut();
+        let place = &raw mut handle;
         // SAFETY: a context is current, and the handle is new.
         unsafe {
-            sys::cublasCreate_v2(&raw mut handle).check("cublasCreate")?;
+            call_library!(cublasCreate_v2(place))?;
             read_defaults(handle);
         }
         Ok(handle)
     }
 
     unsafe fn prepare(handle: &mut cublasHandle_t, stream: CUstream, needs: Prepare) -> Result<()> {
-        let handle = *handle;
+        let (handle, stream): (_, sys::cudaStream_t) = (*handle, stream.cast());
+        let host = sys::cublasPointerMode_t::CUBLAS_POINTER_MODE_HOST;
+        let math = sys::cublasMath_t::CUBLAS_DEFAULT_MATH;
+        let atomics = sys::cublasAtomicsMode_t::CUBLAS_ATOMICS_NOT_ALLOWED;
+        let no_target: c_int = 0;
         // SAFETY: the handle and the stream are alive, and the handle is ours alone.
         unsafe {
             // Setting the stream also discards any workspace that a user has set.
-            sys::cublasSetStream_v2(handle, stream.cast()).check("cublasSetStream")?;
+            call_library!(cublasSetStream_v2(handle, stream))?;
             if needs.reset {
-                sys::cublasSetPointerMode_v2(
-                    handle,
-                    sys::cublasPointerMode_t::CUBLAS_POINTER_MODE_HOST,
-                )
-                .check("cublasSetPointerMode")?;
-                sys::cublasSetMathMode(handle, sys::cublasMath_t::CUBLAS_DEFAULT_MATH)
-                    .check("cublasSetMathMode")?;
-                sys::cublasSetAtomicsMode(
-                    handle,
-                    sys::cublasAtomicsMode_t::CUBLAS_ATOMICS_NOT_ALLOWED,
-                )
-                .check("cublasSetAtomicsMode")?;
-                sys::cublasSetSmCountTarget(handle, 0).check("cublasSetSmCountTarget")?;
+                call_library!(cublasSetPointerMode_v2(handle, host))?;
+                call_library!(cublasSetMathMode(handle, math))?;
+                call_library!(cublasSetAtomicsMode(handle, atomics))?;
+                call_library!(cublasSetSmCountTarget(handle, no_target))?;
                 EMULATION.restore(Self::NAME, handle.cast())?;
                 EMULATION_POINTERS.restore(Self::NAME, handle.cast())?;
             }
@@ -164,6 +160,6 @@ unsafe impl Library for Cublas {
 
     unsafe fn destroy(handle: cublasHandle_t) -> Result<()> {
         // SAFETY: the handle's context is alive and current.
-        unsafe { sys::cublasDestroy_v2(handle) }.check("cublasDestroy")
+        unsafe { call_library!(cublasDestroy_v2(handle)) }
     }
 }

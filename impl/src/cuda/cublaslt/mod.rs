@@ -7,8 +7,8 @@ pub use matmul::LeasedBlasLt;
 pub use workspace::Workspace;
 pub(super) use workspace::trim_workspaces_of;
 
-use super::dylib::{Dylib, dylib};
-use super::status::{Status, status};
+use super::dylib::{Dylib, call_library, dylib};
+use super::status::status;
 use super::{Lease, Library, Prepare};
 use crate::Result;
 use cudarc::cublaslt::result::CublasError;
@@ -59,8 +59,9 @@ unsafe impl Library for Cublaslt {
     unsafe fn create((): &()) -> Result<cublasLtHandle_t> {
         DYLIB.load()?;
         let mut handle = null_mut();
+        let place = &raw mut handle;
         // SAFETY: a context is current, and `handle` is writable.
-        unsafe { sys::cublasLtCreate(&raw mut handle) }.check("cublasLtCreate")?;
+        unsafe { call_library!(cublasLtCreate(place)) }?;
         Ok(handle)
     }
 
@@ -70,6 +71,6 @@ unsafe impl Library for Cublaslt {
 
     unsafe fn destroy(handle: cublasLtHandle_t) -> Result<()> {
         // SAFETY: the handle's context is alive and current.
-        unsafe { sys::cublasLtDestroy(handle) }.check("cublasLtDestroy")
+        unsafe { call_library!(cublasLtDestroy(handle)) }
     }
 }

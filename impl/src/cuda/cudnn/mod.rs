@@ -2,8 +2,8 @@
 
 mod wrapper;
 
-use super::dylib::{Dylib, dylib};
-use super::status::{Status, status};
+use super::dylib::{Dylib, call_library, dylib};
+use super::status::status;
 use super::{Lease, Library, Prepare};
 use crate::raw::cover_new_libraries;
 use crate::{Error, Result};
@@ -32,8 +32,12 @@ pub(super) static DYLIB: Dylib = dylib!(
 /// cuDNN 8 has the same functions as 9, but other statuses and enums than cudarc's bindings.
 fn load() -> Result<()> {
     DYLIB.load()?;
-    // SAFETY: the library is loaded.
-    let version = unsafe { sys::cudnnGetVersion() };
+    // SAFETY: the library is loaded, and that is the function's type.
+    let version = unsafe {
+        let direct =
+            DYLIB.optional_function::<unsafe extern "system" fn() -> usize>("cudnnGetVersion");
+        direct.map_or_else(|| sys::cudnnGetVersion(), |version| version())
+    };
     if version >= 9_00_00 {
         return Ok(());
     }
@@ -83,20 +87,22 @@ unsafe impl Library for Cudnn {
     unsafe fn create((): &()) -> Result<cudnnHandle_t> {
         load()?;
         let mut handle = null_mut();
+        let place = &raw mut handle;
         // SAFETY: a context is current, and `handle` is writable.
-        unsafe { sys::cudnnCreate(&raw mut handle) }.check("cudnnCreate")?;
+        unsafe { call_library!(cudnnCreate(place)) }?;
         Ok(handle)
     }
 
     unsafe fn prepare(handle: &mut cudnnHandle_t, stream: CUstream, _: Prepare) -> Result<()> {
         // cuDNN loads its parts during the first routines that need them.
         cover_new_libraries();
+        let (handle, stream): (_, sys::cudaStream_t) = (*handle, stream.cast());
         // SAFETY: the handle and the stream are alive, and the handle is ours alone.
-        unsafe { sys::cudnnSetStream(*handle, stream.cast()) }.check("cudnnSetStream")
+        unsafe { call_library!(cudnnSetStream(handle, stream)) }
     }
 
     unsafe fn destroy(handle: cudnnHandle_t) -> Result<()> {
         // SAFETY: the handle's context is alive and current.
-        unsafe { sys::cudnnDestroy(handle) }.check("cudnnDestroy")
+        unsafe { call_library!(cudnnDestroy(handle)) }
     }
 }
