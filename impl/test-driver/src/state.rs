@@ -24,6 +24,8 @@ pub struct State {
     pub graphs: BTreeMap<usize, Graph>,
     /// The references that the program owns, and no graph.
     pub user_objects: BTreeMap<usize, Vec<Arc<UserObject>>>,
+    /// The data of each user object, so that it is no leak if the process exits before its destructor.
+    pub user_data: BTreeMap<usize, usize>,
     pub allocations: BTreeMap<usize, Allocation>,
     pub pools: BTreeMap<usize, Pool>,
     pub handles: BTreeMap<usize, Handle>,

@@ -18,6 +18,7 @@ static DESTRUCTOR: Function = Function::new("user_object_destructor");
 
 /// Each `Arc` of it is one of CUDA's references.
 pub struct UserObject {
+    address: usize,
     data: usize,
     destructor: extern "C" fn(usize),
 }
@@ -25,14 +26,16 @@ pub struct UserObject {
 impl Drop for UserObject {
     /// As on a GPU, the destructor runs later and on another thread.
     fn drop(&mut self) {
-        let Self { data, destructor } = *self;
+        let Self { address, data, destructor } = *self;
         std::thread::spawn(move || {
             DESTRUCTOR.count();
             DESTRUCTOR.intercept();
-            if !process::exiting() {
-                thread::IN_DESTRUCTOR.set(true);
-                destructor(data);
+            if process::exiting() {
+                return;
             }
+            thread::IN_DESTRUCTOR.set(true);
+            destructor(data);
+            state::lock().user_data.remove(&address);
             Tally::LiveUserObjects.add(-1);
         });
     }
@@ -60,7 +63,8 @@ exports! {
         let (destructor, mut state) = (destructor.ok_or(INVALID_VALUE)?, state::lock());
         let address = state.serial();
         out.set(address)?;
-        let object = Arc::new(UserObject { data, destructor });
+        state.user_data.insert(address, data);
+        let object = Arc::new(UserObject { address, data, destructor });
         state.user_objects.insert(address, repeat_n(object, count as usize).collect());
         Tally::LiveUserObjects.add(1);
         Ok(())
