@@ -1,7 +1,7 @@
 //! The platform and library under every model's checker, with knobs for what can go wrong.
 
 use leasehold_model::control::{AtomicU64, holds_lock, note, thread_name};
-use leasehold_model::{Backend, Native, Stream, StreamId};
+use leasehold_model::{Backend, Native, Sharing, Stream, StreamId};
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::fmt;
@@ -13,6 +13,16 @@ use std::sync::{Arc, Weak};
 /// Fails the model if the running thread has one of the core's locks.
 pub fn assert_unlocked() {
     assert!(!holds_lock(), "broke Progress: a user's code ran under a lock");
+}
+
+thread_local! {
+    // std's: each model has an OS thread of its own, which runs all of its threads.
+    static SHARING: Cell<Sharing> = const { Cell::new(Sharing::new()) };
+}
+
+/// Sets what the library declares in this model. Call it before the first lease.
+pub fn declare(sharing: Sharing) {
+    SHARING.set(sharing);
 }
 
 /// A stream, known by its number.
@@ -185,6 +195,10 @@ impl Backend for Device {
     type Key = Key;
     type Handle = Self;
     type Stream = Queue;
+
+    fn sharing(_: &Key) -> Sharing {
+        SHARING.get()
+    }
 
     fn create(device: &Self, _: &Key) -> Result<Self, DeviceError> {
         let fails = count_down(&device.failing_creates);

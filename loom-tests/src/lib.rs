@@ -8,8 +8,9 @@ mod runner;
 mod stage;
 mod timeline;
 
-pub use device::{Device, DeviceError, Key, Knobs, Owner, Queue, assert_unlocked};
+pub use device::{Device, DeviceError, Key, Knobs, Owner, Queue, assert_unlocked, declare};
 pub use runner::{Failure, Model, afterwards};
 pub use stage::{
-    Blas, Checker, Gpu, Holder, Lease, Outcome, note_if_waited, spawn, use_and_release,
+    BRIEF, Blas, Checker, Gpu, Holder, Lease, MINUTE, Outcome, note_if_waited, spawn,
+    use_and_release,
 };

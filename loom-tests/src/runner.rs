@@ -169,6 +169,8 @@ fn report_and_halt(report: &Sender<Result<u64, Failure>>, info: &PanicHookInfo) 
     let text = text.or_else(|| payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
     let message = if text.starts_with("deadlock") {
         "broke Progress: deadlock, every thread that is left waits".to_owned()
+    } else if text.contains("exceeded maximum number of branches") {
+        "broke Progress: a thread spins".to_owned()
     } else if text.contains("Causality violation") {
         "broke Exclusive: data race, two threads reached one cell with nothing to order them"
             .to_owned()

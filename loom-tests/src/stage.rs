@@ -17,6 +17,11 @@ pub type Lease = CheckedLease<Device>;
 /// The result of a call to the core.
 pub type Outcome<T = ()> = Result<T, Error<Failure<DeviceError>>>;
 
+/// Longer than a first waiter may be overtaken, and shorter than a pool takes to notice a stall.
+pub const BRIEF: Duration = Duration::from_millis(5);
+/// How long a lease waits with no lease ending, before its last resort.
+pub const MINUTE: Duration = Duration::from_secs(60);
+
 /// An owned context, with its table and its checker.
 #[derive(Clone)]
 pub struct Gpu {

@@ -40,32 +40,6 @@ fn leases_in_both_against_the_close_of_one() {
     );
 }
 
-/// Each thread holds the one handle of a context, and asks for that of the other.
-#[test]
-fn leases_in_opposite_orders() {
-    let model = Model::exhaustive().reaches("main", "finds it in use");
-    model.reaches("worker", "finds it in use").check(|| {
-        let ([first, second], worker) = open_both(Policy::shared());
-        let nest = |outer: &Gpu, inner: &Gpu| {
-            let _outer = outer.lease(0).unwrap();
-            let refused = matches!(inner.lease(0), Err(Error::WouldDeadlock));
-            assert!(
-                refused,
-                "broke Progress: a thread that holds a lease was not refused at a cap"
-            );
-            if inner.try_lease(0).is_err() {
-                note("finds it in use");
-            }
-        };
-        let (outer, inner) = (second.clone(), first.clone());
-        let worker = worker.spawn(move || nest(&outer, &inner));
-        nest(&first, &second);
-        worker.join();
-        first.close();
-        second.close();
-    });
-}
-
 /// The worker goes from the context that is waited for last to the one that is waited for first.
 fn against_a_moving_thread(end: fn(&[Gpu; 2])) {
     Model::exhaustive().reaches("worker", "has moved").reaches("worker", "is refused").check(

@@ -1,19 +1,21 @@
 //! When a pool with no cap creates another handle (Bounded and Progress).
 
-use leasehold_loom_tests::{Blas, Gpu, Key, Model, Queue, note_if_waited};
-use leasehold_model::Policy;
-use leasehold_model::control::{advance_clock, elapsed, fire_timeouts, note};
-use std::cell::Cell;
-use std::rc::Rc;
+use leasehold_loom_tests::{Gpu, MINUTE, Model, declare, note_if_waited};
+use leasehold_model::control::{
+    advance_clock, await_waits, fire_timeouts, has_waited, note, oversleep,
+};
+use leasehold_model::{Error, Policy, Sharing};
 use std::time::Duration;
 
-/// While the clock stands still, a pool at `keep` shares the handles that it has.
-#[test]
-fn lease_at_keep_against_a_release() {
-    Model::exhaustive().reaches("main", "has waited").check(|| {
-        let gpu = Gpu::open(Policy::pooled().keep(1));
+/// More windows than any rule waits for, but for the minute.
+const WINDOWS: usize = 4;
+
+/// Main leases on `stream` while the clock stands still, and the one handle is about to come back.
+fn share_against_a_release(policy: Policy, stream: usize) {
+    Model::exhaustive().reaches("main", "has waited").check(move || {
+        let gpu = Gpu::open(policy);
         let holder = gpu.spawn_holder("holder", 0);
-        drop(gpu.lease(1).unwrap());
+        drop(gpu.lease(stream).unwrap());
         note_if_waited();
         holder.join();
         gpu.has_created(1);
@@ -21,74 +23,53 @@ fn lease_at_keep_against_a_release() {
     });
 }
 
-/// No lease ends before the second is served, so only the end of the create can wake it.
 #[test]
-fn one_creator_at_a_time() {
-    Model::exhaustive().reaches("second", "has waited").check(|| {
-        let gpu = Gpu::open(Policy::pooled());
-        let holder = gpu.holder("holder", 0);
-        let (lease, second) = gpu.lease_slowly(0, |gpu| {
-            let second = gpu.spawn("second", |gpu| {
-                drop(gpu.lease(0).unwrap());
-                note_if_waited();
-            });
-            // A lock, so that loom tries the second lease on both sides of this point.
-            gpu.context.stats();
-            gpu.has_created(1);
-            second
-        });
-        second.join();
-        gpu.has_created(3);
-        drop(lease.unwrap());
-        holder.release();
-        gpu.close();
-    });
+fn lease_at_keep_against_a_release() {
+    share_against_a_release(Policy::pooled().keep(1), 1);
 }
 
-/// The end of the create must wake the waiter. The warm-up's release would too, but later.
 #[test]
-fn a_warm_ups_create_against_a_waiter() {
-    Model::exhaustive().reaches("waiter", "create returns").check(|| {
-        let gpu = Gpu::open(Policy::pooled());
-        let (holder, waiter) = (gpu.holder("holder", 0), Rc::new(Cell::new(None)));
-        let (captured, started) = (gpu.clone(), Rc::clone(&waiter));
-        gpu.device().during_next_create(move || {
-            started.set(Some(captured.spawn_queued("waiter", |gpu| drop(gpu.lease(0).unwrap()))));
-        });
-        gpu.context.warm_up::<Blas>(&Key(0), &Queue(0), 2).unwrap();
-        waiter.take().expect("the warm-up made no create").join();
-        holder.release();
-        gpu.close();
-    });
+fn lease_on_the_same_stream_against_a_release() {
+    share_against_a_release(Policy::pooled(), 0);
 }
 
-/// Each thread keeps its lease until the next has been served.
 #[test]
-fn leases_that_can_only_end_together() {
-    Model::exhaustive().reaches("first", "times out").reaches("second", "times out").check(|| {
+fn nobody_waits_for_a_handle_that_takes_no_memory() {
+    Model::exhaustive().check(|| {
+        declare(Sharing::new().device_memory(0));
         let gpu = Gpu::open(Policy::pooled().keep(1));
-        let lease = gpu.lease(0).unwrap();
-        fire_timeouts("first", 1);
-        fire_timeouts("second", 2);
-        let first = gpu.spawn_queued("first", |gpu| {
-            let _lease = gpu.lease(0).unwrap();
-            assert!(elapsed() > Duration::ZERO, "broke Bounded: a lease did not wait for a stall");
-            gpu.spawn("second", |gpu| drop(gpu.lease(0).unwrap())).join();
-        });
-        first.join();
-        gpu.has_created(3);
-        drop(lease);
+        let holder = gpu.spawn_holder("holder", 0);
+        drop(gpu.lease(0).unwrap());
+        assert!(!has_waited("main"), "broke Progress: a lease waited for a handle that is free");
+        holder.join();
         gpu.close();
     });
 }
 
+/// The first handle stays in use, and there is room for one more.
 #[test]
-fn stall_against_a_release() {
+fn leases_out_of_time_stop_at_twice_keep() {
+    Model::exhaustive().reaches("main", "is refused").reaches("other", "is refused").check(|| {
+        let gpu = Gpu::open(Policy::pooled().keep(1));
+        let holder = gpu.holder("holder", 0);
+        let ask = |gpu: &Gpu| {
+            assert!(matches!(gpu.try_lease(0), Ok(_) | Err(Error::Exhausted { .. })));
+            assert!(gpu.checker.tally().created <= 2, "broke Bounded: a pool passed twice keep");
+        };
+        let other = gpu.spawn("other", ask);
+        ask(&gpu);
+        other.join();
+        holder.release();
+        gpu.close();
+    });
+}
+
+fn stall_against_a_release(policy: Policy) {
     Model::exhaustive().reaches("waiter", "create returns").reaches("main", "it shared").check(
-        || {
-            let gpu = Gpu::open(Policy::pooled().keep(1));
+        move || {
+            let gpu = Gpu::open(policy);
             let lease = gpu.lease(0).unwrap();
-            fire_timeouts("waiter", 1);
+            fire_timeouts("waiter", WINDOWS);
             let waiter = gpu.spawn_queued("waiter", |gpu| drop(gpu.lease(0).unwrap()));
             drop(lease);
             waiter.join();
@@ -100,12 +81,42 @@ fn stall_against_a_release() {
     );
 }
 
-/// The second waiter has queued for long, but a lease has just ended, so the pool is not stalled.
 #[test]
-fn end_of_a_lease_resets_the_stall() {
-    Model::exhaustive().check(|| {
+fn stall_below_keep_against_a_release() {
+    stall_against_a_release(Policy::pooled());
+}
+
+#[test]
+fn stall_at_keep_against_a_release() {
+    stall_against_a_release(Policy::pooled().keep(1));
+}
+
+/// Each thread keeps its lease until the next has been served.
+#[test]
+fn leases_that_can_only_end_together() {
+    Model::exhaustive().reaches("first", "times out").reaches("second", "times out").check(|| {
         let gpu = Gpu::open(Policy::pooled().keep(1));
         let lease = gpu.lease(0).unwrap();
+        fire_timeouts("first", WINDOWS);
+        fire_timeouts("second", WINDOWS);
+        let first = gpu.spawn("first", |gpu| {
+            let _lease = gpu.lease(0).unwrap();
+            gpu.spawn("second", |gpu| drop(gpu.lease(0).unwrap())).join();
+        });
+        first.join();
+        gpu.has_created(3);
+        drop(lease);
+        gpu.close();
+    });
+}
+
+/// The second waiter has queued for long, but a lease ended only one window ago.
+#[test]
+fn end_of_a_lease_puts_off_growth_past_keep() {
+    Model::exhaustive().reaches("second", "times out").check(|| {
+        let gpu = Gpu::open(Policy::pooled().keep(1));
+        let lease = gpu.lease(0).unwrap();
+        fire_timeouts("second", 1);
         let waiters = ["first", "second"]
             .map(|name| gpu.spawn_queued(name, |gpu| drop(gpu.lease(0).unwrap())));
         advance_clock(Duration::from_secs(1));
@@ -116,37 +127,26 @@ fn end_of_a_lease_resets_the_stall() {
     });
 }
 
-/// The lease that a stall has made room for ends with nobody waiting. That too ends the stall.
+/// Main stalls and creates. The second lease stalls too, for as long as that create lasts.
 #[test]
-fn end_of_a_lease_resets_the_stall_with_no_queue() {
+fn one_create_at_a_time() {
     Model::exhaustive().check(|| {
-        let gpu = Gpu::open(Policy::pooled().keep(1));
+        let gpu = Gpu::open(Policy::pooled());
         let holder = gpu.holder("holder", 0);
-        fire_timeouts("main", 1);
-        drop(gpu.lease(0).unwrap());
-        advance_clock(Duration::from_secs(1));
-        let lease = gpu.lease(0).unwrap();
-        let waiter = gpu.spawn("waiter", |gpu| drop(gpu.lease(0).unwrap()));
-        drop(lease);
-        waiter.join();
-        gpu.has_created(2);
-        holder.release();
-        gpu.close();
-    });
-}
-
-#[test]
-fn the_first_creates_of_a_stall_are_32_ms_apart() {
-    Model::exhaustive().check(|| {
-        let gpu = Gpu::open(Policy::pooled().keep(1));
-        let holder = gpu.holder("holder", 0);
-        fire_timeouts("main", 1);
-        // With two handles in the pool, a waiter also wakes once to lower its demands.
-        fire_timeouts("waiter", 2);
-        let lease = gpu.lease(0).unwrap();
-        gpu.spawn("waiter", |gpu| drop(gpu.lease(0).unwrap())).join();
-        assert_eq!(elapsed(), Duration::from_millis(64));
-        drop(lease);
+        fire_timeouts("main", WINDOWS);
+        fire_timeouts("second", WINDOWS);
+        let (lease, second) = gpu.lease_slowly(0, |gpu| {
+            let second = gpu.spawn("second", |gpu| {
+                drop(gpu.lease(0).unwrap());
+                // The holder's handle and main's, whose lease is the only one that can end.
+                let is_mains = gpu.checker.tally().created == 2 && gpu.context.stats().leased == 1;
+                assert!(is_mains, "broke Bounded: waiting led to two creates at once");
+            });
+            await_waits("second", WINDOWS + 1);
+            second
+        });
+        drop(lease.unwrap());
+        second.join();
         holder.release();
         gpu.close();
     });
@@ -155,9 +155,9 @@ fn the_first_creates_of_a_stall_are_32_ms_apart() {
 /// The create does not return until the waiter has been served.
 #[test]
 fn stuck_create_against_a_waiter() {
-    Model::exhaustive().reaches("waiter", "times out").check(|| {
+    Model::exhaustive().check(|| {
         let gpu = Gpu::open(Policy::pooled());
-        fire_timeouts("waiter", 1);
+        oversleep("waiter", MINUTE);
         let (lease, ()) = gpu.lease_slowly(0, |gpu| {
             gpu.spawn("waiter", |gpu| drop(gpu.lease(0).unwrap())).join();
         });

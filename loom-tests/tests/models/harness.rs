@@ -1,6 +1,6 @@
 //! The checks can fail: each way for a model to go wrong is reported, and none is swallowed.
 
-use leasehold_loom_tests::{Gpu, Model, spawn};
+use leasehold_loom_tests::{BRIEF, Gpu, Model, spawn};
 use leasehold_model::control::{AtomicBool, AtomicU64, elapsed, fire_timeouts, note};
 use leasehold_model::{Ownership, Policy};
 use std::rc::Rc;
@@ -123,7 +123,14 @@ fn a_deadlock_is_reported_with_its_timeline() {
     }
 }
 
-const TIMEOUT: Duration = Duration::from_secs(1);
+#[test]
+fn a_thread_that_spins_is_reported() {
+    fails_with("broke Progress: a thread spins", Model::exhaustive(), || {
+        let word = AtomicU64::new(0);
+        // Relaxed: there is one thread.
+        while word.swap(0, Relaxed) == 0 {}
+    });
+}
 
 #[test]
 fn a_timeout_fires_only_for_the_thread_that_is_named() {
@@ -131,7 +138,7 @@ fn a_timeout_fires_only_for_the_thread_that_is_named() {
         let gpu = Gpu::open(Policy::shared());
         let _lease = gpu.lease(0).unwrap();
         fire_timeouts("other", 1);
-        drop(gpu.lease_within(TIMEOUT, 0));
+        drop(gpu.lease_within(BRIEF, 0));
     });
 }
 
@@ -143,10 +150,10 @@ fn a_timeout_fires_on_both_sides_of_a_wake_up() {
             let lease = gpu.lease(0).unwrap();
             assert_eq!(elapsed(), Duration::ZERO);
             fire_timeouts("waiter", 1);
-            let waiter = gpu.spawn_queued("waiter", |gpu| drop(gpu.lease_within(TIMEOUT, 0)));
+            let waiter = gpu.spawn_queued("waiter", |gpu| drop(gpu.lease_within(BRIEF, 0)));
             drop(lease);
             waiter.join();
-            assert_eq!(elapsed(), TIMEOUT);
+            assert_eq!(elapsed(), BRIEF);
             gpu.close();
         },
     );

@@ -1,10 +1,11 @@
 //! A full device: creates that fail or are called off, and the out-of-memory hook.
 
 use leasehold_loom_tests::{
-    Blas, DeviceError, Gpu, Holder, Key, Lease, Model, Outcome, assert_unlocked, note_if_waited,
+    BRIEF, Blas, DeviceError, Gpu, Key, Lease, MINUTE, Model, Outcome, assert_unlocked,
+    note_if_waited,
 };
 use leasehold_model::control::{
-    JoinHandle, advance_clock, await_wait, elapsed, fire_timeouts, note, thread_name,
+    advance_clock, await_waits, elapsed, fire_timeouts, note, oversleep,
 };
 use leasehold_model::testing::Failure;
 use leasehold_model::{Config, Error, Policy};
@@ -30,12 +31,14 @@ fn failed_create_against_a_release() {
     });
 }
 
-/// The second lease queues during the create, and the handle comes back only after the failure.
+/// Main leaves the queue to create. The second lease queues meanwhile, and the handle comes back only
+/// after the failure.
 #[test]
 fn failed_create_keeps_its_place() {
-    Model::bounded(4, 6).reaches("main", "create fails").check(|| {
+    Model::exhaustive().reaches("main", "create fails").check(|| {
         let gpu = Gpu::open(Policy::pooled());
-        let holder = gpu.holder("holder", 0).spawn(|| await_wait("main"));
+        let holder = gpu.holder("holder", 0).spawn(|| await_waits("main", 2));
+        fire_timeouts("main", 1);
         gpu.device().failing_creates.set(1);
         let served = Rc::new(Cell::new(false));
         let seen = Rc::clone(&served);
@@ -59,17 +62,13 @@ fn failed_create_times_out_against_a_release() {
         || {
             let gpu = Gpu::open(Policy::pooled());
             let lease = gpu.lease(0).unwrap();
-            gpu.device().failing_creates.set(1);
+            gpu.device().failing_creates.set(usize::MAX);
             fire_timeouts("waiter", 1);
             let waiter = gpu.spawn_queued("waiter", |gpu| {
-                let outcome = gpu.lease(1);
+                let outcome = gpu.lease_within(BRIEF, 1);
                 assert!(
                     outcome.is_ok() || is_out_of_memory(&outcome),
                     "the create's error was lost"
-                );
-                assert!(
-                    elapsed() == Duration::from_secs(1),
-                    "broke Progress: the wait had no limit"
                 );
             });
             drop(lease);
@@ -79,47 +78,86 @@ fn failed_create_times_out_against_a_release() {
     );
 }
 
-/// Leases from a pool at `keep` whose handles stay in use. It stalls, its create fails, and it must
-/// give up one second after `began`.
-fn stall_and_give_up(gpu: &Gpu, began: Duration) {
-    gpu.device().failing_creates.set(1);
-    // It stops being choosy, the pool stalls, and its time is up.
-    fire_timeouts(thread_name(), 3);
-    assert!(is_out_of_memory(&gpu.lease(0)), "the create's error was lost");
-    let on_time = elapsed() == began + Duration::from_secs(1);
-    assert!(on_time, "broke Progress: a lease whose create failed did not wait for one second");
+/// Has `thread` wake for a few windows, in which it tries to create, and then after a minute.
+fn sit_out_a_minute(thread: &'static str) {
+    fire_timeouts(thread, 3);
+    oversleep(thread, MINUTE);
 }
 
-/// The time that it spent in a queue that was moving does not count.
+/// Every create fails, and the one handle comes back at any point of the minute, or after it.
 #[test]
-fn failed_create_waits_from_the_last_end_of_a_lease() {
-    const QUEUED: Duration = Duration::from_secs(5);
+fn the_minute_against_a_release() {
+    Model::exhaustive().reaches("waiter", "is refused").reaches("waiter", "has a lease").check(
+        || {
+            let gpu = Gpu::open(Policy::pooled());
+            let lease = gpu.lease(0).unwrap();
+            gpu.device().failing_creates.set(usize::MAX);
+            sit_out_a_minute("waiter");
+            let waiter = gpu.spawn_queued("waiter", |gpu| {
+                let outcome = gpu.lease(1);
+                assert!(
+                    outcome.is_ok() || is_out_of_memory(&outcome),
+                    "the create's error was lost"
+                );
+                assert!(
+                    outcome.is_ok() || elapsed() >= MINUTE,
+                    "broke Progress: a lease gave up early"
+                );
+            });
+            drop(lease);
+            waiter.join();
+            gpu.close();
+        },
+    );
+}
+
+/// The handle never comes back.
+#[test]
+fn the_reserve_is_used_only_after_the_minute() {
     Model::exhaustive().check(|| {
-        let gpu = Gpu::open(Policy::pooled().keep(1));
-        let lease = gpu.lease(0).unwrap();
-        let second: Rc<Cell<Option<JoinHandle>>> = Rc::default();
-        let next = Rc::clone(&second);
-        let first = gpu.spawn_queued("first", move |gpu| {
-            let _lease = gpu.lease(0).unwrap();
-            next.take().expect("it queued before the release").join();
-        });
-        second.set(Some(gpu.spawn_queued("second", |gpu| stall_and_give_up(gpu, QUEUED))));
-        advance_clock(QUEUED);
-        drop(lease);
-        first.join();
+        let gpu = Gpu::open(Policy::pooled());
+        let holder = gpu.holder("holder", 0);
+        gpu.device().shortages.set(usize::MAX);
+        sit_out_a_minute("main");
+        drop(gpu.lease(1).unwrap());
+        assert!(elapsed() >= MINUTE, "broke Bounded: a lease used the reserve early");
+        holder.release();
         gpu.close();
     });
 }
 
-/// Nor does the time that the pool was stalled before it came.
+/// The pool had been stalled for a minute before this lease came, which must not count for it.
 #[test]
-fn failed_create_waits_from_its_own_arrival() {
+fn the_minute_begins_with_the_lease() {
     Model::exhaustive().check(|| {
-        let gpu = Gpu::open(Policy::pooled().keep(1));
-        fire_timeouts("second", 1);
-        let holders = [gpu.holder("first", 0), gpu.holder("second", 0)];
-        stall_and_give_up(&gpu, elapsed());
-        holders.into_iter().for_each(Holder::release);
+        let gpu = Gpu::open(Policy::pooled());
+        let holder = gpu.holder("holder", 0);
+        gpu.device().failing_creates.set(usize::MAX);
+        for _ in 0..2 {
+            let began = elapsed();
+            sit_out_a_minute("main");
+            assert!(is_out_of_memory(&gpu.lease(0)), "the create's error was lost");
+            assert!(elapsed() >= began + MINUTE, "broke Progress: a lease gave up early");
+        }
+        holder.release();
+        gpu.close();
+    });
+}
+
+/// Memory stays short for longer than a back-off. Each new stream asks, and then waits its turn.
+#[test]
+fn lasting_shortage_against_a_release() {
+    Model::exhaustive().reaches("main", "has waited").check(|| {
+        let gpu = Gpu::open(Policy::pooled());
+        gpu.device().shortages.set(usize::MAX);
+        drop(gpu.lease(0).unwrap());
+        drop(gpu.lease(1).unwrap());
+        advance_clock(Duration::from_secs(2));
+        let holder = gpu.spawn_holder("holder", 0);
+        drop(gpu.lease(2).unwrap());
+        note_if_waited();
+        holder.join();
+        gpu.has_created(1);
         gpu.close();
     });
 }
@@ -129,7 +167,7 @@ fn failed_create_waits_from_its_own_arrival() {
 fn called_off_create_against_a_release() {
     Model::exhaustive().reaches("main", "has waited").check(|| {
         let gpu = Gpu::open(Policy::pooled());
-        // The first handle is a necessity, so it must leave this to the next.
+        // A pool's first create does not ask for room, so it leaves this to the next.
         gpu.device().shortages.set(1);
         let holder = gpu.spawn_holder("holder", 0);
         drop(gpu.lease(1).unwrap());

@@ -1,14 +1,19 @@
 //! The pause that makes way for a slow create, and each way in which it ends (Progress).
 
-use leasehold_loom_tests::{Gpu, Model, Outcome, note_if_waited};
+use leasehold_loom_tests::{Gpu, Model, Outcome, declare, note_if_waited};
 use leasehold_model::control::{
     JoinHandle, advance_clock, await_wait, elapsed, fire_timeouts, has_waited,
 };
-use leasehold_model::{Error, Policy};
+use leasehold_model::{Error, Policy, Sharing};
 use std::time::Duration;
 
 /// A create that has run for this long is slow.
 const SLOW: Duration = Duration::from_millis(5);
+
+fn open() -> Gpu {
+    declare(Sharing::new().create_starves(true));
+    Gpu::open(Policy::pooled())
+}
 
 /// Main makes a slow create. Meanwhile it starts `work` on a thread that has a cached slot of stream
 /// 0, and runs `during`.
@@ -38,7 +43,7 @@ fn be_refused(gpu: &Gpu) {
 
 fn end_with_the_create(failing_creates: usize) {
     Model::exhaustive().reaches("worker", "has waited").check(move || {
-        let gpu = Gpu::open(Policy::pooled());
+        let gpu = open();
         drop(gpu.lease(0).unwrap());
         gpu.device().failing_creates.set(failing_creates);
         let (outcome, worker) = beside_a_slow_create(&gpu, lease, |_, worker| worker);
@@ -61,7 +66,7 @@ fn ends_with_a_failed_create() {
 #[test]
 fn times_out_beside_a_stuck_create() {
     Model::exhaustive().reaches("worker", "times out").check(|| {
-        let gpu = Gpu::open(Policy::pooled());
+        let gpu = open();
         fire_timeouts("worker", 1);
         beside_a_slow_create(&gpu, lease, |_, worker| worker.join()).0.unwrap();
         assert!(elapsed() < 10 * SLOW, "broke Progress: a pause was long");
@@ -73,7 +78,7 @@ fn times_out_beside_a_stuck_create() {
 #[test]
 fn outlasts_a_second_create() {
     Model::exhaustive().check(|| {
-        let gpu = Gpu::open(Policy::pooled());
+        let gpu = open();
         let worker = gpu.warm_thread("worker", 0);
         fire_timeouts("worker", 1);
         let (slow, ()) = gpu.lease_slowly(1, move |gpu| {
@@ -92,7 +97,7 @@ fn outlasts_a_second_create() {
 fn ends_at_the_leases_own_timeout() {
     const TIMEOUT: Duration = Duration::from_millis(1);
     Model::exhaustive().reaches("worker", "times out").check(|| {
-        let gpu = Gpu::open(Policy::pooled());
+        let gpu = open();
         fire_timeouts("worker", 1);
         let work = |gpu: &Gpu| drop(gpu.lease_within(TIMEOUT, 0).unwrap());
         beside_a_slow_create(&gpu, work, |_, worker| worker.join()).0.unwrap();
@@ -105,7 +110,7 @@ fn ends_at_the_leases_own_timeout() {
 #[test]
 fn ends_at_a_close() {
     Model::exhaustive().reaches("worker", "is refused").check(|| {
-        let gpu = Gpu::open(Policy::pooled());
+        let gpu = open();
         let (outcome, ()) = beside_a_slow_create(&gpu, be_refused, |gpu, worker| {
             await_wait("worker");
             gpu.spawn("closer", Gpu::close);
@@ -118,7 +123,7 @@ fn ends_at_a_close() {
 #[test]
 fn ends_at_the_exit_gate() {
     Model::exhaustive().reaches("worker", "is refused").check(|| {
-        let gpu = Gpu::open(Policy::pooled());
+        let gpu = open();
         let (outcome, ()) = beside_a_slow_create(&gpu, be_refused, |gpu, worker| {
             await_wait("worker");
             gpu.spawn("exiter", |gpu| assert!(gpu.table.exit(Duration::from_secs(1))));
@@ -132,9 +137,21 @@ fn ends_at_the_exit_gate() {
 #[test]
 fn spares_a_zero_timeout_and_a_busy_thread() {
     Model::exhaustive().reaches("worker", "create returns").check(|| {
-        let gpu = Gpu::open(Policy::pooled());
+        let gpu = open();
         let work = |gpu: &Gpu| drop((gpu.try_lease(0).unwrap(), gpu.lease(0).unwrap()));
         beside_a_slow_create(&gpu, work, |_, worker| worker.join()).0.unwrap();
+        gpu.close();
+    });
+}
+
+#[test]
+fn is_only_for_a_library_that_declares_it() {
+    Model::exhaustive().check(|| {
+        let gpu = Gpu::open(Policy::pooled());
+        let (outcome, worker) = beside_a_slow_create(&gpu, lease, |_, worker| worker);
+        outcome.unwrap();
+        worker.join();
+        assert!(!has_waited("worker"), "broke Progress: a lease paused for no reason");
         gpu.close();
     });
 }

@@ -1,16 +1,16 @@
 //! Bounded, Clean and Progress within one pool.
 
-use leasehold_loom_tests::{Blas, Gpu, Key, Model, Queue, use_and_release};
-use leasehold_model::control::{JoinHandle, Thread, has_waited, note, thread_name};
+use leasehold_loom_tests::{Blas, Gpu, Key, Model, Queue, declare, use_and_release};
+use leasehold_model::control::{JoinHandle, Thread};
 use leasehold_model::testing::{Call, Fault};
-use leasehold_model::{Error, Policy};
-use std::cell::Cell;
-use std::rc::Rc;
+use leasehold_model::{Error, Policy, Sharing};
 
 /// A search passes one busy handle, and its holder moves to the next before the search gets there.
 #[test]
 fn search_against_a_moving_thread() {
     Model::exhaustive().check(|| {
+        // A lease of such a library creates a handle as soon as it has found all in use.
+        declare(Sharing::new().device_memory(0));
         let gpu = Gpu::open(Policy::pooled());
         let (mover, captured) = (Thread::new("mover"), gpu.clone());
         let first = mover.earlier(|| {
@@ -95,33 +95,6 @@ fn warm_up_against_a_lease() {
     });
 }
 
-/// A trim makes room under the cap. That room is the waiter's, or a loop of these would starve it.
-#[test]
-fn warm_up_does_not_pass_a_waiter() {
-    Model::exhaustive().reaches("main", "saw the queue").check(|| {
-        let gpu = Gpu::open(Policy::shared());
-        let lease = gpu.lease(0).unwrap();
-        let waiter = gpu.spawn("waiter", |gpu| drop(gpu.lease(1).unwrap()));
-        // A lock, so that loom tries the waiter on both sides of this point.
-        gpu.context.configure::<Blas>(Policy::shared()).unwrap();
-        if has_waited("waiter") {
-            note("saw the queue");
-            let checker = gpu.checker.clone();
-            gpu.checker.on_call(move |call| {
-                let waiter_served = checker.tally().prepared > 1;
-                let passes = call == Call::Create && thread_name() == "main" && !waiter_served;
-                assert!(!passes, "broke Progress: a waiter was passed over");
-            });
-        }
-        drop(lease);
-        gpu.context.trim();
-        gpu.context.warm_up::<Blas>(&Key(0), &Queue(0), 1).unwrap();
-        waiter.join();
-        gpu.checker.on_call(drop);
-        gpu.close();
-    });
-}
-
 fn spawn_waiters<const N: usize>(gpu: &Gpu, names: [&'static str; N]) -> [JoinHandle; N] {
     names.map(|name| gpu.spawn(name, |gpu| drop(gpu.lease(0).unwrap())))
 }
@@ -153,55 +126,6 @@ fn two_releases_against_two_waiters() {
         });
         leases.into_iter().for_each(use_and_release);
         first.join();
-        gpu.close();
-    });
-}
-
-/// A thread that releases and asks again, by its cache, goes behind one that is already waiting.
-#[test]
-fn warm_lease_does_not_pass_a_waiter() {
-    Model::exhaustive().reaches("main", "saw the queue").check(|| {
-        let gpu = Gpu::open(Policy::shared());
-        let lease = gpu.lease(0).unwrap();
-        let waiter = gpu.spawn("waiter", |gpu| drop(gpu.lease(1).unwrap()));
-        // A lock, so that loom tries the waiter on both sides of this point.
-        gpu.context.configure::<Blas>(Policy::shared()).unwrap();
-        let queued = has_waited("waiter");
-        drop(lease);
-        let again = gpu.lease(0).unwrap();
-        if queued {
-            note("saw the queue");
-            let bindings = gpu.checker.tally().prepared;
-            assert!(bindings == 3, "broke Progress: a waiter was passed over");
-        }
-        drop(again);
-        waiter.join();
-        gpu.close();
-    });
-}
-
-/// The same for a thread that was itself served from the queue.
-#[test]
-fn served_waiter_does_not_pass_the_next() {
-    Model::bounded(3, 5).reaches("first", "saw the queue").check(|| {
-        let gpu = Gpu::open(Policy::shared());
-        let lease = gpu.lease(0).unwrap();
-        let served = Rc::new(Cell::new(false));
-        let flag = Rc::clone(&served);
-        let first = gpu.spawn("first", move |gpu| {
-            let lease = gpu.lease(0).unwrap();
-            let queued = has_waited("second");
-            drop(lease);
-            let _again = gpu.lease(0).unwrap();
-            if queued {
-                note("saw the queue");
-                assert!(served.get(), "broke Progress: a waiter was passed over");
-            }
-        });
-        let second = gpu.spawn("second", move |gpu| flag.set(gpu.lease(0).is_ok()));
-        use_and_release(lease);
-        first.join();
-        second.join();
         gpu.close();
     });
 }

@@ -145,6 +145,20 @@ fn exit_against_a_trim_and_close() {
     });
 }
 
+/// The exiting thread tells the whole context, which must end only that thread's handle.
+#[test]
+fn exit_against_another_threads_lease() {
+    Model::exhaustive().check(|| {
+        let gpu = Gpu::open(Policy::per_thread());
+        drop(gpu.lease(0).unwrap());
+        let worker = gpu.warm_thread("worker", 0).spawn(|| ());
+        drop(gpu.lease(0).unwrap());
+        worker.join();
+        assert!(gpu.checker.tally().destroyed == 1, "an exit ended another thread's handle");
+        gpu.close();
+    });
+}
+
 /// When a destructor of the user's runs.
 #[derive(Clone, Copy, PartialEq)]
 enum Turn {
@@ -183,15 +197,32 @@ fn destructor_closes_against_lease(policy: Policy, turn: Turn) {
     );
 }
 
-/// The lease lives in the user's thread-local.
+/// A thread whose lease lives in the user's thread-local.
+fn with_kept_lease(gpu: &Gpu, turn: Turn) -> Thread {
+    let cache = Rc::new(Cell::new(None));
+    let kept = Rc::clone(&cache);
+    let thread = with_destructor(gpu, turn, move |_| use_and_release(kept.take().unwrap()));
+    thread.earlier(|| cache.set(gpu.lease(0).ok()));
+    thread
+}
+
 fn destructor_releases_against_close(policy: Policy, turn: Turn) {
     Model::exhaustive().check(move || {
         let gpu = Gpu::open(policy);
-        let cache = Rc::new(Cell::new(None));
-        let kept = Rc::clone(&cache);
-        let thread = with_destructor(&gpu, turn, move |_| use_and_release(kept.take().unwrap()));
-        thread.earlier(|| cache.set(gpu.lease(0).ok()));
-        thread.spawn(|| ());
+        with_kept_lease(&gpu, turn).spawn(|| ());
+        gpu.close();
+    });
+}
+
+/// The exit finds the handle in use, so the end of the lease must destroy it.
+#[test]
+fn lease_that_outlasts_the_exit_against_a_trim() {
+    Model::exhaustive().check(|| {
+        let gpu = Gpu::open(Policy::per_thread());
+        let worker = with_kept_lease(&gpu, Turn::AfterTheCore).spawn(|| ());
+        gpu.context.trim();
+        worker.join();
+        assert!(gpu.checker.tally().destroyed == 1, "broke Bounded: a handle outlived its thread");
         gpu.close();
     });
 }

@@ -2,6 +2,7 @@
 
 use super::thread::thread_name;
 use std::cell::{Cell, RefCell};
+use std::iter::repeat_n;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
@@ -10,8 +11,8 @@ static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 thread_local! {
     // std's: one OS thread runs all the threads of a model.
     static ELAPSED: Cell<Duration> = const { Cell::new(Duration::ZERO) };
-    /// A thread's name, once for each of its waits that is to time out.
-    static TIMEOUTS: RefCell<Vec<&'static str>> = const { RefCell::new(Vec::new()) };
+    /// A thread's name, once for each of its waits that is to time out, with the least that it lasts.
+    static TIMEOUTS: RefCell<Vec<(&'static str, Duration)>> = const { RefCell::new(Vec::new()) };
     /// The thread whose short waits all end by themselves.
     static POLLER: Cell<Option<&'static str>> = const { Cell::new(None) };
 }
@@ -41,14 +42,20 @@ pub fn advance_clock(time: Duration) {
 /// Has `thread`'s next `count` waits with a deadline time out. loom tries each at every point where
 /// the waiter could get the lock back, and so both before and after any wake-up.
 pub fn fire_timeouts(thread: &'static str, count: usize) {
-    TIMEOUTS.with_borrow_mut(|timeouts| timeouts.extend(std::iter::repeat_n(thread, count)));
+    TIMEOUTS.with_borrow_mut(|all| all.extend(repeat_n((thread, Duration::ZERO), count)));
 }
 
-/// Whether a wait that the running thread begins now is to time out.
-pub(super) fn take_timeout() -> bool {
-    TIMEOUTS.with_borrow_mut(|timeouts| {
-        let place = timeouts.iter().position(|&thread| thread == thread_name());
-        place.map(|place| timeouts.swap_remove(place)).is_some()
+/// Has one more of `thread`'s waits time out, and last for `time` even if its deadline is sooner. It
+/// stands in for the many short waits that would fill that time.
+pub fn oversleep(thread: &'static str, time: Duration) {
+    TIMEOUTS.with_borrow_mut(|all| all.push((thread, time)));
+}
+
+/// When a wait that the running thread begins now times out, if it is to.
+pub(super) fn take_timeout(deadline: Instant) -> Option<Instant> {
+    TIMEOUTS.with_borrow_mut(|all| {
+        let place = all.iter().position(|&(thread, _)| thread == thread_name())?;
+        Some(deadline.max(now() + all.remove(place).1))
     })
 }
 

@@ -69,8 +69,14 @@ pub fn note(words: &'static str) {
 /// Whether `thread` has begun to wait on a condition variable in this execution.
 #[must_use]
 pub fn has_waited(thread: &str) -> bool {
-    let is_wait = |event: &Event| event.action == Action::Wait && event.thread == thread;
-    JOURNAL.with_borrow(|journal| journal.iter().any(is_wait))
+    waits(thread) > 0
+}
+
+/// How many times it has.
+#[must_use]
+pub fn waits(thread: &str) -> usize {
+    let is_wait = |event: &&Event| event.action == Action::Wait && event.thread == thread;
+    JOURNAL.with_borrow(|journal| journal.iter().filter(is_wait).count())
 }
 
 /// Whether the running thread has one of the core's locks.

@@ -20,10 +20,13 @@ pub(crate) mod storage {
 /// What a model needs besides the core's own API.
 pub mod control {
     pub use super::atomic::{AtomicBool, AtomicU64, guard_mixed_atomics};
-    pub use super::clock::{advance_clock, elapsed, fire_timeouts, keep_looking, reset_clock};
-    pub use super::journal::{Action, Event, has_waited, holds_lock, note, take_journal};
+    pub use super::clock::{
+        advance_clock, elapsed, fire_timeouts, keep_looking, oversleep, reset_clock,
+    };
+    pub use super::journal::{Action, Event, has_waited, holds_lock, note, take_journal, waits};
     pub use super::thread::{
-        JoinHandle, Thread, after_next_lock, at_exit, await_wait, thread_name,
+        JoinHandle, Thread, after_next_lock, at_exit, await_wait, await_waits, before_next_notify,
+        thread_name,
     };
 }
 
@@ -117,21 +120,23 @@ impl<T> DerefMut for Guard<'_, T> {
     }
 }
 
-pub(crate) struct Condvar(loom::sync::Condvar);
+pub(crate) struct Condvar(loom::sync::Condvar, Canary);
 
 impl Condvar {
     pub(crate) fn new() -> Self {
-        Self(loom::sync::Condvar::new())
+        Self(loom::sync::Condvar::new(), Canary::new())
     }
 
     #[track_caller]
     pub(crate) fn notify_all(&self) {
+        thread::announce_notify();
+        self.1.check();
         step(|| self.0.notify_all());
         sleepers::notified(self);
         record(Action::Notify);
     }
 
-    /// A deadline comes only if the model has called `fire_timeouts` or `keep_looking` for this thread.
+    /// A deadline comes only if the model has called `fire_timeouts` or the like for this thread.
     #[track_caller]
     pub(crate) fn wait<'a, T>(
         &self,
@@ -141,9 +146,7 @@ impl Condvar {
         let mutex = guard.1;
         let mut guard = guard.leave(Action::Wait).expect(LOCKED);
         thread::announce_wait();
-        if let Some(instant) = until
-            && clock::take_timeout()
-        {
+        if let Some(instant) = until.and_then(clock::take_timeout) {
             drop(guard);
             guard = step(|| mutex.0.lock()).expect("loom never poisons");
             clock::advance_clock(instant.saturating_duration_since(now()));

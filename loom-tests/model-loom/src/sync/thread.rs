@@ -3,7 +3,7 @@
 //! loom runs two keys' destructors in no repeatable order, so there is one key. Its destructor
 //! runs a list, newest first, as std does on Linux. The core's exit hook is one item in that list.
 
-use super::journal::{Action, has_waited, note, record};
+use super::journal::{Action, note, record, waits};
 use crate::thread::Local;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::fmt;
@@ -16,6 +16,7 @@ struct Storage {
     armed: Cell<bool>,
     destructors: RefCell<Vec<Box<dyn FnOnce()>>>,
     after_lock: Cell<Option<Box<dyn FnOnce()>>>,
+    before_notify: Cell<Option<Box<dyn FnOnce()>>>,
 }
 
 thread_local! {
@@ -72,6 +73,17 @@ pub(super) fn announce_lock() {
     }
 }
 
+/// Has the running thread call `action` when it is next about to notify a condition variable.
+pub fn before_next_notify(action: impl FnOnce() + 'static) {
+    current().before_notify.set(Some(Box::new(action)));
+}
+
+pub(super) fn announce_notify() {
+    if let Some(action) = current().before_notify.take() {
+        action();
+    }
+}
+
 /// The name of the running thread; empty between threads.
 #[must_use]
 pub fn thread_name() -> &'static str {
@@ -81,7 +93,12 @@ pub fn thread_name() -> &'static str {
 /// Blocks until `thread` has begun to wait on a condition variable, so that a model can start from
 /// a queue in a known order.
 pub fn await_wait(thread: &'static str) {
-    while !has_waited(thread) {
+    await_waits(thread, 1);
+}
+
+/// The same for its wait number `count`, counted from one.
+pub fn await_waits(thread: &'static str, count: usize) {
+    while waits(thread) < count {
         WATCHERS.with_borrow_mut(|watchers| watchers.push((thread, loom::thread::current())));
         step(loom::thread::park);
     }
@@ -103,8 +120,9 @@ impl Thread {
     /// A thread with empty storage.
     #[must_use]
     pub fn new(name: &'static str) -> Self {
-        let (armed, destructors, after_lock) = Default::default();
-        Self(Rc::new(Storage { name, local: Local::new(), armed, destructors, after_lock }))
+        let (armed, destructors, after_lock, before_notify) = Default::default();
+        let local = Local::new();
+        Self(Rc::new(Storage { name, local, armed, destructors, after_lock, before_notify }))
     }
 
     /// Runs `past` now, with this thread's storage. It sets the stage, at no cost in executions.

@@ -1,0 +1,87 @@
+//! A pool with two lanes, of which one has a waiter (Progress).
+
+use leasehold_loom_tests::{BRIEF, Gpu, Holder, Model, declare};
+use leasehold_model::control::{advance_clock, fire_timeouts, has_waited, note, waits};
+use leasehold_model::{Policy, Sharing};
+
+/// Streams 0 and 1 have a lane each, and stay in it. The handle of stream 0 is in use.
+fn two_lanes() -> (Gpu, Holder) {
+    declare(Sharing::new().streams(1));
+    let gpu = Gpu::open(Policy::pooled().cap(2));
+    let holder = gpu.holder("holder", 0);
+    drop(gpu.warm_thread("earlier", 1));
+    (gpu, holder)
+}
+
+/// The waiter is due a promise, but not of the handle that main keeps giving back.
+#[test]
+fn a_waiter_holds_up_only_its_own_lane() {
+    Model::exhaustive().check(|| {
+        let (gpu, holder) = two_lanes();
+        let waiter = gpu.spawn_queued("waiter", |gpu| drop(gpu.lease(0).unwrap()));
+        advance_clock(BRIEF);
+        let lease = gpu.lease(1).unwrap();
+        // It ends nothing, but freezes the slot, so that the pool sees the end of this lease.
+        gpu.context.trim();
+        let holder = holder.spawn(|| ());
+        drop(lease);
+        drop(gpu.lease(1).unwrap());
+        holder.join();
+        waiter.join();
+        let was_left_alone = !has_waited("main") && gpu.context.stats().rebinds == 0;
+        assert!(was_left_alone, "broke Progress: a waiter held up another lane");
+        gpu.close();
+    });
+}
+
+/// The waiter's own handle never comes back. The other one does, before or after the lane stalls.
+#[test]
+fn a_stalled_lane_borrows_against_a_release() {
+    let model = Model::exhaustive().reaches("main", "it was idle");
+    model.reaches("main", "it was awaited").check(|| {
+        let (gpu, holder) = two_lanes();
+        let lease = gpu.lease(1).unwrap();
+        fire_timeouts("waiter", 1);
+        let waiter = gpu.spawn_queued("waiter", |gpu| drop(gpu.lease(0).unwrap()));
+        drop(lease);
+        waiter.join();
+        note(if waits("waiter") == 1 { "it was idle" } else { "it was awaited" });
+        holder.release();
+        gpu.close();
+    });
+}
+
+/// The trim may end the handle that the waiter would borrow, which makes room for a new one.
+#[test]
+fn a_stalled_lane_borrows_or_grows_against_a_trim() {
+    let model = Model::exhaustive().reaches("waiter", "create returns");
+    model.reaches("main", "it borrowed").check(|| {
+        let (gpu, holder) = two_lanes();
+        fire_timeouts("waiter", 1);
+        let waiter = gpu.spawn_queued("waiter", |gpu| drop(gpu.lease(0).unwrap()));
+        gpu.context.trim();
+        waiter.join();
+        if gpu.checker.tally().created == 2 {
+            note("it borrowed");
+        }
+        holder.release();
+        gpu.close();
+    });
+}
+
+#[test]
+fn the_end_of_a_lease_ends_the_stall() {
+    Model::exhaustive().check(|| {
+        let (gpu, holder) = two_lanes();
+        fire_timeouts("main", 1);
+        drop(gpu.lease(0).unwrap());
+        holder.release();
+        drop(gpu.lease(1).unwrap());
+        let rebinds = gpu.context.stats().rebinds;
+        let holder = gpu.spawn_holder("holder", 0);
+        drop(gpu.lease(0).unwrap());
+        holder.join();
+        assert!(gpu.context.stats().rebinds == rebinds, "a lane that moves borrowed a handle");
+        gpu.close();
+    });
+}
