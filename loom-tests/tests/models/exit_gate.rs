@@ -117,7 +117,7 @@ fn while_holding_a_lease() {
     Model::exhaustive().check(|| {
         let gpu = Gpu::open(Policy::pooled());
         let own = gpu.lease(0).unwrap();
-        gpu.spawn_holder("holder", 0);
+        gpu.spawn_holder("holder", 1);
         assert!(gpu.table.exit(PATIENT));
         assert_eq!(gpu.checker.tally().abandoned, 1);
         assert_eq!(own.enter(), Err(Error::Closed));

@@ -1,13 +1,15 @@
 //! A pool with two lanes, of which one has a waiter (Progress).
 
 use leasehold_loom_tests::{BRIEF, Gpu, Holder, Model, declare};
-use leasehold_model::control::{advance_clock, fire_timeouts, has_waited, note, waits};
+use leasehold_model::control::{
+    advance_clock, await_waits, fire_timeouts, has_waited, note, waits,
+};
 use leasehold_model::{Policy, Sharing};
 
 /// Streams 0 and 1 have a lane each, and stay in it. The handle of stream 0 is in use.
-fn two_lanes() -> (Gpu, Holder) {
+fn two_lanes(policy: Policy) -> (Gpu, Holder) {
     declare(Sharing::new().streams(1));
-    let gpu = Gpu::open(Policy::pooled().cap(2));
+    let gpu = Gpu::open(policy);
     let holder = gpu.holder("holder", 0);
     drop(gpu.warm_thread("earlier", 1));
     (gpu, holder)
@@ -17,7 +19,7 @@ fn two_lanes() -> (Gpu, Holder) {
 #[test]
 fn a_waiter_holds_up_only_its_own_lane() {
     Model::exhaustive().check(|| {
-        let (gpu, holder) = two_lanes();
+        let (gpu, holder) = two_lanes(Policy::pooled().cap(2));
         let waiter = gpu.spawn_queued("waiter", |gpu| drop(gpu.lease(0).unwrap()));
         advance_clock(BRIEF);
         let lease = gpu.lease(1).unwrap();
@@ -39,7 +41,7 @@ fn a_waiter_holds_up_only_its_own_lane() {
 fn a_stalled_lane_borrows_against_a_release() {
     let model = Model::exhaustive().reaches("main", "it was idle");
     model.reaches("main", "it was awaited").check(|| {
-        let (gpu, holder) = two_lanes();
+        let (gpu, holder) = two_lanes(Policy::pooled().cap(2));
         let lease = gpu.lease(1).unwrap();
         fire_timeouts("waiter", 1);
         let waiter = gpu.spawn_queued("waiter", |gpu| drop(gpu.lease(0).unwrap()));
@@ -51,30 +53,35 @@ fn a_stalled_lane_borrows_against_a_release() {
     });
 }
 
-/// The trim may end the handle that the waiter would borrow, which makes room for a new one.
+/// The other handle stays idle for the whole window, so the waiter creates one only if the trim ends it.
 #[test]
-fn a_stalled_lane_borrows_or_grows_against_a_trim() {
+fn a_stalled_lane_takes_over_or_grows_against_a_trim() {
     let model = Model::exhaustive().reaches("waiter", "create returns");
-    model.reaches("main", "it borrowed").check(|| {
-        let (gpu, holder) = two_lanes();
+    model.reaches("main", "it took over").check(|| {
+        let (gpu, holder) = two_lanes(Policy::pooled());
         fire_timeouts("waiter", 1);
         let waiter = gpu.spawn_queued("waiter", |gpu| drop(gpu.lease(0).unwrap()));
         gpu.context.trim();
         waiter.join();
         if gpu.checker.tally().created == 2 {
-            note("it borrowed");
+            note("it took over");
         }
         holder.release();
         gpu.close();
     });
 }
 
+/// The lane stalls and borrows. Once its own handle has come back, its leases wait for that again.
 #[test]
 fn the_end_of_a_lease_ends_the_stall() {
     Model::exhaustive().check(|| {
-        let (gpu, holder) = two_lanes();
-        fire_timeouts("main", 1);
-        drop(gpu.lease(0).unwrap());
+        let (gpu, holder) = two_lanes(Policy::pooled().cap(2));
+        let lease = gpu.lease(1).unwrap();
+        fire_timeouts("waiter", 1);
+        let waiter = gpu.spawn("waiter", |gpu| drop(gpu.lease(0).unwrap()));
+        await_waits("waiter", 2);
+        drop(lease);
+        waiter.join();
         holder.release();
         drop(gpu.lease(1).unwrap());
         let rebinds = gpu.context.stats().rebinds;

@@ -63,7 +63,9 @@ impl Scene {
             Act::Create | Act::FailingCreate => Box::new(move || scene.lease(own_stream)),
             Act::Steal | Act::Wait => Box::new(move || scene.lease(0)),
             Act::Release => {
-                let lease = self.gpu.lease(0).unwrap();
+                // Two leases on one stream would take turns.
+                let stream = if self.count(Act::Release) == 2 { own_stream } else { 0 };
+                let lease = self.gpu.lease(stream).unwrap();
                 Box::new(move || use_and_release(lease))
             }
             Act::Trim => Box::new(move || {

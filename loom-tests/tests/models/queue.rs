@@ -45,11 +45,10 @@ fn with_no_cap_a_zero_timeout_passes() {
         let gpu = Gpu::open(Policy::pooled().keep(1));
         let holder = gpu.holder("holder", 0);
         let waiter = queue_up(&gpu, "waiter");
-        let holder = holder.spawn(|| ());
         let passed = gpu.try_lease(0).is_ok() && !has_waited("main");
         assert!(passed, "broke Progress: a lease that cannot wait was held up by the queue");
-        holder.join();
         waiter.join();
+        holder.release();
         gpu.close();
     });
 }

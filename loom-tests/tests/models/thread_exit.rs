@@ -58,7 +58,7 @@ fn two_releases_and_exits_against_close_pooled() {
     Model::bounded(4, 6).check(|| {
         let gpu = Gpu::open(Policy::pooled());
         gpu.spawn_holder("first", 0);
-        gpu.spawn_holder("second", 0);
+        gpu.spawn_holder("second", 1);
         gpu.close();
     });
 }
