@@ -9,24 +9,26 @@ fn queue_up(gpu: &Gpu, name: &'static str) -> JoinHandle {
 }
 
 /// Main gives the handle back, which wakes the waiter, and asks again on `stream`. Either may win,
-/// and the loser must be woken in turn.
+/// and a waiter that loses naps before it sleeps again.
 fn overtake_a_woken_waiter(stream: usize) {
     let model = Model::exhaustive().reaches("main", "has waited");
-    model.reaches("waiter", "was overtaken, and slept again").check(move || {
-        let gpu = Gpu::open(Policy::shared());
-        let lease = gpu.lease(0).unwrap();
-        let waiter = gpu.spawn_queued("waiter", |gpu| {
-            drop(gpu.lease(0).unwrap());
-            if waits("waiter") > 1 {
-                note("was overtaken, and slept again");
-            }
-        });
-        drop(lease);
-        drop(gpu.lease(stream).unwrap());
-        note_if_waited();
-        waiter.join();
-        gpu.close();
-    });
+    model.reaches("waiter", "has napped").reaches("waiter", "slept after its nap").check(
+        move || {
+            let gpu = Gpu::open(Policy::shared());
+            let lease = gpu.lease(0).unwrap();
+            let waiter = gpu.spawn_queued("waiter", |gpu| {
+                drop(gpu.lease(0).unwrap());
+                if waits("waiter") > 2 {
+                    note("slept after its nap");
+                }
+            });
+            drop(lease);
+            drop(gpu.lease(stream).unwrap());
+            note_if_waited();
+            waiter.join();
+            gpu.close();
+        },
+    );
 }
 
 #[test]
@@ -37,6 +39,21 @@ fn warm_lease_against_a_woken_waiter() {
 #[test]
 fn cold_lease_against_a_woken_waiter() {
     overtake_a_woken_waiter(1);
+}
+
+/// Nobody notifies a waiter that naps, and its pool may be gone when it wakes.
+#[test]
+fn nap_against_close() {
+    Model::exhaustive().reaches("waiter", "has napped").reaches("waiter", "is refused").check(
+        || {
+            let gpu = Gpu::open(Policy::shared());
+            let lease = gpu.lease(0).unwrap();
+            queue_up(&gpu, "waiter");
+            drop(lease);
+            drop(gpu.lease(0).unwrap());
+            gpu.close();
+        },
+    );
 }
 
 #[test]

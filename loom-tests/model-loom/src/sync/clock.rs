@@ -8,6 +8,10 @@ use std::time::{Duration, Instant};
 
 static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 
+/// A wait that is shorter than this is a nap, which nobody will notify. It always times out, and lasts
+/// this long, so that one nap stands in for the few that would find the same.
+const NAP: Duration = Duration::from_millis(1);
+
 thread_local! {
     // std's: one OS thread runs all the threads of a model.
     static ELAPSED: Cell<Duration> = const { Cell::new(Duration::ZERO) };
@@ -21,7 +25,7 @@ pub(crate) fn now() -> Instant {
     *START + ELAPSED.get()
 }
 
-/// Sets the clock to zero, and lets no wait time out. Call this first in each execution.
+/// Sets the clock to zero, and lets no wait but a nap time out. Call this first in each execution.
 pub fn reset_clock() {
     ELAPSED.take();
     TIMEOUTS.take();
@@ -49,6 +53,11 @@ pub fn fire_timeouts(thread: &'static str, count: usize) {
 /// stands in for the many short waits that would fill that time.
 pub fn oversleep(thread: &'static str, time: Duration) {
     TIMEOUTS.with_borrow_mut(|all| all.push((thread, time)));
+}
+
+/// When a wait that begins now ends, if it is a nap.
+pub(super) fn end_of_nap(deadline: Instant) -> Option<Instant> {
+    Some(now() + NAP).filter(|&end| deadline < end)
 }
 
 /// When a wait that the running thread begins now times out, if it is to.

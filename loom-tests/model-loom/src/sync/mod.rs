@@ -136,7 +136,7 @@ impl Condvar {
         record(Action::Notify);
     }
 
-    /// A deadline comes only if the model has called `fire_timeouts` or the like for this thread.
+    /// But for a nap, a deadline comes only if the model has called `fire_timeouts` or the like for this thread.
     #[track_caller]
     pub(crate) fn wait<'a, T>(
         &self,
@@ -146,11 +146,12 @@ impl Condvar {
         let mutex = guard.1;
         let mut guard = guard.leave(Action::Wait).expect(LOCKED);
         thread::announce_wait();
-        if let Some(instant) = until.and_then(clock::take_timeout) {
+        let nap = until.and_then(clock::end_of_nap);
+        if let Some(instant) = nap.or_else(|| until.and_then(clock::take_timeout)) {
             drop(guard);
             guard = step(|| mutex.0.lock()).expect("loom never poisons");
             clock::advance_clock(instant.saturating_duration_since(now()));
-            record(Action::Note("times out"));
+            record(Action::Note(if nap.is_some() { "has napped" } else { "times out" }));
         } else if until.is_some_and(clock::looks_again) {
             drop(guard);
             step(loom::thread::yield_now);
