@@ -11,16 +11,16 @@ fn search_against_a_moving_thread() {
     Model::exhaustive().check(|| {
         // A lease of such a library creates a handle as soon as it has found all in use.
         declare(Sharing::new().device_memory(0));
-        let gpu = Gpu::open(Policy::pooled());
+        let gpu = Gpu::open(Policy::pooled().keep(1));
         let (mover, captured) = (Thread::new("mover"), gpu.clone());
         let first = mover.earlier(|| {
             let first = gpu.lease(0).unwrap();
-            drop(gpu.lease(0).unwrap());
+            drop(gpu.lease(1).unwrap());
             first
         });
         let mover = mover.spawn(move || {
             drop(first);
-            drop(captured.lease(0).unwrap());
+            drop(captured.lease(1).unwrap());
         });
         drop(gpu.lease(0).unwrap());
         mover.join();
