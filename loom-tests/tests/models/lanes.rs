@@ -1,4 +1,4 @@
-//! A pool with two lanes, of which one has a waiter (Progress).
+//! A pool with several lanes, of which one has a waiter (Progress).
 
 use leasehold_loom_tests::{BRIEF, Gpu, Holder, Model, declare};
 use leasehold_model::control::{
@@ -89,6 +89,26 @@ fn the_end_of_a_lease_ends_the_stall() {
         drop(gpu.lease(0).unwrap());
         holder.join();
         assert!(gpu.context.stats().rebinds == rebinds, "a lane that moves borrowed a handle");
+        gpu.close();
+    });
+}
+
+/// The borrower keeps the handle of stream 1 until a lease on that stream has been served.
+#[test]
+fn a_lane_whose_handle_is_borrowed_borrows_in_turn() {
+    Model::exhaustive().check(|| {
+        let (gpu, holder) = two_lanes(Policy::pooled().cap(3));
+        let [lent, spare] = [gpu.holder("second", 1), gpu.holder("third", 2)];
+        fire_timeouts("borrower", 1);
+        let borrower = gpu.spawn("borrower", move |gpu| {
+            let _lease = gpu.lease(0).unwrap();
+            spare.release();
+            gpu.spawn("newcomer", |gpu| drop(gpu.lease(1).unwrap())).join();
+        });
+        await_waits("borrower", 2);
+        lent.release();
+        borrower.join();
+        holder.release();
         gpu.close();
     });
 }

@@ -136,9 +136,11 @@ fn ends_at_the_exit_gate() {
 /// The first lease has a timeout of zero, and makes the thread busy for the second.
 #[test]
 fn spares_a_zero_timeout_and_a_busy_thread() {
-    Model::exhaustive().reaches("worker", "create returns").check(|| {
+    Model::exhaustive().check(|| {
         let gpu = open();
-        let work = |gpu: &Gpu| drop((gpu.try_lease(0).unwrap(), gpu.lease(0).unwrap()));
+        // A create of the worker's own would end the pause.
+        drop(gpu.lease_key(1, 0).unwrap());
+        let work = |gpu: &Gpu| drop((gpu.try_lease(0).unwrap(), gpu.lease_key(1, 0).unwrap()));
         beside_a_slow_create(&gpu, work, |_, worker| worker.join()).0.unwrap();
         gpu.close();
     });

@@ -8,9 +8,10 @@ use std::time::{Duration, Instant};
 
 static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 
-/// A wait that is shorter than this is a nap, which nobody will notify. It always times out, and lasts
-/// this long, so that one nap stands in for the few that would find the same.
+/// A wait that is shorter than this is a nap, which nobody will notify. It always times out.
 const NAP: Duration = Duration::from_millis(1);
+/// A nap lasts until the hand-off, so that one stands in for the few that would find the same.
+const NAP_LASTS: Duration = Duration::from_millis(2);
 
 thread_local! {
     // std's: one OS thread runs all the threads of a model.
@@ -57,7 +58,7 @@ pub fn oversleep(thread: &'static str, time: Duration) {
 
 /// When a wait that begins now ends, if it is a nap.
 pub(super) fn end_of_nap(deadline: Instant) -> Option<Instant> {
-    Some(now() + NAP).filter(|&end| deadline < end)
+    (deadline < now() + NAP).then(|| now() + NAP_LASTS)
 }
 
 /// When a wait that the running thread begins now times out, if it is to.
