@@ -14,9 +14,9 @@ fn search_against_a_moving_thread() {
         let gpu = Gpu::open(Policy::pooled().keep(1));
         let (mover, captured) = (Thread::new("mover"), gpu.clone());
         let first = mover.earlier(|| {
-            let first = gpu.lease(0).unwrap();
-            drop(gpu.lease(1).unwrap());
-            first
+            // A slot is frozen during its first lease, so this one is a second.
+            drop((gpu.lease(0).unwrap(), gpu.lease(1).unwrap()));
+            gpu.lease(0).unwrap()
         });
         let mover = mover.spawn(move || {
             drop(first);
