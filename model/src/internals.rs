@@ -57,10 +57,11 @@
 //! | A table's rows | The thread that has the table's lock |
 //! | A table's fork flag | Written by a forked child while it has one thread, and read by any call |
 //! | `Local` | Its own thread |
+//! | A thread's `Overflow` of older cache entries | That thread, or a trim or close: whichever finds its lock free |
 //!
 //! Four rules hold everywhere.
 //!
-//! 1. No thread has two locks.
+//! 1. No thread has two locks. (That of an `Overflow` does not count here or in rule 2, since nobody waits for it.)
 //! 2. No code of a backend or a user runs under a lock, except a key's `Eq`. Values with a user's
 //!    destructor are dropped after the unlock.
 //! 3. A thread makes a vendor call only while a closer can see that it does. It holds a slot, is on the
@@ -115,8 +116,8 @@
 //!    handle, for the first 8 streams, and up to *keep* whenever all lanes are full. Or else a place in
 //!    a lane, an idle one if it can. If no lane has room, it pushes out the stream unused longest.
 //! 3. If it is nested, out of time or trying again after a hook: a new handle up to *keep*, any idle
-//!    handle, or a new one up to twice *keep*. Where handles take no memory, every lease does this, up to
-//!    the cap.
+//!    handle, or a new one up to the cap, or with none up to twice *keep*. Where handles take no memory,
+//!    every lease does this, with no limit but the cap.
 //! 4. A place in its lane's queue. Nested leases have a queue of their own, which any handle serves.
 //!
 //! # Waiting
@@ -131,8 +132,8 @@
 //!
 //! # Growing
 //!
-//! Each slot counts its leases. After each *window* of 32 ms in which threads have mostly been waiting in
-//! a lane, its first waiter looks at the count.
+//! Each slot counts its leases. After each *window*, which is 32 ms of waiting in a lane, its first waiter
+//! looks at the count. A window begins anew if its breaks add up to eight times that.
 //!
 //! | Leases that ended | Means | The lane gets |
 //! |---|---|---|

@@ -24,8 +24,8 @@ impl<N: Native> Context<N> {
         self.0.acquire(key, stream, Patience::Unlimited).map(Lease::new)
     }
 
-    /// Like [`lease`](Self::lease), but never waits. If all handles are in use it creates one, up to twice
-    /// [*keep*](crate::Policy::keep).
+    /// Like [`lease`](Self::lease), but never waits. If all handles are in use it creates one, up to the cap,
+    /// or with none up to twice [*keep*](crate::Policy::keep).
     ///
     /// # Errors
     /// [`Error::Exhausted`], [`Error::Closed`], or the backend's failure.

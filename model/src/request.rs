@@ -32,9 +32,9 @@ impl<'a, B: Backend> Request<'a, B> {
 
     /// Limits the wait for other threads' leases. Zero never waits, and a century or more is no limit.
     ///
-    /// When the time is up, the lease takes any idle handle, or creates one up to twice
-    /// [*keep*](crate::Policy::keep), or else fails with [`Error::Exhausted`](crate::Error::Exhausted).
-    /// The time of a create is not limited.
+    /// When the time is up, the lease takes any idle handle, or creates one as
+    /// [`try_lease`](Context::try_lease) does, or else fails with
+    /// [`Error::Exhausted`](crate::Error::Exhausted). The time of a create is not limited.
     #[inline(always)]
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { patience: Patience::of(timeout), ..self }

@@ -194,6 +194,15 @@ fn memory_is_flat_over_context_lives() {
 }
 
 #[test]
+fn a_warm_lease_allocates_nothing_over_thousands_of_keys() {
+    let _alone = alone();
+    let context = context::<Noop<(), u64>>(Policy::pooled());
+    let round = || (0..3_000).for_each(|key| drop(context.lease::<Noop<(), u64>>(&key, &())));
+    round();
+    assert_eq!(allocated(round), 0);
+}
+
+#[test]
 fn a_trim_or_a_close_frees_the_keys_of_a_thread_that_never_leases_again() {
     const MIB: isize = 1 << 20;
     let _alone = alone();
@@ -214,7 +223,7 @@ fn a_trim_or_a_close_frees_the_keys_of_a_thread_that_never_leases_again() {
                 });
                 assert!(arrived.recv().unwrap() > 4 * MIB);
                 (!is_by_itself).then(|| end(context));
-                assert!(gained() < MIB, "{} bytes stay under {policy:?}", gained());
+                assert!(gained() < MIB / 16, "{} bytes stay under {policy:?}", gained());
                 assert_eq!(context.stats().destroyed, keys);
             });
         }

@@ -90,8 +90,8 @@ impl<'a, L: Library, S, K> Request<'a, L, S, K> {
 
     /// Limits the wait for other threads' leases. Zero never waits, and a century or more is no limit.
     ///
-    /// When the time is up, the lease takes any idle handle or creates one, up to twice
-    /// [*keep*](crate::Policy::keep) and within the cap and the [reserve](super::Config::reserve).
+    /// When the time is up, the lease takes any idle handle or creates one: up to the cap, or with none up to
+    /// twice [*keep*](crate::Policy::keep), and within the [reserve](super::Config::reserve).
     /// Otherwise it fails with [`Error::Exhausted`]. The time that a create takes is not limited.
     #[inline(always)]
     pub fn timeout(self, timeout: Duration) -> Self {

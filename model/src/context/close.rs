@@ -10,10 +10,10 @@ use crate::error::Outcome;
 use crate::library_id::LibraryId;
 use crate::number::fresh_number;
 use crate::slot::{Disposal, Ended};
-use crate::thread::{Busy, ExitListener, ThreadId};
+use crate::thread::{Busy, ExitListener, Overflow, ThreadId};
 use crate::{Error, Native, Ownership, trace};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 
 impl<N: Native> SharedContext<N> {
     /// Refuses leases from now on, and leaves the rest to a `close`.
@@ -86,7 +86,9 @@ impl<N: Native> SharedContext<N> {
             let callback = state.callbacks.pop_last();
             let last = callback.is_none();
             let parent = state.parent.take_if(|_| last);
+            let overflows = std::mem::take(&mut state.overflows);
             drop(state);
+            sweep(&overflows);
 
             let kept = if legal { self.keep_alive() } else { None };
             let alive = kept.is_some();
@@ -176,9 +178,17 @@ impl<N: Native> SharedContext<N> {
     pub(crate) fn trim(&self, only: Option<LibraryId>) -> usize {
         let Ok(mut state) = self.lock() else { return 0 };
         let ended = state.end_idle_of(only);
-        let count = ended.len();
+        let (count, overflows) = (ended.len(), state.overflows.clone());
         self.end_and_unlock(state, ended);
+        sweep(&overflows);
         count
+    }
+
+    pub(crate) fn sweep_at_trim(&self, overflow: Weak<Overflow>) {
+        if let Ok(mut state) = self.lock() {
+            state.overflows.retain(|it| it.strong_count() > 0 && !it.ptr_eq(&overflow));
+            state.overflows.push(overflow);
+        }
     }
 
     /// The last step of each change that does not wait: ends the handles in `ended`, and wakes any
@@ -289,6 +299,11 @@ impl<N: Native> ExitListener for SharedContext<N> {
             }
         }
     }
+}
+
+/// Frees what threads have cached of slots that have ended. Call it under no lock.
+fn sweep(overflows: &[Weak<Overflow>]) {
+    overflows.iter().filter_map(Weak::upgrade).for_each(|overflow| overflow.sweep());
 }
 
 /// Puts a failure in `outcome` unless one is there already, and returns it for the stats.

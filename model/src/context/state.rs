@@ -5,10 +5,10 @@ use super::library::{KeyedPool, Library, Pool};
 use crate::error::Outcome;
 use crate::library_id::LibraryId;
 use crate::pool::{Creates, Need};
-use crate::thread::ThreadId;
+use crate::thread::{Overflow, ThreadId};
 use crate::{Error, Native, Sharing, Stats};
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 /// Handles beyond each pool's first leave this many times their own memory free, or no optional one is made.
 const FREE_SHARE: usize = 7;
@@ -44,6 +44,8 @@ pub(crate) struct State<N: Native> {
     /// of slots that have ended. A close waits for them too (guarantee Ordered).
     pub(crate) callers: Vec<ThreadId>,
     pub(super) creates: Creates,
+    /// Where threads that have used many slots keep those of this context.
+    pub(super) overflows: Vec<Weak<Overflow>>,
     /// The most handles that all libraries have had at one time.
     peak: usize,
     /// Oldest first.
@@ -60,6 +62,7 @@ impl<N: Native> State<N> {
             libraries: Vec::new(),
             callers: Vec::new(),
             creates: Creates::default(),
+            overflows: Vec::new(),
             peak: 0,
             callbacks: BTreeMap::new(),
             parent,

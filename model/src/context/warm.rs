@@ -31,7 +31,8 @@ fn take_other<B: Backend>(
     key: &B::Key,
     stream: Binding,
 ) -> Option<Held<B>> {
-    thread::visit_others(lookup::<B>(scope, address, key, stream), visitor(key, stream))
+    let (wanted, visitor) = (lookup::<B>(scope, address, key, stream), visitor(key, stream));
+    thread::visit_others(wanted, visitor).or_else(|| thread::visit_overflow(wanted, visitor))
 }
 
 #[inline(always)]

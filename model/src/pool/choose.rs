@@ -209,7 +209,7 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         let holds_all = self.handles.iter_mut().all(|it| it.look(now) == Holder::ThisThread);
         let need = if holds_all || ask.is_retry { Need::LastResort } else { Need::Required };
         let is_unlimited = is_free || (need == Need::LastResort && !is_late);
-        let limit = if is_unlimited { cap } else { cap.min(keep.saturating_mul(2)) };
+        let limit = if is_unlimited || cap < usize::MAX { cap } else { keep.saturating_mul(2) };
         if size < limit && ask.refused < Some(need) {
             return Some(Step::Create(need));
         }

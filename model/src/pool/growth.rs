@@ -37,12 +37,15 @@ pub(super) struct Period {
     pub(super) has_ended_one: bool,
     /// The lane's handles and leases in the window that last got it another handle.
     before_growth: Option<(u64, u64)>,
+    /// Whether the last window has shown that handle to gain too little.
+    is_in_vain: bool,
 }
 
 impl Period {
     /// The first waiter will begin a window of its own.
     pub(super) fn new(began: Instant) -> Self {
-        Self { began, breaks: WINDOW, leases: 0, has_ended_one: false, before_growth: None }
+        let (breaks, before_growth) = (Duration::MAX, None);
+        Self { began, breaks, leases: 0, has_ended_one: false, before_growth, is_in_vain: false }
     }
 
     fn restart(&mut self, now: Instant) {
@@ -54,21 +57,26 @@ impl Period {
         self.began + WINDOW
     }
 
-    /// Only a window in which threads mostly waited says that a handle is missing. So this may begin a
-    /// new one, and says whether it has.
+    /// Stops the window's clock for a time in which nobody waited. If threads wait for less than a ninth
+    /// of the time, no handle is missing. So this may begin a new window, and says whether it has.
     pub(super) fn count_break(&mut self, from: Instant, now: Instant) -> bool {
-        self.breaks += now.saturating_duration_since(from.max(self.began));
-        (self.breaks > WINDOW / 2).then(|| self.restart(now)).is_some()
+        let gap = now.saturating_duration_since(from.max(self.began));
+        (self.began, self.breaks) = (self.began + gap, self.breaks.saturating_add(gap));
+        if gap > WINDOW && !self.is_in_vain {
+            // The last handle added has ended the waiting, so the count can say nothing against it.
+            self.before_growth = None;
+        }
+        (self.breaks > 8 * WINDOW).then(|| self.restart(now)).is_some()
     }
 
     /// Whether leases are long, and the last handle added has gained at least half of what it could.
     /// A count that has halved since then comes from another load, and so says nothing of that.
-    fn is_slow(&self, handles: u64) -> bool {
+    fn is_slow(&mut self, handles: u64) -> bool {
         let before = self.before_growth.filter(|&(had, _)| (1..handles).contains(&had));
-        self.leases < BRISK * handles
-            && before.is_none_or(|(had, leases)| {
-                self.leases >= leases + leases / (2 * had) || self.leases < leases / 2
-            })
+        self.is_in_vain = before.is_some_and(|(had, leases)| {
+            (leases / 2..leases + leases / (2 * had)).contains(&self.leases)
+        });
+        self.leases < BRISK * handles && !self.is_in_vain
     }
 }
 
@@ -118,6 +126,7 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         (self.lane(id).period.end() <= now).then_some(())?;
         let (handles, lane) = (self.handles_of(id) as u64, self.lane(id));
         let (leases, is_stalled) = (lane.period.leases, !lane.period.has_ended_one);
+        let is_constant = lane.period.breaks <= WINDOW / 2;
         let is_shared = lane.streams.len() as u64 > handles;
         let is_slow = is_stalled || lane.period.is_slow(handles);
         lane.is_stalled |= is_stalled;
@@ -130,7 +139,8 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         let idle =
             self.handles.iter_mut().map(|it| it.look(now)).filter(|&it| it == Holder::Nobody);
         let (idle, size) = (idle.count(), self.handles.len());
-        let is_small = size < if is_slow || 2 * idle > size { keep } else { unshared };
+        let is_small =
+            size < if is_slow || (is_constant && 2 * idle > size) { keep } else { unshared };
         let is_optional = is_small && self.may_grow(now) && !self.is_backing_off(now);
         let step = (self.take_unused(id, now))
             .or_else(|| is_stalled.then(|| self.break_deadlock(ask, id, now))?)
@@ -162,11 +172,14 @@ impl<S: Slot, W: Clone> Pool<S, W> {
             && !self.handles.iter().any(is_creating)
     }
 
-    pub(super) fn end_silence(&mut self, now: Instant) {
-        if let Some(since) = self.history.silent_since.take().filter(|_| self.has_waiters()) {
-            self.history.longest_silence =
-                self.history.longest_silence.max(WINDOW) + now.saturating_duration_since(since);
-        }
+    /// Learns from the handle that comes back first. If it is an older one, and leases still wait, then
+    /// leases were only long. Otherwise they did need to end together.
+    pub(super) fn end_silence(&mut self, held_since: Option<Instant>, now: Instant) {
+        let Some(since) = self.history.silent_since.take() else { return };
+        let were_long = held_since.is_some_and(|it| it < since) && self.has_waiters();
+        let longer =
+            self.history.longest_silence.max(WINDOW) + now.saturating_duration_since(since);
+        self.history.longest_silence = if were_long { longer } else { Duration::ZERO };
     }
 
     /// Leases may only be able to end together. So once none that could serve a waiter ends, it gets a

@@ -58,7 +58,7 @@ impl<S: Slot, W: Clone> Pool<S, W> {
     /// short lease costs the running thread an eighth of its speed. So it naps instead, and looks for
     /// itself a few times before the hand-off.
     pub(super) fn sleep(&mut self, ask: &Ask, now: Instant) -> Step {
-        let Some((lane, place)) = self.place_of(ask) else { return Step::Wait(Some(now)) };
+        let (lane, place) = self.place_of(ask).expect("a lease sleeps only in a queue");
         if place == 0 && lane.queue[0].has_raced && now < lane.hand_off_at {
             return Step::Wait(Some(lane.hand_off_at.min(now + HAND_OFF / 4)));
         }
@@ -122,9 +122,9 @@ impl<S: Slot, W: Clone> Pool<S, W> {
     /// too long. If there is none, waiters are woken to race for it with the running threads.
     pub(crate) fn give_back(&mut self, index: usize, now: Instant) {
         let handle = &mut self.handles[index];
-        (handle.unchanged_since, handle.age) = (None, Age::Used);
-        let owner = handle.lane;
-        self.end_silence(now);
+        let (owner, held_since) = (handle.lane, handle.unchanged_since.take());
+        handle.age = Age::Used;
+        self.end_silence(held_since, now);
         if let Some(lane) = self.find_lane(owner) {
             (lane.is_stalled, lane.period.has_ended_one) = (false, true);
         }

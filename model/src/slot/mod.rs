@@ -24,7 +24,7 @@ pub(crate) use state::{Access, SlotState};
 use crate::context::{PoolId, SharedContext};
 use crate::key::SharedKey;
 use crate::sync::UnsafeCell;
-use crate::thread::{Binding, KeptSlot};
+use crate::thread::{Binding, KeptSlot, Overflow};
 use crate::{Backend, Native, Prepare};
 use activity::ActivityFlags;
 use crossbeam_utils::CachePadded;
@@ -127,5 +127,9 @@ const HAS_HANDLE: &str = "broke Once: a slot that was filled has no handle";
 impl<B: Backend> KeptSlot for Slot<B> {
     fn has_ended(&self) -> bool {
         self.peek() == SlotState::Ended
+    }
+
+    fn sweep_at_trim(&self, overflow: &Arc<Overflow>) {
+        self.context.sweep_at_trim(Arc::downgrade(overflow));
     }
 }

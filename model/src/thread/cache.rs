@@ -3,12 +3,13 @@
 //! An entry only says where to look. The slot may since have been taken, ended or given to another
 //! stream, so its state word and its contents decide.
 
-use super::{Binding, KeptSlot, is_busy, with_local};
+use super::{Binding, KeptSlot, is_busy, overflow, with_local};
 use crate::contain::quietly;
 use hashbrown::HashTable;
 use rustc_hash::FxBuildHasher;
 use std::any::TypeId;
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -16,10 +17,8 @@ use std::sync::Arc;
 /// A cache is not swept for useless entries until it has this many.
 const FIRST_SWEEP: usize = 8;
 
-/// The most entries that a sweep keeps. No other thread can free an entry, or the empty slot that it
-/// points to, so this bounds what a trim or a close leaves with a thread that never leases again:
-/// 1,280 entries, or some 700 KiB.
-const MOST_KEPT: usize = 1024;
+/// The most entries that a sweep leaves in a thread's own cache, which so has at most twice as many.
+const MOST_KEPT: usize = 32;
 
 /// What a slot was leased for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -56,9 +55,9 @@ pub(crate) enum Visit<R> {
     Stale,
 }
 
-struct Entry {
+pub(super) struct Entry {
     label: Label,
-    context: usize,
+    pub(super) context: usize,
     table: usize,
     /// The type of the slot, which names its library. It is `()` once the entry is stale.
     library: Cell<TypeId>,
@@ -67,8 +66,11 @@ struct Entry {
     next: Cell<usize>,
     /// Where `slot` points, which would otherwise take a look at its vtable.
     pointer: NonNull<()>,
-    slot: Arc<dyn KeptSlot>,
+    pub(super) slot: Arc<dyn KeptSlot>,
 }
+
+// SAFETY: `pointer` is only a copy of `slot`, which is `Send` and `Sync`.
+unsafe impl Send for Entry {}
 
 impl Entry {
     #[inline(always)]
@@ -99,8 +101,8 @@ impl Entry {
         self.library.set(TypeId::of::<()>());
     }
 
-    fn is_stale(&self) -> bool {
-        self.library.get() == TypeId::of::<()>()
+    fn is_useful(&self) -> bool {
+        self.library.get() != TypeId::of::<()>() && !self.slot.has_ended()
     }
 }
 
@@ -125,32 +127,61 @@ impl Cache {
         }
     }
 
-    fn push(&mut self, entry: Entry) {
+    /// Returns the entry if the cache has one for the same slot and label, which it then renews.
+    pub(super) fn push(&mut self, entry: Entry) -> Option<Entry> {
         let Self { entries, index, recent, .. } = self;
         let hash = FxBuildHasher.hash_one(entry.label);
         let is_same =
             |&at: &usize| (entries[at].pointer, entries[at].label) == (entry.pointer, entry.label);
         if let Some(&at) = index.find(hash, is_same) {
             // Streams that share a handle come here at each turn, and should not fill the cache.
-            (entries[at].library, entries[at].nested_only) = (entry.library, entry.nested_only);
-            return recent.set(at);
+            entries[at].library.set(entry.library.get());
+            entries[at].nested_only = entry.nested_only;
+            recent.set(at);
+            return Some(entry);
         }
         recent.set(entries.len());
-        entries.push(entry);
+        entries.push(Entry { next: Cell::new(0), ..entry });
         index.insert_unique(hash, recent.get(), |&at| FxBuildHasher.hash_one(entries[at].label));
+        None
     }
 
-    /// Keeps the newest entries whose slots have not ended, and returns the others (guarantee Bounded).
-    fn sweep(&mut self) -> Vec<Entry> {
-        let mut room = 0..MOST_KEPT;
+    pub(super) fn is_due(&self) -> bool {
+        self.entries.len() >= self.sweep_at
+    }
+
+    /// Keeps the entries that `keeps` accepts, which sees the newest first. Returns the others, oldest first.
+    fn sweep(&mut self, mut keeps: impl FnMut(&Entry) -> bool) -> Vec<Entry> {
         let newest_first = std::mem::replace(self, Self::new()).entries.into_iter().rev();
-        let (kept, useless): (Vec<_>, _) = newest_first
-            .partition(|it| !it.is_stale() && !it.slot.has_ended() && room.next().is_some());
-        self.sweep_at = (2 * kept.len()).clamp(FIRST_SWEEP, MOST_KEPT + MOST_KEPT / 4);
-        // The positions are about to change.
-        kept.iter().for_each(|entry| entry.next.set(0));
-        kept.into_iter().rev().for_each(|entry| self.push(entry));
-        useless
+        let (kept, mut others): (Vec<_>, Vec<_>) = newest_first.partition(|it| keeps(it));
+        self.sweep_at = FIRST_SWEEP.max(2 * kept.len());
+        kept.into_iter().rev().for_each(|entry| others.extend(self.push(entry)));
+        others.reverse();
+        others
+    }
+
+    /// Keeps the newest entry of each slot that has not ended, and returns the other entries. So a cache
+    /// grows with the handles that exist, and not with those of the past (guarantee Bounded).
+    pub(super) fn sweep_all(&mut self) -> Vec<Entry> {
+        let mut seen = BTreeSet::new();
+        self.sweep(|entry| entry.is_useful() && seen.insert(entry.pointer))
+    }
+
+    /// Shows `visit` each matching slot at a position that `suits`, until it takes one.
+    #[inline(always)]
+    pub(super) fn visit_by_hash<S: KeptSlot, R>(
+        &self,
+        lookup: Lookup,
+        visit: impl Fn(&S) -> Visit<R> + Copy,
+        suits: impl Fn(usize) -> bool,
+    ) -> Option<(usize, R)> {
+        let mut taken = None;
+        let &found = self.index.find(FxBuildHasher.hash_one(lookup.label), |&at| {
+            let entry = self.entries.get(at).filter(|_| suits(at));
+            taken = entry.and_then(|entry| entry.visit(lookup, visit));
+            taken.is_some()
+        })?;
+        Some((found, taken?))
     }
 }
 
@@ -188,15 +219,11 @@ pub(crate) fn visit_others<S: KeptSlot, R>(
                 cache.recent.set(next.get());
                 return Some(taken);
             }
-            let mut taken = None;
-            let &found = cache.index.find(FxBuildHasher.hash_one(lookup.label), |&at| {
-                let entry = cache.entries.get(at).filter(|_| at != recent && at != next.get());
-                taken = entry.and_then(|entry| entry.visit(lookup, visit));
-                taken.is_some()
-            })?;
+            let (found, taken) =
+                cache.visit_by_hash(lookup, visit, |at| at != recent && at != next.get())?;
             next.set(found);
             cache.recent.set(found);
-            taken
+            Some(taken)
         },
     )
 }
@@ -215,13 +242,21 @@ pub(crate) fn remember<S: KeptSlot>(slot: Arc<S>, label: Label, origin: Origin) 
     let (library, pointer) = (Cell::new(TypeId::of::<S>()), NonNull::from(&*slot).cast());
     let entry =
         Entry { label, context, table, library, nested_only, next: Cell::new(0), pointer, slot };
-    let useless = with_local(|local| {
+    let swept = with_local(|local| {
         // The cache is borrowed if a look-up has led here. A lost entry costs one cold lease.
         let mut cache = local.can_store().then(|| local.cache.try_borrow_mut())?.ok()?;
-        let useless = (cache.entries.len() >= cache.sweep_at).then(|| cache.sweep());
-        cache.push(entry);
-        useless
+        let mut room = 0..MOST_KEPT;
+        let keeps = |entry: &Entry| entry.is_useful() && room.next().is_some();
+        let swept = cache.is_due().then(|| cache.sweep(keeps));
+        // The caller holds the slot, so this drop frees nothing.
+        drop(cache.push(entry));
+        swept
     });
+    let (older, mut useless): (Vec<_>, Vec<_>) =
+        swept.into_iter().flatten().partition(Entry::is_useful);
+    if !older.is_empty() {
+        useless.extend(overflow::keep(older));
+    }
     // A slot may be the last owner of its `Native`, whose destructor may call the core.
     quietly(|| drop(useless));
 }

@@ -23,7 +23,8 @@ impl Local {
         for listener in self.listeners.take() {
             quietly(|| listener.upgrade().iter().for_each(|it| it.thread_exits()));
         }
-        quietly(|| drop(cache));
+        let overflow = self.overflow.take();
+        quietly(|| drop((cache, overflow)));
     }
 
     /// Whether the exit hook will still run, and free what is stored now.

@@ -4,6 +4,7 @@ mod binding;
 mod cache;
 mod exit;
 mod id;
+mod overflow;
 #[cfg(not(checker))]
 mod storage;
 
@@ -11,6 +12,7 @@ pub(crate) use binding::{Binding, KnownStream};
 pub(crate) use cache::{Label, Lookup, Origin, Scope, Visit, remember, visit_others, visit_recent};
 pub(crate) use exit::{ExitListener, is_exiting, mark_exiting, mark_main, tell_of_exit};
 pub(crate) use id::ThreadId;
+pub(crate) use overflow::{Overflow, visit_overflow};
 
 #[cfg(checker)]
 use crate::sync::storage;
@@ -24,6 +26,9 @@ use storage::{arm_thread_exit, with_local};
 /// A slot of any library and platform, as a thread keeps it.
 pub(crate) trait KeptSlot: Any + Send + Sync {
     fn has_ended(&self) -> bool;
+
+    /// Has each trim of this slot's context, and its close, sweep `overflow`.
+    fn sweep_at_trim(&self, overflow: &Arc<Overflow>);
 }
 
 /// One thread's state. No other thread touches it.
@@ -34,6 +39,7 @@ pub(crate) struct Local {
     /// Whether the thread is inside an out-of-memory hook.
     in_hook: Cell<bool>,
     cache: RefCell<Cache>,
+    overflow: RefCell<Option<Arc<Overflow>>>,
     /// The contexts in which the thread has had a slot under `per_thread`.
     listeners: RefCell<Vec<Weak<dyn ExitListener>>>,
     /// Dropped at exit, which tells the pools that this thread's per-thread stream is gone.
@@ -53,6 +59,7 @@ impl Local {
             busy: Cell::new(0),
             in_hook: Cell::new(false),
             cache: RefCell::new(Cache::new()),
+            overflow: RefCell::new(None),
             listeners: RefCell::new(Vec::new()),
             alive: RefCell::new(None),
             exited: Cell::new(false),

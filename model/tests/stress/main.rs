@@ -6,6 +6,7 @@
 #![cfg(not(loom))]
 
 mod bare;
+mod overflow;
 
 use leasehold_model::testing::{Call, Checked, CheckedLease, Checker, Failure, Fault};
 use leasehold_model::{Backend, Context, Error, Identity, Ownership, Policy, Prepare, Table};

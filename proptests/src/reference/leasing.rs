@@ -136,7 +136,8 @@ impl Reference {
             let (all, held) = (self.members(request, |_| true), &self.workers[request.worker]);
             let (holds_all, size) = (all.iter().all(|it| held.leases.contains(it)), all.len());
             let need = if holds_all || is_retry { Need::LastResort } else { Need::Required };
-            let is_unbounded = is_free || (need == Need::LastResort && !it.is_late);
+            let is_unbounded =
+                is_free || cap < usize::MAX || (need == Need::LastResort && !it.is_late);
             if size < cap && it.so_far.refused < Some(need) {
                 self.reach([AtTwiceKeep, PastTwiceKeep][is_unbounded as usize], size >= 2 * keep);
                 return (size < 2 * keep || is_unbounded).then_some(Next::Create(need));

@@ -124,7 +124,8 @@ leasehold_status leasehold_acquire(const leasehold_library *library, leasehold_s
 
 /* Like leasehold_acquire, but waits for other threads' leases no longer than `timeout_ms`, which a
  * thread that holds a lease may do too. A negative time is no limit. When the time is up it takes any
- * idle handle, or creates one up to twice `keep`, or else returns LEASEHOLD_EXHAUSTED. */
+ * idle handle, or creates one up to the cap, or with none up to twice `keep`. Otherwise it returns
+ * LEASEHOLD_EXHAUSTED. */
 leasehold_status leasehold_acquire_within(const leasehold_library *library, leasehold_stream stream,
                                           uint32_t flags, int64_t timeout_ms,
                                           leasehold_lease *lease);

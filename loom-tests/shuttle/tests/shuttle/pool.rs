@@ -108,7 +108,7 @@ pub fn check_growth(log: &Log) {
                 let is_urgent = terms.busy || now - since >= terms.patience;
                 if pool.slots.len() < pool.keep {
                     reach("grew to keep");
-                } else if is_urgent && pool.slots.len() < 2 * pool.keep {
+                } else if is_urgent && pool.slots.len() < pool.cap.unwrap_or(2 * pool.keep) {
                     reach("grew to twice keep");
                 } else if words.0.values().all(|word| *word == Word::Held(thread)) {
                     reach("grew for a thread that holds all");

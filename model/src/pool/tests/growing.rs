@@ -54,9 +54,27 @@ fn threads_that_wait_only_now_and_then_add_nothing() {
     let mut sim = Sim::pooled();
     for _ in 0..100 {
         Crowd::on_one_stream(2).holding(millis(1)).run(&mut sim, micros(1));
-        sim.pass(millis(3));
+        sim.pass(millis(10));
     }
     assert_eq!((sim.size(), sim.longest_wait), (1, millis(1) + WAKE_UP));
+}
+
+#[test]
+fn bursts_of_long_leases_add_handles_although_each_is_shorter_than_a_window() {
+    let mut sim = Sim::pooled();
+    for _ in 0..40 {
+        Crowd::on_one_stream(8).holding(millis(3)).run(&mut sim, micros(1));
+        sim.pass(millis(20));
+    }
+    assert!(sim.size() >= 4, "{} handles", sim.size());
+}
+
+#[test]
+fn a_handle_that_ended_the_waiting_does_not_stop_a_later_load_from_getting_more() {
+    let mut sim = Sim::pooled();
+    Crowd::on_one_stream(2).holding(millis(2)).run(&mut sim, 10 * WINDOW);
+    Crowd::on_one_stream(16).holding(micros(4500)).run(&mut sim, 30 * WINDOW);
+    assert!(sim.size() >= 8, "{} handles", sim.size());
 }
 
 #[test]
@@ -112,6 +130,17 @@ fn once_leases_have_been_seen_to_be_long_it_takes_longer_than_they_do() {
     Crowd::on_one_stream(16).holding(millis(300)).run(&mut sim, millis(1));
     let size = sim.size();
     assert!((millis(300)..=millis(700)).contains(&meet(&mut sim, size + 1)));
+}
+
+#[test]
+fn it_is_quick_again_once_leases_have_had_to_end_together() {
+    let mut sim = Sim::new(Policy::pooled().keep(1));
+    Crowd::on_one_stream(16).holding(millis(300)).run(&mut sim, millis(1));
+    let size = sim.size();
+    let leases = Vec::from_iter((0..=size).map(|_| sim.ask(on(0))));
+    sim.settle(leases[size]);
+    leases.into_iter().for_each(|lease| sim.end(lease));
+    assert!(meet(&mut sim, size + 2) <= 4 * WINDOW);
 }
 
 #[test]

@@ -11,6 +11,12 @@ fn a_lease_that_cannot_wait_creates_up_to_twice_keep_and_then_gives_up() {
 }
 
 #[test]
+fn a_cap_takes_the_place_of_twice_keep() {
+    let mut sim = Sim::new(Policy::pooled().keep(1).cap(3));
+    assert_eq!([(); 4].map(|()| sim.outcome(on(0).at_once())), [Has(0), Has(1), Has(2), GaveUp]);
+}
+
+#[test]
 fn it_takes_another_streams_handle_only_once_the_pool_is_at_keep() {
     let mut sim = Sim::new(Policy::pooled().keep(3));
     sim.touch([0, 1]);

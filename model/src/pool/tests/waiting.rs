@@ -171,9 +171,9 @@ fn a_trim_spares_a_handle_that_a_waiter_has_been_woken_for() {
 #[test]
 fn a_lease_waits_for_a_handle_that_is_being_created_for_its_stream() {
     let mut sim = Sim::pooled();
-    sim.create_time = seconds(5);
+    sim.create_time = seconds(1);
     let [creator, waiter] = [0; 2].map(|stream| sim.ask(on(stream)));
-    sim.pass(seconds(4));
+    sim.pass(30 * WINDOW);
     assert_eq!(sim.statuses([creator, waiter]), [Creates, Waits]);
     sim.settle(creator);
     sim.end(creator);
