@@ -72,7 +72,7 @@ SERIAL_CASE(green_contexts_that_come_and_go_lose_no_memory) {
     OK(leasehold_close(primary, -1));
 }
 
-DRIVER_CASE(a_green_context_that_is_current_uses_the_primary_pool) {
+DRIVER_CASE(a_green_context_that_is_current_has_a_pool_only_for_built_in_streams) {
     const Product product;
     const CUcontext primary = current_context();
     const long long before = free_mib();
@@ -81,10 +81,13 @@ DRIVER_CASE(a_green_context_that_is_current_uses_the_primary_pool) {
         CUcontext own = nullptr;
         OK(driver("cuCtxFromGreenCtx", &own, green.green));
         OK(cuCtxSetCurrent(own));
-        for (const cudaStream_t stream : {green.stream, cudaStream_t()}) {
-            product.run(stream);
-            CHECK(current_context() == own);
-        }
+        product.run(green.stream);
+        CHECK(current_context() == own);
+        CHECK_IS(counts_of(leasehold_cublas(), own).created, 0);
+        // A built-in stream is the current context's own, so that context needs a close like any other.
+        product.run(cudaStream_t());
+        CHECK_IS(counts_of(leasehold_cublas(), own).created, 1);
+        OK(leasehold_close(own, -1));
         OK(cuCtxSetCurrent(primary));
     }
     CHECK(counts_of(leasehold_cublas(), primary).created > 0);
