@@ -2,20 +2,13 @@
 
 use super::context::ContextChild;
 use super::gate::call;
-use super::native::ObjectKind;
 use super::status::require;
-use super::{Context, Pod};
+use super::{Context, Pod, kind};
 use crate::{Error, Ownership, Result};
 use cl3::memory::{self, CL_MEM_CONTEXT, CL_MEM_OBJECT_BUFFER, CL_MEM_SIZE, CL_MEM_TYPE};
 use cl3::types::{cl_mem, cl_mem_object_type};
 use leasehold_model::Object;
 use std::marker::PhantomData;
-
-const KIND: ObjectKind = ObjectKind {
-    name: "OpenCL buffer",
-    release: (memory::release_mem_object, "clReleaseMemObject"),
-    query: (memory::get_mem_object_data, "clGetMemObjectInfo"),
-};
 
 /// An array of `T` in a context, which it holds. Clones refer to the same memory.
 ///
@@ -57,7 +50,7 @@ impl<T: Pod> Buffer<T> {
         let object = unsafe {
             let host = data.as_ptr().cast_mut().cast();
             let create = || memory::create_buffer(context.as_native(), flags, size, host);
-            context.adopt(&KIND, call("clCreateBuffer", create)?)
+            context.adopt(&kind::BUFFER, call("clCreateBuffer", create)?)
         }?;
         Ok(Self { object, len: data.len(), element: PhantomData })
     }
@@ -78,7 +71,7 @@ impl<T: Pod> Buffer<T> {
     ) -> Result<Self> {
         // SAFETY: the caller promises a live memory object, and gives up a reference if it is
         // owned.
-        let raw = unsafe { context.check_import(&KIND, CL_MEM_CONTEXT, raw) }?;
+        let raw = unsafe { context.check_import(&kind::BUFFER, CL_MEM_CONTEXT, raw) }?;
         let is_buffer = raw.query_value::<cl_mem_object_type>(CL_MEM_TYPE)? == CL_MEM_OBJECT_BUFFER;
         require(is_buffer, "the memory object is not a buffer")?;
         let size: usize = raw.query_value(CL_MEM_SIZE)?;

@@ -1,7 +1,8 @@
 //! Contexts, and the check that an object belongs to one.
 
 use super::gate::{call, check_open};
-use super::native::{NativeObject, ObjectKind, Pointer};
+use super::kind::{self, ObjectKind};
+use super::native::{NativeObject, Pointer};
 use super::status::require;
 use super::{Device, drain};
 use crate::{CloseToken, Error, Ownership, Result};
@@ -9,12 +10,6 @@ use cl3::context::{self, CL_CONTEXT_DEVICES, CL_CONTEXT_PLATFORM};
 use cl3::types::{cl_context, cl_context_properties, cl_uint};
 use leasehold_model::Object;
 use std::ptr;
-
-const KIND: ObjectKind = ObjectKind {
-    name: "OpenCL context",
-    release: (context::release_context, "clReleaseContext"),
-    query: (context::get_context_data, "clGetContextInfo"),
-};
 
 /// An object that was created in a context, and keeps that context alive.
 pub(super) type ContextChild = Object<NativeObject, Context>;
@@ -45,7 +40,7 @@ impl Context {
         // SAFETY: the context was just created over `devices`, so its reference is ours to give up.
         // Only the wrapper releases it.
         unsafe {
-            let raw = NativeObject::new(&KIND, raw)?;
+            let raw = NativeObject::new(&kind::CONTEXT, raw)?;
             Ok(Self::wrap(devices, raw, Ownership::Owned))
         }
     }
@@ -66,7 +61,7 @@ impl Context {
         ownership: Ownership,
     ) -> Result<Self> {
         // SAFETY: the caller promises a live context, and only the wrapper may release it.
-        let raw = unsafe { NativeObject::new(&KIND, raw) }?;
+        let raw = unsafe { NativeObject::new(&kind::CONTEXT, raw) }?;
         // For a sub-device, PoCL lists the root device that it was split from.
         let listed = raw.query_objects(CL_CONTEXT_DEVICES)?;
         let none_foreign = devices.iter().all(|ours| listed.iter().any(|&id| ours.is_part_of(id)));

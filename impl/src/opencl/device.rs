@@ -1,7 +1,8 @@
 //! Root devices and sub-devices.
 
 use super::gate::{call, check_open};
-use super::native::{NativeObject, ObjectKind, Pointer, decode_string};
+use super::kind;
+use super::native::{NativeObject, Pointer, decode_string};
 use super::status::require;
 use crate::{Error, Ownership, Result};
 use cl3::device::{self, CL_DEVICE_NAME, CL_DEVICE_PARENT_DEVICE, CL_DEVICE_PLATFORM};
@@ -10,12 +11,6 @@ use cl3::types::{cl_device_id, cl_device_partition_property};
 use leasehold_model::Object;
 use std::ptr;
 use std::sync::OnceLock;
-
-const KIND: ObjectKind = ObjectKind {
-    name: "OpenCL device",
-    release: (device::release_device, "clReleaseDevice"),
-    query: (device::get_device_data, "clGetDeviceInfo"),
-};
 
 /// A root device, which is never released, or a sub-device, which holds the device it is part of.
 #[derive(Clone, Debug)]
@@ -59,7 +54,7 @@ impl Device {
             return Err(failure.unwrap_or(Error::NoSuchDevice { ordinal: 0, count: 0 }));
         }
         // SAFETY: these are root devices, which live as long as the process and are never released.
-        let wrap = |id| unsafe { Ok(Self::wrap(NativeObject::new(&KIND, id)?, None)) };
+        let wrap = |id| unsafe { Ok(Self::wrap(NativeObject::new(&kind::DEVICE, id)?, None)) };
         devices.into_iter().map(wrap).collect()
     }
 
@@ -78,7 +73,8 @@ impl Device {
         let ids = call("clCreateSubDevices", split)?.into_iter();
         // SAFETY: each sub-device was just split from this device, so its reference is ours to give
         // up. Only its wrapper releases it.
-        ids.map(|id| unsafe { Ok(Self::wrap(NativeObject::new(&KIND, id)?, Some(self))) }).collect()
+        ids.map(|id| unsafe { Ok(Self::wrap(NativeObject::new(&kind::DEVICE, id)?, Some(self))) })
+            .collect()
     }
 
     /// Wraps a sub-device of `parent`, or a root device if `parent` is `None`. A root device is
@@ -95,7 +91,7 @@ impl Device {
         ownership: Ownership,
     ) -> Result<Self> {
         // SAFETY: the caller promises a live device, and only the wrapper may release it.
-        let raw = unsafe { NativeObject::new(&KIND, raw) }?;
+        let raw = unsafe { NativeObject::new(&kind::DEVICE, raw) }?;
         let expected = parent.map_or(ptr::null_mut(), Self::as_native);
         require(
             raw.query_object(CL_DEVICE_PARENT_DEVICE)? == expected,

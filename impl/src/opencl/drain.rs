@@ -7,7 +7,7 @@
 
 use super::gate::call_in_drop;
 use super::native::NativeObject;
-use super::{Device, event, queue};
+use super::{Device, kind};
 use crate::{Ownership, Result};
 use cl3::command_queue::{enqueue_marker_with_wait_list, flush};
 use cl3::context::CL_CONTEXT_REFERENCE_COUNT;
@@ -50,11 +50,11 @@ pub(super) fn wait_for_commands(queue: &NativeObject, devices: &[Device]) {
 }
 
 fn commands_end(queue: &NativeObject) -> Result<bool> {
-    let queue = queue.pointer_of_kind(&queue::KIND);
+    let queue = queue.pointer_of_kind(&kind::QUEUE);
     // SAFETY: the queue is alive. The event is new, and is released once, as its last use.
     let marker = unsafe {
         let enqueue = || enqueue_marker_with_wait_list(queue, 0, ptr::null());
-        NativeObject::new(&event::KIND, call_in_drop("clEnqueueMarkerWithWaitList", enqueue)?)
+        NativeObject::new(&kind::EVENT, call_in_drop("clEnqueueMarkerWithWaitList", enqueue)?)
     }?;
     let status = || marker.query_value::<cl_int>(CL_EVENT_COMMAND_EXECUTION_STATUS);
     // A command that has failed has a negative status.

@@ -1,19 +1,13 @@
 //! The completion of a command.
 
 use super::gate::{call, check_open};
-use super::native::{NativeObject, ObjectKind};
+use super::native::NativeObject;
 use super::status::Check;
-use super::{Context, Queue};
+use super::{Context, Queue, kind};
 use crate::{Ownership, Result};
 use cl3::event::{self, CL_EVENT_CONTEXT};
 use cl3::types::cl_event;
 use leasehold_model::Object;
-
-pub(super) const KIND: ObjectKind = ObjectKind {
-    name: "OpenCL event",
-    release: (event::release_event, "clReleaseEvent"),
-    query: (event::get_event_data, "clGetEventInfo"),
-};
 
 /// An event. An event from a launch keeps its queue alive, and an imported one its context. A queue
 /// does not keep its events alive, so there is no cycle. Dropping an event neither waits for the
@@ -33,7 +27,7 @@ impl Event {
     pub(super) unsafe fn adopt(queue: &Queue, raw: cl_event) -> Result<Self> {
         // SAFETY: the caller's reference keeps the event alive until the wrapper's last drop,
         // which is the only release.
-        let raw = unsafe { NativeObject::new(&KIND, raw) }?;
+        let raw = unsafe { NativeObject::new(&kind::EVENT, raw) }?;
         Ok(Self(Object::new(raw, Ownership::Owned, EventParent::Queue(queue.clone()))))
     }
 
@@ -51,7 +45,7 @@ impl Event {
         ownership: Ownership,
     ) -> Result<Self> {
         // SAFETY: the caller promises a live event, and gives up a reference if it is owned.
-        let raw = unsafe { context.check_import(&KIND, CL_EVENT_CONTEXT, raw) }?;
+        let raw = unsafe { context.check_import(&kind::EVENT, CL_EVENT_CONTEXT, raw) }?;
         Ok(Self(Object::new(raw, ownership, EventParent::Context(context.clone()))))
     }
 

@@ -1,15 +1,25 @@
 //! OpenCL's part in the exit gate and the fork check. Every call to the driver passes through here.
 
-use super::native::{NativeObject, Pointer};
 use super::status::Check;
 use crate::{Error, Result, process};
 use cl3::event::{CL_COMPLETE, set_event_callback};
 use cl3::types::{cl_command_queue, cl_event, cl_int};
-use leasehold_model::{Pending, Table};
+use leasehold_model::{Native, Pending, Table};
+use std::ffi::c_void;
 use std::sync::LazyLock;
 
-/// It opens no context, since OpenCL's objects count their own users. It only admits calls.
-pub(crate) static TABLE: LazyLock<Table<NativeObject>> = LazyLock::new(Table::new);
+/// The table opens no context, since OpenCL's objects count their own users. It only admits calls.
+pub(crate) enum NoContext {}
+
+impl Native for NoContext {
+    type Error = Error;
+
+    fn release(&self) -> Result<()> {
+        match *self {}
+    }
+}
+
+pub(crate) static TABLE: LazyLock<Table<NoContext>> = LazyLock::new(Table::new);
 
 /// Makes a call to the driver's `function`. At exit it is refused, after the gate's sleep.
 pub(super) fn call<T>(
@@ -43,9 +53,9 @@ pub(super) fn is_forked() -> bool {
 /// # Safety
 /// It runs inside the [`call`] that has just put `event` on `queue`.
 pub(super) unsafe fn await_at_exit(queue: cl_command_queue, event: cl_event) {
-    type Launch = Pending<NativeObject>;
+    type Launch = Pending<NoContext>;
 
-    extern "C" fn on_end(_: cl_event, _: cl_int, launch: Pointer) {
+    extern "C" fn on_end(_: cl_event, _: cl_int, launch: *mut c_void) {
         // SAFETY: the driver calls this once, with the box from below.
         drop(unsafe { Box::from_raw(launch.cast::<Launch>()) });
     }

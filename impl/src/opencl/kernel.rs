@@ -2,11 +2,11 @@
 
 use super::argument::ArgumentData;
 use super::context::ContextChild;
-use super::gate::{await_at_exit, call};
-use super::kernel_backend::{KIND, KernelBackend};
+use super::gate::{await_at_exit, call, check_open};
+use super::kernel_backend::KernelBackend;
 use super::native::NativeObject;
-use super::status::require;
-use super::{Argument, Context, Event, Program, Queue};
+use super::status::{c_string, require};
+use super::{Argument, Context, Event, Program, Queue, kind};
 use crate::{Error, Ownership, Result};
 use cl3::command_queue::enqueue_nd_range_kernel;
 use cl3::device::{CL_DEVICE_LOCAL_MEM_SIZE, get_device_data};
@@ -15,7 +15,6 @@ use cl3::kernel::{
 };
 use cl3::types::{cl_kernel, cl_uint};
 use leasehold_model::{Object, ObjectLease};
-use std::ffi::CString;
 use std::ptr;
 
 #[derive(Debug)]
@@ -60,15 +59,24 @@ pub struct Kernel {
     arguments: Vec<ArgumentState>,
 }
 
-impl Kernel {
-    pub(super) fn lease(program: &Program, name: &CString) -> Result<Self> {
-        let lease = program.object().lease::<KernelBackend>(name, &()).map_err(Error::from_core)?;
+impl Program {
+    /// Leases the kernel called `name`, with no argument set. It never waits: if every kernel
+    /// object of that name is in use, it creates another.
+    ///
+    /// # Errors
+    /// [`Error::InvalidInput`] for a NUL in `name`. The driver's errors, as for an unknown name.
+    pub fn kernel(&self, name: &str) -> Result<Kernel> {
+        check_open()?;
+        let name = c_string(name, "the kernel's name contains a NUL")?;
+        let lease = self.object().lease::<KernelBackend>(&name, &()).map_err(Error::from_core)?;
         let parameters = lease.handle().parameters();
         // SAFETY: the count was read from this kernel when it was created, and no other lease has
         // the kernel (guarantee Exclusive).
-        Ok(unsafe { Self::new(KernelSource::Leased(lease), parameters) })
+        Ok(unsafe { Kernel::new(KernelSource::Leased(lease), parameters) })
     }
+}
 
+impl Kernel {
     /// # Safety
     /// `source` is a kernel that is used only through the result, and `parameters` is the number of
     /// its parameters. With a smaller number, `launch` could use a dangling argument that was set
@@ -92,8 +100,9 @@ impl Kernel {
         ownership: Ownership,
     ) -> Result<Self> {
         // SAFETY: the caller promises a live kernel, and gives up a reference if it is owned.
-        let raw =
-            unsafe { program.object().parents().check_import(&KIND, CL_KERNEL_CONTEXT, raw) }?;
+        let raw = unsafe {
+            program.object().parents().check_import(&kind::KERNEL, CL_KERNEL_CONTEXT, raw)
+        }?;
         let is_own = raw.query_object(CL_KERNEL_PROGRAM)? == program.as_native();
         require(is_own, "the kernel belongs to another program")?;
         let parameters = raw.query_value(CL_KERNEL_NUM_ARGS)?;

@@ -1,19 +1,13 @@
 //! Creates and destroys the kernels in a program's pools.
 
 use super::gate::call;
-use super::native::{NativeObject, ObjectKind, Pointer};
-use super::program;
+use super::kind;
+use super::native::{NativeObject, Pointer};
 use crate::Result;
 use cl3::kernel::{self, CL_KERNEL_NUM_ARGS};
 use cl3::types::cl_uint;
 use leasehold_model::{Backend, Native};
 use std::ffi::CString;
-
-pub(super) const KIND: ObjectKind = ObjectKind {
-    name: "OpenCL kernel",
-    release: (kernel::release_kernel, "clReleaseKernel"),
-    query: (kernel::get_kernel_data, "clGetKernelInfo"),
-};
 
 /// The backend whose handles are a program's kernels, with a pool for each name.
 pub(super) enum KernelBackend {}
@@ -33,7 +27,7 @@ impl PooledKernel {
     unsafe fn adopt(pointer: Pointer) -> Result<Self> {
         // SAFETY: the caller's reference keeps the kernel alive. It is released once, as its last
         // use: either on the failure below, or by `destroy`.
-        let raw = unsafe { NativeObject::new(&KIND, pointer) }?;
+        let raw = unsafe { NativeObject::new(&kind::KERNEL, pointer) }?;
         let parameters =
             raw.query_value(CL_KERNEL_NUM_ARGS).inspect_err(|_| drop(raw.release()))?;
         Ok(Self { raw, parameters })
@@ -50,14 +44,14 @@ impl PooledKernel {
 }
 
 impl Backend for KernelBackend {
-    const NAME: &'static str = KIND.name;
+    const NAME: &'static str = kind::KERNEL.name;
     type Native = NativeObject;
     type Key = CString;
     type Handle = PooledKernel;
     type Stream = ();
 
     fn create(program: &NativeObject, name: &CString) -> Result<PooledKernel> {
-        let program = program.pointer_of_kind(&program::KIND);
+        let program = program.pointer_of_kind(&kind::PROGRAM);
         let raw = call("clCreateKernel", || kernel::create_kernel(program, name))?;
         // SAFETY: the kernel was just created, so its reference is ours to give up.
         unsafe { PooledKernel::adopt(raw) }

@@ -68,11 +68,13 @@ mod event;
 pub(crate) mod gate;
 mod kernel;
 mod kernel_backend;
+mod kind;
 mod native;
 mod program;
 mod queue;
 mod sampler;
 mod status;
+mod transfer;
 
 pub use argument::{Argument, Local};
 pub use buffer::Buffer;

@@ -1,12 +1,13 @@
 //! A raw OpenCL object of any kind, which implements the core's `Native` trait.
 
 use super::gate::{call, call_in_drop};
+use super::kind::ObjectKind;
 use super::status::{Check, require};
 use crate::{Error, Result};
 use bytemuck::Pod;
 use cl3::error_codes::CL_INVALID_VALUE;
 use cl3::program::CL_PROGRAM_BINARIES;
-use cl3::types::{cl_int, cl_uint};
+use cl3::types::cl_uint;
 use leasehold_model::Native;
 use std::ffi::c_void;
 use std::{fmt, ptr};
@@ -14,20 +15,10 @@ use std::{fmt, ptr};
 /// What every OpenCL handle type is an alias of.
 pub(super) type Pointer = *mut c_void;
 
-type Release = unsafe fn(Pointer) -> Result<(), cl_int>;
-type Query = fn(Pointer, cl_uint) -> Result<Vec<u8>, cl_int>;
-
-/// The release and query functions for one kind of object, each with its OpenCL name for errors.
-pub(super) struct ObjectKind {
-    pub(super) name: &'static str,
-    pub(super) release: (Release, &'static str),
-    pub(super) query: (Query, &'static str),
-}
-
 /// A non-null pointer to a live object. Dropping it releases nothing: the core's `Object`, which
 /// wraps it, does that.
 #[derive(Clone)]
-pub(crate) struct NativeObject {
+pub(super) struct NativeObject {
     address: usize,
     kind: &'static ObjectKind,
 }

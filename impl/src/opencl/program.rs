@@ -1,10 +1,10 @@
 //! Programs, which keep the pools of their kernels.
 
 use super::context::ContextChild;
-use super::gate::{call, check_open, is_forked};
-use super::native::{ObjectKind, decode_string};
+use super::gate::{call, is_forked};
+use super::native::decode_string;
 use super::status::{c_string, require};
-use super::{Context, Kernel};
+use super::{Context, kind};
 use crate::{Error, Ownership, Result, Stats};
 use cl3::device::{CL_DEVICE_NAME, get_device_data};
 use cl3::error_codes::CL_BUILD_PROGRAM_FAILURE;
@@ -12,12 +12,6 @@ use cl3::program::{self, CL_PROGRAM_BUILD_LOG, CL_PROGRAM_CONTEXT, CL_PROGRAM_DE
 use cl3::types::cl_program;
 use leasehold_model::Object;
 use std::ptr;
-
-pub(super) const KIND: ObjectKind = ObjectKind {
-    name: "OpenCL program",
-    release: (program::release_program, "clReleaseProgram"),
-    query: (program::get_program_data, "clGetProgramInfo"),
-};
 
 /// A program, which holds its context. Its last drop releases its idle kernels, whichever threads
 /// used them.
@@ -40,8 +34,9 @@ impl Program {
         let options = c_string(options, "the build options contain a NUL")?;
         let create = || program::create_program_with_source(context.as_native(), &[source]);
         // SAFETY: the program was just created, so its reference is ours to give up.
-        let this =
-            Self(unsafe { context.adopt(&KIND, call("clCreateProgramWithSource", create)?) }?);
+        let this = Self(unsafe {
+            context.adopt(&kind::PROGRAM, call("clCreateProgramWithSource", create)?)
+        }?);
         let build =
             || program::build_program(this.as_native(), &[], &options, None, ptr::null_mut());
         match call("clBuildProgram", build) {
@@ -79,7 +74,7 @@ impl Program {
         ownership: Ownership,
     ) -> Result<Self> {
         // SAFETY: the caller promises a live program, and gives up a reference if it is owned.
-        let raw = unsafe { context.check_import(&KIND, CL_PROGRAM_CONTEXT, raw) }?;
+        let raw = unsafe { context.check_import(&kind::PROGRAM, CL_PROGRAM_CONTEXT, raw) }?;
         Ok(Self(Object::new(raw, ownership, context.clone())))
     }
 
@@ -87,16 +82,6 @@ impl Program {
     #[must_use]
     pub fn as_native(&self) -> cl_program {
         self.0.native().pointer()
-    }
-
-    /// Leases the kernel called `name`, with no argument set. It never waits: if every kernel
-    /// object of that name is in use, it creates another.
-    ///
-    /// # Errors
-    /// [`Error::InvalidInput`] for a NUL in `name`. The driver's errors, as for an unknown name.
-    pub fn kernel(&self, name: &str) -> Result<Kernel> {
-        check_open()?;
-        Kernel::lease(self, &c_string(name, "the kernel's name contains a NUL")?)
     }
 
     /// The counts of this program's pooled kernels, of all names together.

@@ -1,19 +1,12 @@
 //! How a kernel reads an image.
 
-use super::Context;
 use super::context::ContextChild;
 use super::gate::call;
-use super::native::ObjectKind;
+use super::{Context, kind};
 use crate::{Ownership, Result};
 use cl3::sampler::{self, CL_SAMPLER_CONTEXT};
 use cl3::types::{cl_addressing_mode, cl_filter_mode, cl_sampler};
 use leasehold_model::Object;
-
-const KIND: ObjectKind = ObjectKind {
-    name: "OpenCL sampler",
-    release: (sampler::release_sampler, "clReleaseSampler"),
-    query: (sampler::get_sampler_data, "clGetSamplerInfo"),
-};
 
 /// A sampler, which holds its context.
 #[derive(Clone, Debug)]
@@ -34,7 +27,7 @@ impl Sampler {
         let create =
             || sampler::create_sampler(context.as_native(), normalized, addressing, filter);
         // SAFETY: the sampler was just created, so its reference is ours to give up.
-        unsafe { context.adopt(&KIND, call("clCreateSampler", create)?) }.map(Self)
+        unsafe { context.adopt(&kind::SAMPLER, call("clCreateSampler", create)?) }.map(Self)
     }
 
     /// Wraps a sampler of `context`.
@@ -51,7 +44,7 @@ impl Sampler {
         ownership: Ownership,
     ) -> Result<Self> {
         // SAFETY: the caller promises a live sampler, and gives up a reference if it is owned.
-        let raw = unsafe { context.check_import(&KIND, CL_SAMPLER_CONTEXT, raw) }?;
+        let raw = unsafe { context.check_import(&kind::SAMPLER, CL_SAMPLER_CONTEXT, raw) }?;
         Ok(Self(Object::new(raw, ownership, context.clone())))
     }
 
