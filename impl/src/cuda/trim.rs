@@ -29,7 +29,9 @@ impl Context {
         abandon_dropped();
         let handles = self.0.trim_of::<LibraryBackend<L>>();
         #[cfg(feature = "cublaslt")]
-        let handles = handles + super::cublaslt::trim_workspaces_of::<L>(self);
+        if std::any::TypeId::of::<L>() == std::any::TypeId::of::<super::Cublaslt>() {
+            return handles + self.0.trim_of::<LibraryBackend<super::cublaslt::MemoryPool>>();
+        }
         handles
     }
 }

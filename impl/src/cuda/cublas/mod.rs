@@ -1,12 +1,13 @@
 //! cuBLAS handles.
 
+mod modes;
 mod routines;
 pub(super) mod wrapper;
 
 use super::dylib::{Dylib, call_library, dylib};
 use super::settings::Settings;
 use super::status::status;
-use super::{Config, Lease, Library, Prepare};
+use super::{Lease, Library, Prepare};
 use crate::Result;
 use cudarc::cublas::result::CublasError;
 use cudarc::cublas::sys::{self, cublasHandle_t};
@@ -97,25 +98,6 @@ pub fn cublas(stream: &Arc<CudaStream>) -> Result<Lease<Cublas>> {
 /// Their methods return `CUBLAS_STATUS_NOT_INITIALIZED` wherever [`Lease::call`] would fail.
 #[derive(Debug)]
 pub enum Cublas {}
-
-impl Config<Cublas> {
-    /// Has every lease begin in this math mode. `CUBLAS_TF32_TENSOR_OP_MATH` lets `f32` routines use
-    /// tensor cores, at a lower precision.
-    pub fn math_mode(self, mode: sys::cublasMath_t) -> Self {
-        self.setup(move |&handle| {
-            // SAFETY: a setup is given a live handle that nobody else uses.
-            unsafe { call_library!(cublasSetMathMode(handle, mode)) }
-        })
-    }
-
-    /// Has every lease begin in this atomics mode.
-    pub fn atomics_mode(self, mode: sys::cublasAtomicsMode_t) -> Self {
-        self.setup(move |&handle| {
-            // SAFETY: a setup is given a live handle that nobody else uses.
-            unsafe { call_library!(cublasSetAtomicsMode(handle, mode)) }
-        })
-    }
-}
 
 // SAFETY: cuBLAS lets a handle change threads, and rebinds or destroys it without its old stream.
 unsafe impl Library for Cublas {

@@ -4,8 +4,8 @@ mod matmul;
 mod workspace;
 
 pub use matmul::LeasedBlasLt;
+pub(super) use workspace::MemoryPool;
 pub use workspace::Workspace;
-pub(super) use workspace::trim_workspaces_of;
 
 use super::dylib::{Dylib, call_library, dylib};
 use super::status::status;

@@ -6,13 +6,12 @@
 
 use super::Cublaslt;
 use crate::cuda::lease::InnerLease;
-use crate::cuda::{Context, Lease, Library, Prepare, request};
+use crate::cuda::{Lease, Library, Prepare, request};
 use crate::raw::backend::MIB;
 use crate::raw::driver::{Device, Object};
 use crate::{Error, Result, call_driver};
 use cudarc::driver::CudaStream;
 use cudarc::driver::sys::{CUdeviceptr, CUstream};
-use std::any::TypeId;
 use std::borrow::Borrow;
 use std::ffi::c_void;
 use std::fmt;
@@ -86,11 +85,6 @@ unsafe fn allocate(owner: &Arc<CudaStream>) -> Result<(CUdeviceptr, usize)> {
     Ok((address, size))
 }
 
-/// Destroys the idle memory pools, if `L` is cuBLASLt, and returns their number.
-pub(in crate::cuda) fn trim_workspaces_of<L: Library>(context: &Context) -> usize {
-    if TypeId::of::<L>() == TypeId::of::<Cublaslt>() { context.trim_of::<MemoryPool>() } else { 0 }
-}
-
 impl fmt::Debug for Workspace<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Workspace").field("size", &self.size).finish_non_exhaustive()
@@ -123,7 +117,7 @@ impl Drop for Workspace<'_> {
 
 /// A CUDA memory pool that never shrinks by itself. It is leased like a library handle, for one
 /// allocation at a time, so that `trim` and `close` destroy it along with the other handles.
-struct MemoryPool {
+pub(in crate::cuda) struct MemoryPool {
     raw: Object,
     /// The size of a workspace on its device.
     size: usize,
