@@ -1,10 +1,12 @@
 #!/usr/bin/env bash
-# Formatting, the manual's links, clippy, rustdoc, and a check of each feature on its own.
+# Formatting, the manual's links, import circles, clippy, rustdoc, and a check of each feature on its own.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 cargo fmt --all --check
 scripts/links.sh README.md CHANGELOG.md docs/*.md
+scripts/circles.py impl/src/lib.rs
+scripts/circles.py impl/c/src/lib.rs
 cargo clippy --workspace --all-targets --all-features -- -D warnings
 make doc
 grep -q "Available on <strong>crate feature <code>cudnn" "${CARGO_TARGET_DIR:-target}/doc/leasehold/fn.cudnn.html"
