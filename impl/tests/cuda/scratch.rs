@@ -4,6 +4,7 @@
 use crate::capture::capture;
 use crate::harness::{cases, child, finish, on_gpu};
 use crate::support::controls::Controls;
+use crate::support::driver::new_context;
 use crate::support::fft::Cufft;
 use crate::support::impulse::{Impulse, size};
 use crate::support::{fates, on_thread, streams, untracked_device};
@@ -21,6 +22,7 @@ cases! {
         a_plan_moves_in_and_out_of_a_capture;
     TestDriver:
         a_lease_may_outlast_its_borrowed_stream,
+        a_lease_may_outlast_the_context_of_its_built_in_stream,
         a_lease_may_end_while_the_legacy_stream_is_barred,
         no_failure_of_an_event_loses_a_plan_or_the_order;
     Parent: unordered;
@@ -112,6 +114,19 @@ fn a_lease_may_outlast_its_borrowed_stream() {
     let _lease = cuda::request::<Cufft>(&stream).key(&size()).lease().unwrap();
     drop(stream);
     assert_eq!(controls.counter("live_streams"), 1);
+}
+
+/// Fault: the end of the lease asks the driver about a context that has been destroyed.
+fn a_lease_may_outlast_the_context_of_its_built_in_stream() {
+    let live_contexts = || Controls::find().unwrap().counter("live_contexts");
+    let stream = new_context(0).default_stream();
+    let before = live_contexts();
+    {
+        let _lease = cuda::request::<Cufft>(&stream).key(&size()).lease().unwrap();
+        drop(stream);
+        assert_eq!(live_contexts(), before);
+    }
+    assert_eq!(live_contexts(), before - 1);
 }
 
 /// Fault: a capture on a blocking stream begins during a lease on the legacy stream, whose work then

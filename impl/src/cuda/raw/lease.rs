@@ -20,8 +20,8 @@ impl<K: Kind> Lease<K> {
     /// Leases through `request`, again if a graph still needs the handle that came.
     ///
     /// # Safety
-    /// `request` leases for `stream`, and leaves its context current. Unless `stream` has a watch, it
-    /// outlives the result.
+    /// `request` leases for `stream`, and leaves its context current. Unless `stream` has a watch or is
+    /// built in, it outlives the result.
     #[inline(always)]
     pub unsafe fn new(
         stream: &K::Stream,
@@ -33,7 +33,9 @@ impl<K: Kind> Lease<K> {
             // SAFETY: the context is current, and the caller vouches for the stream.
             if this.call_at_once(|_| unsafe { this.begin(hold, stream.raw()) })?? {
                 // A lease that only borrows its stream can be dropped after the borrow has ended.
-                hold.turn.set(Some((stream.raw(), stream.watch().and_then(|it| it.upgrade()))));
+                // A built-in stream has no watch, and lives as long as its context.
+                let watch = stream.watch().or_else(|| this.0.native().owner());
+                hold.turn.set(Some((stream.raw(), watch.and_then(|it| it.upgrade()))));
                 return Ok(this);
             }
         }
