@@ -62,10 +62,7 @@ pub(super) unsafe fn await_at_exit(queue: cl_command_queue, event: cl_event) {
 
     // The driver may call `on_end` after a plugin's last object is gone.
     #[cfg(target_os = "linux")]
-    {
-        static PINNED: std::sync::Once = std::sync::Once::new();
-        PINNED.call_once(|| _ = process::loaded::pin_leasehold());
-    }
+    process::loaded::pin_leasehold();
     let Ok(launch) = TABLE.pending() else { return };
     let launch = Box::into_raw(Box::new(launch)).cast();
     // A command that is never flushed need never start. If either call fails, the launch itself stands.

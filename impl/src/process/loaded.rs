@@ -4,6 +4,7 @@ use libc::{PT_LOAD, RTLD_LAZY, RTLD_NODELETE, RTLD_NOLOAD, dl_phdr_info};
 use std::ffi::{CStr, c_int, c_void};
 use std::ops::Range;
 use std::ptr::{self, NonNull};
+use std::sync::OnceLock;
 
 /// One loaded file, which cannot be unloaded while this value is borrowed from [`for_each`].
 #[repr(transparent)]
@@ -48,9 +49,14 @@ pub fn pin_owner(address: usize) -> Option<NonNull<c_void>> {
     pin(&ask_owner(address, |file| file.path().to_owned())?)
 }
 
-/// Keeps this copy of Leasehold in memory for good, because foreign code will call into it.
+/// Keeps this copy of Leasehold in memory for good, because foreign code will call into it. Once that has
+/// succeeded, it no longer takes the loader's lock.
 pub(crate) fn pin_leasehold() -> bool {
-    pin_owner((pin_leasehold as fn() -> bool) as usize).is_some()
+    // The pin is made outside the cell, for which a thread that has the loader's lock could wait.
+    static PINNED: OnceLock<()> = OnceLock::new();
+    let pin =
+        || pin_owner((pin_leasehold as fn() -> bool) as usize).map(|_| PINNED.get_or_init(|| ()));
+    PINNED.get().or_else(pin).is_some()
 }
 
 impl Loaded {
