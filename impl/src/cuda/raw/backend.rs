@@ -136,7 +136,10 @@ impl<K: Kind> Pooled<K> {
             let vendor = ManuallyDrop::new(handle?);
             let scratch_order = match owns_scratch.then(|| ScratchOrder::new()).transpose() {
                 Ok(order) => order,
-                Err(error) => return K::destroy(ManuallyDrop::into_inner(vendor)).and(Err(error)),
+                Err(error) => {
+                    drop(K::destroy(ManuallyDrop::into_inner(vendor)));
+                    return Err(error);
+                }
             };
             let graph_hold = (owns_scratch || carries_capture).then(GraphHold::default);
             let private_stream = PRIVATE_STREAM.take().unwrap_or_default();
