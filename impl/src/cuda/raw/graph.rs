@@ -11,6 +11,7 @@ use std::sync::{Arc, Weak};
 /// A capture that has begun and not ended.
 #[derive(Clone, Copy)]
 pub(super) struct Capture {
+    /// The driver gives it only for a capture that has not been spoiled.
     id: u64,
     /// Null once the capture has been spoiled, and so will give no graph.
     graph: Object,
