@@ -45,6 +45,7 @@ pub(crate) fn pin(path: &CStr) -> Option<NonNull<c_void>> {
 }
 
 /// Pins the file that has `address` in its code or data.
+#[cfg_attr(not(feature = "cuda-raw"), expect(unreachable_pub))]
 pub fn pin_owner(address: usize) -> Option<NonNull<c_void>> {
     pin(&ask_owner(address, |file| file.path().to_owned())?)
 }
