@@ -64,8 +64,8 @@ impl<L: Library, S> Lease<L, S> {
     /// ```
     ///
     /// # Errors
-    /// [`Error::Closed`] if the context was reset or abandoned, or the process is exiting;
-    /// [`Error::Forked`]; or the driver's error. `routine` is then not called.
+    /// [`Error::Closed`](crate::Error::Closed) if the context was reset or abandoned, or the process is
+    /// exiting; [`Error::Forked`](crate::Error::Forked); or the driver's error. `routine` is then not called.
     #[inline]
     pub fn call<R>(&self, routine: impl FnOnce(&L::Handle) -> R) -> Result<R> {
         self.lease.0.mark_dirty();

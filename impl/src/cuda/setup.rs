@@ -10,9 +10,9 @@ impl<L: Library> Config<L> {
     /// Adds settings that every lease begins with. `setup` runs on each new handle, and again whenever
     /// a handle's defaults have been restored, with its context current. Several run in the order given.
     ///
-    /// If one fails, or panics and so gives [`Error::Panicked`], the lease fails and the handle's next
-    /// lease tries again. A setup must not lease from its own library. It cannot set a cuBLAS workspace,
-    /// which cuBLAS forgets whenever the handle is bound to a stream.
+    /// If one fails, or panics and so gives [`Error::Panicked`](crate::Error::Panicked), the lease fails
+    /// and the handle's next lease tries again. A setup must not lease from its own library. It cannot
+    /// set a cuBLAS workspace, which cuBLAS forgets whenever the handle is bound to a stream.
     ///
     /// ```no_run
     /// # #[cfg(feature = "cublas")]
