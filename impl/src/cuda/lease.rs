@@ -43,7 +43,9 @@ impl<L: Library, S> Lease<L, S> {
         self.lease.0.mark_dirty();
         // This method cannot return an error. If the context cannot be made current, that is left
         // for the vendor's routine to report.
-        drop(self.lease.0.enter());
+        if self.lease.0.enter().is_ok() {
+            self.lease.note_capture();
+        }
         &self.lease.0.handle().vendor
     }
 

@@ -42,7 +42,7 @@ pub unsafe trait Library: 'static {
     /// It does not cover work that `create`, `prepare` or a setup leaves queued.
     ///
     /// A handle that a graph has captured is kept for that graph, until it and its instances are gone.
-    /// That needs the capture to be in progress as the lease begins or as it ends.
+    /// Leasehold looks for a capture as a lease begins, whenever it lends the handle, and as it ends.
     const OWNS_SCRATCH: bool = false;
     /// Whether a routine may fork a graph capture onto streams that the handle owns, as some of cuDNN's do.
     /// A handle whose lease ends during a capture then serves no other stream until that capture is over.

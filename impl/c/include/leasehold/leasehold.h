@@ -93,7 +93,8 @@ enum {
     LEASEHOLD_CREATE_STARVES = 1,
     /* A handle owns device memory that two streams must not use at once, as a cuFFT plan does. The work
      * of each lease then follows that of the handle's earlier leases. A handle that a graph has captured
-     * is kept for that graph, until it and its instances are gone. */
+     * is kept for that graph, until it and its instances are gone. Leasehold looks for a capture as a lease
+     * begins and as it ends, so do not both begin and end one within a lease. */
     LEASEHOLD_OWNS_SCRATCH = 2,
     /* A routine may fork a graph capture onto streams that the handle owns, as some of cuDNN's do. A
      * handle whose lease ends during a capture then serves no other stream until that capture is over. */

@@ -77,6 +77,19 @@ impl<K: Kind> Lease<K> {
         }
     }
 
+    /// Sees a capture that has begun since the lease did, and may end before it does. Call it where the
+    /// lease's context has just been entered.
+    #[inline(always)]
+    pub(crate) fn note_capture(&self) {
+        if let Some(hold) = self.hold().filter(|_| self.0.handle().scratch_order.is_some())
+            && let Some(turn) = hold.turn.take()
+        {
+            // SAFETY: the turn's stream is alive. Only the legacy stream can fail here, and it never captures.
+            unsafe { self.hold_scratch(hold, Capture::of(turn.0).unwrap_or(None)) };
+            hold.turn.set(Some(turn));
+        }
+    }
+
     /// Does now what dropping the lease would do on its stream. It leaves the thread's context as it is.
     #[inline(always)]
     pub fn finish(&self) {
@@ -121,7 +134,11 @@ impl<K: Kind> Lease<K> {
     /// Runs `routine` with the lease's context checked and current, in relaxed capture mode.
     #[inline]
     pub fn call<R>(&self, routine: impl FnOnce(&K::Handle) -> R) -> Result<R> {
-        self.0.call(|handle| relaxed(handle, routine)).map_err(Error::from_core)?
+        let noting = |handle: &_| {
+            self.note_capture();
+            relaxed(handle, routine)
+        };
+        self.0.call(noting).map_err(Error::from_core)?
     }
 
     /// Like [`call`](Self::call), straight after the lease has begun, which has checked the context.

@@ -23,6 +23,7 @@ cases! {
     TestDriver:
         a_plan_serves_only_its_own_capture,
         a_lease_may_outlast_the_capture_in_which_it_began,
+        a_capture_may_lie_within_a_lease,
         a_plan_is_reused_once_the_driver_tells_that_its_graph_is_gone,
         a_plan_comes_back_when_its_capture_fails,
         a_plan_stays_aside_if_its_graph_cannot_be_watched,
@@ -220,4 +221,21 @@ fn a_graph_may_be_destroyed_after_the_close() {
     await_user_objects(1);
     assert_eq!(Context::of(&cuda).unwrap().trim(), 0);
     replay(&new, impulse);
+}
+
+/// Fault: neither end of the lease sees the capture, so a trim frees what the graph uses.
+fn a_capture_may_lie_within_a_lease() {
+    under_each_policy::<Cufft>(|cuda, gpu| {
+        let stream = cuda.new_stream().unwrap();
+        let uses: [fn(&cuda::Lease<Cufft>); 2] =
+            [|it| it.call(|_| ()).unwrap(), |it| _ = it.handle()];
+        for uses_plan in uses {
+            let plan = gpu.lease_keyed::<Cufft>(&size(), &stream).unwrap();
+            let graph = capture(&stream, || uses_plan(&plan)).expect("a spoiled capture");
+            drop(plan);
+            assert_eq!((gpu.stats().idle, gpu.trim()), (1, 0));
+            drop(graph);
+            trim_all(cuda, gpu);
+        }
+    });
 }
