@@ -142,7 +142,8 @@ pub trait Backend: 'static {
         false
     }
 
-    /// Does what `needs` asks before a lease begins. Not called when nothing is needed.
+    /// Does what `needs` asks before a lease begins. Not called when nothing is needed. After a
+    /// [setup](crate::Config::setup) has run, it is called once more to bind the handle again.
     ///
     /// # Errors
     /// The lease fails, and the handle's next lease asks for the same work again.

@@ -43,6 +43,20 @@ fn setups_run_in_order_on_a_new_handle_and_after_a_restore_and_at_no_other_time(
 }
 
 #[test]
+fn a_handle_is_bound_again_after_its_setup() {
+    let rig = Rig::pooled();
+    let log = rig.device().log.clone();
+    let config = Config::<Blas>::new().setup(move |_| {
+        log.push(Callback(7));
+        Ok(())
+    });
+    rig.gpu.configure_with(config).unwrap();
+    rig.touch(&MAIN);
+    assert_eq!(rig.events(), [Create(0), Rebind(0), Reset(0), Callback(7), Rebind(0)]);
+    rig.finish();
+}
+
+#[test]
 fn a_new_setup_reaches_idle_and_leased_handles_and_so_does_its_removal() {
     let (rig, runs) = (Rig::pooled(), Runs::default());
     let both = || [(); 2].map(|()| rig.lease(&MAIN).unwrap());
