@@ -159,6 +159,16 @@
 //! of a library that declares this is slow, new leases *pause* for 4 or 8 ms at a time, ever more
 //! rarely. The `starving` flag is how a warm lease learns of that without the lock.
 //!
+//! # Handles that are set aside
+//!
+//! A graph that has captured a handle may go on needing it. The lease then *sets it aside* until a weak
+//! reference dies. That freezes the slot, so the handle comes back under the lock. There it moves to a
+//! second list, which makes room under the cap and wakes the waiters. It stays frozen, and at most its own
+//! stream may lease it again; a waiter that finds only such handles creates another. A trim, an eviction
+//! and its owner's exit pass over it, but a close and the exit gate do not. Nothing tells the pool when
+//! the reference dies. From then on the handle takes the place of the pool's next create, or is ended by
+//! the next trim or eviction, or, if its owner has exited, by the next exit of an owner.
+//!
 //! # A context's states
 //!
 //! The *phase* says how far the context is with closing.

@@ -69,7 +69,8 @@
 //!
 //! A pool never holds more than the greater of *keep* and its peak number of leases, nor more than that
 //! peak while only one stream is in use. A lease counts from its call until its drop returns. Handles
-//! that were warmed up, or made for nested leases, come on top. A library can [declare](Sharing) that a
+//! that were warmed up, or made for nested leases, come on top. Those that were set aside for a graph come
+//! on top of every limit, the cap and `per_thread` included. A library can [declare](Sharing) that a
 //! handle bears another number of streams, or takes no memory and so is never waited for.
 //!
 //! Bounded has two limits. Each key has its own pool, whose handles stay until a `trim` unless

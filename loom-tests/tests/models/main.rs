@@ -1,6 +1,7 @@
 //! The loom models, each named for its race. `docs/models.md` explains how they work.
 
 mod admission;
+mod aside;
 mod contexts;
 mod defaults;
 mod eviction;

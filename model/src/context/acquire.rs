@@ -195,6 +195,7 @@ impl<N: Native> SharedContext<N> {
         Ok(())
     }
 
+    /// A context that is closing ends every handle, so it sets none aside.
     pub(crate) fn set_aside<B: Backend<Native = N>>(
         &self,
         held: &Held<B>,
@@ -205,6 +206,7 @@ impl<N: Native> SharedContext<N> {
             && state.is_open()
         {
             let index = state.index_of(held);
+            state.libraries[held.pool().library].has_set_aside = true;
             state.change(held.pool(), |pool| pool.set_aside(index, aside, until));
         }
     }

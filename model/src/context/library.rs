@@ -86,6 +86,8 @@ pub(crate) struct Library<N: Native> {
     by_use: BTreeMap<(ThreadId, TypeId), BTreeSet<(u64, PoolId)>>,
     /// The bytes that a handle takes, or zero if that is not known.
     pub(super) device_memory: usize,
+    /// Whether a handle has ever been set aside. If not, a thread's exit need not look at others' pools.
+    pub(super) has_set_aside: bool,
     /// Its `idle` and `leased` stay zero, since those are read from the slots.
     pub(super) counts: Stats<Arc<Error<N::Error>>>,
 }
@@ -108,6 +110,7 @@ impl<N: Native> Library<N> {
             pools: BTreeMap::new(),
             by_use: BTreeMap::new(),
             device_memory: 0,
+            has_set_aside: false,
             counts: Stats::default(),
         }
     }
@@ -199,6 +202,12 @@ impl<N: Native> Library<N> {
         let own = |(&id, _): (&PoolId, _)| (id.owner == owner).then_some(id);
         let before = self.pools.range(..middle).rev().map_while(own);
         before.chain(self.pools.range(middle..).map_while(own)).collect()
+    }
+
+    /// The pools whose owner has exited, and that have kept a handle aside which is no longer needed.
+    pub(super) fn unneeded_orphans(&self) -> impl Iterator<Item = PoolId> {
+        let pools = self.has_set_aside.then_some(&self.pools).into_iter().flatten();
+        pools.filter(|(_, it)| it.is_orphan && it.pool.has_unneeded_aside()).map(|(&id, _)| id)
     }
 
     /// The least recently used pools that must go for `pool` to be within `max_keys`. It passes over

@@ -4,7 +4,7 @@
 //! and a key's or an error's destructor may call the core (guarantee Progress).
 
 use super::PoolId;
-use super::library::Pool;
+use super::library::{Library, Pool};
 use super::state::{Phase, State};
 use crate::contain::quietly;
 use crate::deadline::Deadline;
@@ -13,6 +13,7 @@ use crate::slot::{Access, Ended, Held};
 use crate::sync::{Condvar, Guard, now};
 use crate::thread::{Binding, Busy, ThreadId};
 use crate::{Backend, Error, Native};
+use std::collections::BTreeSet;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
@@ -112,14 +113,14 @@ impl<'a, N: Native> Locked<'a, N> {
     pub(super) fn give_back<B: Backend<Native = N>>(&mut self, mut held: Held<B>) -> Ended<N> {
         self.apply_rules(&mut held);
         let (id, index) = (held.pool(), self.index_of(&held));
-        if self.change(id, |pool| pool.put_aside(index)) {
-            held.give_back(Access::Frozen);
-            return Vec::new();
-        } else if self.keyed(id).is_orphan {
+        if self.keyed(id).is_orphan && !self.pool(id).handles[index].is_needed() {
             let ended = held.end();
             self.change(id, |pool| drop(pool.remove(index)));
             self.remove_if_unused(id);
             return vec![ended];
+        } else if self.change(id, |pool| pool.put_aside(index)) {
+            held.give_back(Access::Frozen);
+            return Vec::new();
         }
         self.change(id, |pool| {
             pool.count_leases(index, held.take_lease_count());
@@ -139,11 +140,11 @@ impl<'a, N: Native> Locked<'a, N> {
     #[must_use]
     pub(super) fn end_idle_of(&mut self, only: Option<LibraryId>) -> Ended<N> {
         let libraries = self.libraries.iter().filter(|it| only.is_none_or(|id| id == it.id));
-        let pools = libraries.flat_map(|library| library.pools.keys().copied()).collect();
+        let pools: Vec<_> = libraries.flat_map(|library| library.pools.keys().copied()).collect();
         self.end_idle_in(pools)
     }
 
-    fn end_idle_in(&mut self, pools: Vec<PoolId>) -> Ended<N> {
+    fn end_idle_in(&mut self, pools: impl IntoIterator<Item = PoolId>) -> Ended<N> {
         let mut ended = Vec::new();
         for pool in pools {
             ended.extend(self.change(pool, Pool::remove_idle).iter().map(|slot| slot.end_idle()));
@@ -153,13 +154,15 @@ impl<'a, N: Native> Locked<'a, N> {
     }
 
     /// Ends the idle slots that an exiting thread has under `per_thread`. The lease of any other is in a
-    /// thread-local of the user's, and that slot ends when it is given back.
+    /// thread-local of the user's, and that slot ends when it is given back. Nothing tells when a handle
+    /// that is set aside stops being needed, so this also ends those that earlier threads have left.
     #[must_use]
     pub(super) fn end_pools_of(&mut self, owner: ThreadId) -> Ended<N> {
         let libraries = self.libraries.iter().enumerate();
-        let pools: Vec<_> =
+        let mut pools: BTreeSet<_> =
             libraries.flat_map(|(at, library)| library.pools_of(at, owner)).collect();
         pools.iter().for_each(|&pool| self.keyed(pool).is_orphan = true);
+        pools.extend(self.libraries.iter().flat_map(Library::unneeded_orphans));
         self.end_idle_in(pools)
     }
 

@@ -1,8 +1,9 @@
 //! Handles that something outside the pool still needs, as a graph does one that it has captured.
 //!
-//! They are on a list of their own, and so count towards neither *keep* nor the cap.
+//! While idle they are on a list of their own, and so count towards neither *keep* nor the cap. One that
+//! its stream leases again is on the ordinary list for that lease, which may so be longer than the cap.
 
-use super::{Ask, Handle, Pool, Slot, Step};
+use super::{Age, Ask, Handle, Need, Pool, Slot, Step};
 use std::any::Any;
 use std::sync::Weak;
 
@@ -22,7 +23,7 @@ pub(crate) type Until = Weak<dyn Any + Send + Sync>;
 
 impl<S> Handle<S> {
     /// The checkers do not see these reads. A reference that has died stays dead.
-    pub(super) fn is_needed(&self) -> bool {
+    pub(crate) fn is_needed(&self) -> bool {
         self.aside.as_ref().is_some_and(|(aside, until)| {
             until.strong_count() > 0
                 && !(*aside == Aside::WhileItsStreamLives && self.stream.is_gone())
@@ -42,7 +43,7 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         let is_aside = self.handles[index].aside.is_some();
         if is_aside {
             let handle = self.remove(index);
-            self.aside.push(Handle { lane: None, ..handle });
+            self.aside.push(Handle { lane: None, age: Age::Used, ..handle });
         }
         is_aside
     }
@@ -54,6 +55,19 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         let at = self.aside.iter().position(is_own)?;
         self.handles.push(self.aside.remove(at));
         Some(Step::Take(self.handles.len() - 1))
+    }
+
+    /// A handle that is set aside is promised to no waiter, and its stream may take it back for ever. So
+    /// a waiter that finds only such handles creates one.
+    pub(super) fn replace_aside(&self, ask: &Ask) -> Option<Step> {
+        let may_create = ask.queue.is_some() && ask.refused < Some(Need::Required);
+        let all_will_leave = self.handles.iter().all(|it| it.aside.is_some());
+        (may_create && all_will_leave).then_some(Step::Create(Need::Required))
+    }
+
+    /// Whether a trim would end a handle that was set aside.
+    pub(crate) fn has_unneeded_aside(&self) -> bool {
+        self.aside.iter().any(|it| !it.is_needed())
     }
 
     /// A handle that is no longer needed takes the place of a create.

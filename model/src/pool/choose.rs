@@ -108,8 +108,14 @@ impl<S: Slot, W: Clone> Pool<S, W> {
             self.take(index, ask, now);
             return Step::Take(index);
         }
-        let has_room = self.handles.len() < ask.limits.cap;
-        if has < count && has_room { Step::Create(Need::LastResort) } else { Step::GiveUp }
+        if has >= count || self.handles.len() >= ask.limits.cap {
+            return Step::GiveUp;
+        }
+        let step = self.reuse_aside(Step::Create(Need::LastResort));
+        if let Step::Take(index) = step {
+            self.take(index, ask, now);
+        }
+        step
     }
 
     fn take(&mut self, index: usize, ask: &Ask, now: Instant) {
@@ -125,6 +131,8 @@ impl<S: Slot, W: Clone> Pool<S, W> {
             return Ok(step);
         } else if self.handles.is_empty() {
             return Ok(Step::Create(Need::LastResort));
+        } else if let Some(step) = self.replace_aside(ask) {
+            return Ok(step);
         }
         let own = self.own_lane(ask);
         let idle = (self.find_idle(now, |it| it.is_bound_to(&ask.stream) && ask.may_use(it)))

@@ -240,6 +240,12 @@ impl<B: Backend> CheckedLease<B> {
         self.lease.handle()
     }
 
+    /// Calls `Lease::set_aside`.
+    #[doc(hidden)]
+    pub fn set_aside(&self, aside: crate::Aside, until: crate::pool::Until) {
+        self.lease.set_aside(aside, until);
+    }
+
     /// Calls [`Lease::enter`].
     ///
     /// # Errors

@@ -2,6 +2,7 @@
 //!
 //! Streams and handles go by number. Handles are numbered from zero, in the order of their creates.
 
+mod aside;
 mod caps;
 mod choosing;
 mod crowd;

@@ -5,7 +5,7 @@
 
 use super::slot::FakeSlot;
 use super::{Duration, Need, Policy, Request, Sharing, micros, on};
-use crate::pool::{Ask, Lane, Limits, Pool, Step, TimeLeft};
+use crate::pool::{Aside, Ask, Lane, Limits, Pool, Step, TimeLeft};
 use crate::thread::KnownStream;
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -142,11 +142,21 @@ impl Sim {
         slot.holder.set(None);
         if slot.is_frozen.get() {
             let (index, pool) = (self.index_of(&slot), &mut self.pools[slot.library]);
-            pool.count_leases(index, slot.leases.take());
-            pool.give_back(index, now);
-            slot.is_frozen.set(pool.is_watched(index));
+            if !pool.put_aside(index) {
+                pool.count_leases(index, slot.leases.take());
+                pool.give_back(index, now);
+                slot.is_frozen.set(pool.is_watched(index));
+            }
             self.unlock(slot.library);
         }
+    }
+
+    /// Sets the handle of a lease aside, until the result is dropped.
+    pub(super) fn set_aside(&mut self, id: LeaseId, aside: Aside) -> Arc<()> {
+        let (slot, graph) = (self.leases[id.0].slot.as_ref().unwrap(), Arc::new(()));
+        let index = self.index_of(slot);
+        self.pools[slot.library].set_aside(index, aside, Arc::<()>::downgrade(&graph));
+        graph
     }
 
     pub(super) fn status(&self, id: LeaseId) -> Status {
@@ -342,7 +352,8 @@ impl Sim {
         });
         self.creates.push((need, self.now));
         pool.add(Rc::clone(&slot), &lease.ask, now);
-        assert!(pool.handles.len() <= self.limits.cap, "broke Bounded: past the cap");
+        let counted = pool.handles.iter().filter(|it| it.aside.is_none()).count();
+        assert!(counted <= self.limits.cap, "broke Bounded: past the cap");
         if pool.handles.len() > self.room.limit(need) {
             pool.not_created(pool.handles.len() - 1, &mut lease.ask, need, now);
             if need == Need::LastResort {
