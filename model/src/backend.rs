@@ -67,6 +67,7 @@ pub trait Backend: 'static {
     /// Whether each lease hands its bare handle to code that will never ask the core before a use, as
     /// C code will not. Every lease then begins with a [`prepare`](Self::prepare), and the exit gate
     /// treats it as [entered](crate::Lease::enter) from its start.
+    #[doc(hidden)]
     const LENDS_BARE_HANDLES: bool = false;
     /// What handles are created in.
     type Native: Native;
@@ -84,6 +85,7 @@ pub trait Backend: 'static {
     /// The backend whose configuration and counts this one shares, if it serves the same library's
     /// handles in another form. It still has pools of its own. If its `Handle` is another type, it
     /// needs a [setup of its own](crate::Config::setup_of).
+    #[doc(hidden)]
     #[must_use]
     fn counts_as() -> TypeId {
         TypeId::of::<Self>()
@@ -91,6 +93,7 @@ pub trait Backend: 'static {
 
     /// For a backend that serves many libraries which are known only at run time: the number and the
     /// name of the one that `key` belongs to. Each has a configuration and counts of its own.
+    #[doc(hidden)]
     fn library_of(key: &Self::Key) -> (u128, &'static str) {
         let _ = key;
         (0, Self::NAME)

@@ -98,6 +98,7 @@ impl<B: Backend> Lease<B> {
     ///
     /// # Errors
     /// [`Error::Closed`] once the context is abandoned or the process is exiting; [`Error::Forked`].
+    #[doc(hidden)]
     #[inline]
     pub fn call_at_once<R>(&self, routine: impl FnOnce(&B::Handle) -> R) -> Outcome<R, B::Native> {
         self.call_after(|| self.check(), routine)

@@ -71,6 +71,7 @@ impl<'a, B: Backend> Request<'a, B> {
     ///
     /// # Errors
     /// Those of `locate`, of [`Table::admit`] and of `lease_at`.
+    #[doc(hidden)]
     #[inline(always)]
     pub fn lease_located(
         self,

@@ -45,6 +45,7 @@ impl<B: Backend> Config<B> {
     }
 
     /// Makes this the configuration of the [library that `key` belongs to](Backend::library_of).
+    #[doc(hidden)]
     pub fn for_library_of(mut self, key: &B::Key) -> Self {
         self.library = LibraryId::of_key::<B>(key);
         self
@@ -70,6 +71,7 @@ impl<B: Backend> Config<B> {
 
     /// Like [`setup`](Self::setup), for the handles of a backend that
     /// [counts as](Backend::counts_as) `B`.
+    #[doc(hidden)]
     pub fn setup_of<Other: Backend<Native = B::Native>>(
         mut self,
         setup: impl Fn(&Other::Handle) -> Result<(), Vendor<B>> + Send + Sync + 'static,

@@ -71,6 +71,7 @@ impl<N: Native> Context<N> {
     ///
     /// # Errors
     /// [`Error::Closed`].
+    #[doc(hidden)]
     pub fn set_parent(&self, parent: impl Send + 'static) -> Outcome<(), N> {
         self.answer(self.0.set_parent(Box::new(parent)))
     }
@@ -122,6 +123,7 @@ impl<N: Native> Context<N> {
     }
 
     /// The counts of the [library that `key` belongs to](Backend::library_of).
+    #[doc(hidden)]
     pub fn stats_of_library<B: Backend<Native = N>>(&self, key: &B::Key) -> Stats<Error<N::Error>> {
         self.0.stats(Some(LibraryId::of_key::<B>(key)))
     }
@@ -138,6 +140,7 @@ impl<N: Native> Context<N> {
     }
 
     /// Like [`trim`](Self::trim), for the [library that `key` belongs to](Backend::library_of).
+    #[doc(hidden)]
     pub fn trim_of_library<B: Backend<Native = N>>(&self, key: &B::Key) -> usize {
         self.0.trim(Some(LibraryId::of_key::<B>(key)))
     }

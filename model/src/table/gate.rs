@@ -200,6 +200,7 @@ impl<N: Native> Table<N> {
     }
 
     /// Whether [`exit_by_itself`](Self::exit_by_itself) has been called.
+    #[doc(hidden)]
     #[must_use]
     pub fn is_exiting(&self) -> bool {
         self.lock_for_defaults().is_ok_and(|rows| rows.gate.stage != Stage::Open)
@@ -214,6 +215,7 @@ impl<N: Native> Table<N> {
 
     /// Sleeps as a refused thread does, if the gate has shut by itself. Call it before you report a
     /// failure of [`admit`](Self::admit) or [`open`](Self::open), which never sleep.
+    #[doc(hidden)]
     pub fn sleep_if_exiting(&self) {
         self.sleep_until(Deadline::Never);
     }
@@ -227,6 +229,7 @@ impl<N: Native> Table<N> {
     /// Declares that the calling thread ends only with the process, and will shut the exit gate.
     /// The `per_thread` handles that it creates from now on, in any table, are left to that gate:
     /// destroying them first could wait for the device without limit.
+    #[doc(hidden)]
     pub fn mark_main_thread(&self) {
         thread::mark_main();
     }

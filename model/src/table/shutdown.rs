@@ -76,6 +76,7 @@ impl<N: Native> Table<N> {
     }
 
     /// Whether this process is a forked child in which the table gives [`Error::Forked`].
+    #[doc(hidden)]
     #[inline]
     #[must_use]
     pub fn is_forked(&self) -> bool {
