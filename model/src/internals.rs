@@ -41,8 +41,9 @@
 //! ```
 //!
 //! The folders import each other in one direction: `table/`, `lease.rs` and `object.rs` use
-//! `context/`, which uses `pool/` and `slot/`, which use `thread/`, and all use the single files beside
-//! them. The one exception is that a slot calls its context when it must be given back under the lock.
+//! `context/`, which uses `pool/` and `slot/`. Tables, contexts and slots use `gate/`. All of these use
+//! `thread/` and the single files beside them. The one exception is that a slot calls its context when it
+//! must be given back under the lock.
 //!
 //! # Who may touch what
 //!
@@ -54,7 +55,7 @@
 //! | A key | Never changed. Read by the holders of its slots, and by its pool under the lock |
 //! | `State`, with its libraries and pools | The thread that has the context's lock |
 //! | A context's `abandoned` and `starving` flags | Written under the lock, and read by any lease |
-//! | A table's rows | The thread that has the table's lock |
+//! | A table's rows, and its `Gate` | The thread that has the table's lock |
 //! | A table's fork flag | Written by a forked child while it has one thread, and read by any call |
 //! | `Local` | Its own thread |
 //! | A thread's `Overflow` of older cache entries | That thread, or a trim or close: whichever finds its lock free |
@@ -192,11 +193,12 @@
 //!
 //! The *exit gate* sets that last fate in every context, and then waits for the vendor calls of other
 //! threads, so that the vendor's exit handlers find none running. When the user shuts it, with
-//! [`Table::exit`](crate::Table::exit), it simply waits for every lease.
+//! [`Table::exit`](crate::Table::exit), it simply waits for every lease. The types in `gate/` have its state
+//! and make its decisions. The table and each context only lock, show them who is there, and wait.
 //!
 //! When it shuts [by itself](crate::Table::exit_by_itself), a lease may be held for ever by a thread
 //! that is asleep, and a call may last a minute. So each slot has two flags that say what its holder
-//! is doing: making a call, using the bare handle, or neither. `slot/activity.rs` explains why the gate
+//! is doing: making a call, using the bare handle, or neither. `gate/activity.rs` explains why the gate
 //! cannot miss a call that is just beginning. The end of a call wakes nobody, which keeps it cheap, and
 //! so this gate looks again every 5 ms.
 //!

@@ -2,10 +2,10 @@
 
 use crate::context::PoolId;
 use crate::context::state::{Fate, Phase, State};
+use crate::gate::Stage;
 use crate::slot::AnySlot;
 use crate::sync::Condvar;
 use crate::sync::control::{Signal, probe, stop_observing, thread_named};
-use crate::table::gate::Stage;
 use crate::thread::ThreadId;
 use crate::{Context, Identity, Native, Policy, Sharing, pool, table};
 use std::any::{Any, TypeId};
@@ -211,8 +211,8 @@ impl Rows {
             listed: listed.collect(),
             admitted: named(&rows.admitted),
             pending: rows.gate.pending,
-            excused: named(&rows.gate.excused),
-            exiting: matches!(rows.gate.stage, Stage::Waiting(_)),
+            excused: named(rows.gate.excused()),
+            exiting: rows.gate.is_waiting(),
             passed: rows.gate.stage == Stage::Passed,
         })
     }

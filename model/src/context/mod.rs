@@ -21,7 +21,6 @@ mod warm;
 pub use callbacks::CloseToken;
 pub use config::Config;
 pub(crate) use config::DefaultConfig;
-pub(crate) use gate::GateWait;
 pub(crate) use library::PoolId;
 pub(crate) use prepare::ready;
 pub(crate) use shared::{ForkFlag, Registration, Registry, SharedContext};

@@ -150,7 +150,7 @@ impl<N: Native> SharedContext<N> {
     #[inline]
     pub(crate) fn is_abandoned(&self) -> bool {
         // Relaxed: it publishes nothing. A call that reads a stale `false` is waited for, as
-        // `slot/activity.rs` explains.
+        // `gate/activity.rs` explains.
         self.abandoned.load(Relaxed)
     }
 

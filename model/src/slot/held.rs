@@ -1,9 +1,9 @@
 //! The values that show that the calling thread holds a slot. None can be sent to another thread.
 
-use super::activity::ActivityFlags;
 use super::state::StateWord;
 use super::{Access, AnySlot, Cells, Contents, EndedHandle, HAS_HANDLE, Readiness, Setup, Slot};
 use crate::context::{PoolId, SharedContext};
+use crate::gate::ActivityFlags;
 use crate::key::SharedKey;
 use crate::sync::UnsafeCell;
 use crate::thread::Binding;

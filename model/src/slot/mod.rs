@@ -11,22 +11,20 @@
 //! Nothing outside this folder can reach a slot's cells, so a mistake there can lose a wake-up or a
 //! handle, but cannot give one handle to two threads.
 
-mod activity;
 mod ended;
 mod held;
 mod state;
 
-pub(crate) use activity::Activity;
 pub(crate) use ended::{Disposal, Ended, EndedHandle};
 pub(crate) use held::{Held, Vacant};
 pub(crate) use state::{Access, SlotState};
 
 use crate::context::{PoolId, SharedContext};
+use crate::gate::{Activity, ActivityFlags};
 use crate::key::SharedKey;
 use crate::sync::UnsafeCell;
 use crate::thread::{Binding, KeptSlot, Overflow};
 use crate::{Backend, Native, Prepare};
-use activity::ActivityFlags;
 use crossbeam_utils::CachePadded;
 use state::StateWord;
 use std::any::Any;

@@ -23,6 +23,10 @@ pub(crate) enum SlotState {
 }
 
 impl SlotState {
+    pub(crate) fn holder(self) -> Option<ThreadId> {
+        if let Self::Held(thread) = self { Some(thread) } else { None }
+    }
+
     fn decode(bits: u64) -> Self {
         match bits {
             ENDED => Self::Ended,

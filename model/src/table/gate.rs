@@ -1,73 +1,14 @@
-//! The exit gate, which keeps vendor calls and the vendor's exit handlers apart.
+//! A table's part in the exit gate: the public calls, which lock and wait as the gate decides.
 
 use super::{SharedTable, Table};
 use crate::Native;
-use crate::context::{GateWait, SharedContext};
+use crate::context::SharedContext;
 use crate::deadline::{Deadline, wait_while};
 use crate::error::Outcome;
-use crate::sync::now;
+use crate::gate::{ExitLimits, GateWait, Look};
 use crate::thread::{self, ThreadId};
 use std::sync::Arc;
 use std::time::Duration;
-
-/// How long the exit gate waits, and has other threads sleep, when it shuts by itself.
-///
-/// ```
-/// # use leasehold_model::ExitLimits;
-/// # use std::time::Duration;
-/// let patient = ExitLimits::new().calls(Duration::from_secs(600));
-/// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[must_use]
-pub struct ExitLimits {
-    calls: Duration,
-    bare_handles: Duration,
-    sleep: Duration,
-}
-
-impl ExitLimits {
-    /// A minute for calls, and two seconds each for bare handles and for the sleep.
-    pub const fn new() -> Self {
-        let short = Duration::from_secs(2);
-        Self { calls: Duration::from_secs(60), bare_handles: short, sleep: short }
-    }
-
-    /// Sets how long the gate waits for calls in progress, creates and destroys included.
-    pub const fn calls(self, calls: Duration) -> Self {
-        Self { calls, ..self }
-    }
-
-    /// Sets how long the gate waits for the end of a lease whose bare handle has been taken.
-    pub const fn bare_handles(self, bare_handles: Duration) -> Self {
-        Self { bare_handles, ..self }
-    }
-
-    /// Sets how long a thread that the gate refuses sleeps, once the gate has stopped waiting, before
-    /// it gets its error. With zero it does not sleep at all.
-    pub const fn sleep(self, sleep: Duration) -> Self {
-        Self { sleep, ..self }
-    }
-}
-
-impl Default for ExitLimits {
-    fn default() -> Self {
-        Self::new()
-    }
-}
-
-/// The gate's state, under the table's lock.
-#[derive(Default)]
-pub(crate) struct Gate {
-    limits: ExitLimits,
-    pub(crate) stage: Stage,
-    /// Whether the user has called `exit` or `shutdown`, and so expects errors at once.
-    pub(super) asked_for: bool,
-    /// The threads that are exiting the process, or sleep or have slept at the gate. They make no
-    /// vendor call while it waits, so it does not wait for them. None of them sleeps again.
-    pub(crate) excused: Vec<ThreadId>,
-    /// How many [`Pending`] values there are.
-    pub(crate) pending: usize,
-}
 
 /// Work that the vendor goes on with on its own threads, from [`Table::pending`]. The exit gate waits
 /// for it as for a call, until this is dropped on any thread.
@@ -78,22 +19,11 @@ pub struct Pending<N: Native>(Table<N>);
 impl<N: Native> Drop for Pending<N> {
     fn drop(&mut self) {
         let Ok(mut rows) = self.0.lock_rows() else { return };
-        rows.gate.pending -= 1;
+        rows.gate.end_pending();
         if rows.shut {
             self.0.shared.changed.notify_all();
         }
     }
-}
-
-/// How far the gate is with shutting by itself.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Stage {
-    #[default]
-    Open,
-    /// This many threads are exiting the process, and waiting at the gate.
-    Waiting(usize),
-    Passed,
-    GaveUp,
 }
 
 impl<N: Native> Table<N> {
@@ -119,30 +49,17 @@ impl<N: Native> Table<N> {
     ///   [`shutdown`](Self::shutdown).
     pub fn exit_by_itself(&self) {
         let Ok(mut rows) = self.lock_rows() else { return };
-        let (me, limits) = (ThreadId::current(), rows.gate.limits);
+        let me = ThreadId::current();
         thread::mark_exiting();
-        if !rows.gate.excused.contains(&me) {
-            rows.gate.excused.push(me);
-        }
-        rows.gate.stage = match rows.gate.stage {
-            Stage::Open => Stage::Waiting(1),
-            Stage::Waiting(threads) => Stage::Waiting(threads + 1),
-            Stage::Passed | Stage::GaveUp => return,
-        };
+        let Some(limits) = rows.gate.begin_exit(me) else { return };
         let contexts = rows.shut();
         drop(rows);
 
-        let (calls, exposed) =
-            (Deadline::after(limits.calls), Deadline::after(limits.bare_handles));
-        let excused = || self.shared.rows.lock().gate.excused.clone();
-        let passed = self.pass_gate(&contexts, GateWait::Use { calls, exposed }, excused);
+        let excused = || self.shared.rows.lock().gate.excused().to_vec();
+        let passed = self.pass_gate(&contexts, GateWait::by_itself(limits), excused);
 
         let mut rows = self.shared.rows.lock();
-        rows.gate.stage = match rows.gate.stage {
-            Stage::Waiting(threads @ 2..) => Stage::Waiting(threads - 1),
-            _ if passed => Stage::Passed,
-            _ => Stage::GaveUp,
-        };
+        rows.gate.end_exit(passed);
         self.shared.changed.notify_all();
     }
 
@@ -155,9 +72,11 @@ impl<N: Native> Table<N> {
         excused: impl Fn() -> Vec<ThreadId>,
     ) -> bool {
         contexts.iter().for_each(|context| context.shut_gate());
-        let settle = |round: &dyn Fn(&[ThreadId]) -> Option<bool>| loop {
-            if let Some(ended) = round(&excused()) {
-                return ended;
+        let settle = |round: &dyn Fn(&[ThreadId]) -> Look| loop {
+            match round(&excused()) {
+                Look::Quiet => return true,
+                Look::TimedOut => return false,
+                Look::Again(_) => {}
             }
         };
         // Once a context is quiet it stays so. One that is not must not cut short the wait for others.
@@ -169,15 +88,13 @@ impl<N: Native> Table<N> {
     }
 
     /// Like a context's `await_gate`, for the threads that are inside `admit` and the work that they left.
-    fn await_admitted_once(&self, wait: GateWait, excused: &[ThreadId]) -> Option<bool> {
+    fn await_admitted_once(&self, wait: GateWait, excused: &[ThreadId]) -> Look {
         let rows = self.shared.rows.lock();
-        let ended =
-            rows.gate.pending == 0 && rows.admitted.iter().all(|thread| excused.contains(thread));
-        if ended || wait.for_calls().has_passed(now()) {
-            return Some(ended);
+        let look = rows.gate.look(wait, &rows.admitted, excused);
+        if let Look::Again(deadline) = look {
+            drop(deadline.wait(&self.shared.changed, rows));
         }
-        drop(wait.next_look(wait.for_calls()).wait(&self.shared.changed, rows));
-        None
+        look
     }
 
     /// Has the exit gate wait for work that outlasts the call which starts it. Call it inside the
@@ -186,7 +103,7 @@ impl<N: Native> Table<N> {
     /// # Errors
     /// [`Error::Forked`](crate::Error::Forked).
     pub fn pending(&self) -> Outcome<Pending<N>, N> {
-        self.lock_rows()?.gate.pending += 1;
+        self.lock_rows()?.gate.begin_pending();
         Ok(Pending(self.clone()))
     }
 
@@ -195,7 +112,7 @@ impl<N: Native> Table<N> {
     /// # Errors
     /// [`Error::Forked`](crate::Error::Forked).
     pub fn set_exit_limits(&self, limits: ExitLimits) -> Outcome<(), N> {
-        self.lock_for_defaults()?.gate.limits = limits;
+        self.lock_for_defaults()?.gate.set_limits(limits);
         Ok(())
     }
 
@@ -203,14 +120,14 @@ impl<N: Native> Table<N> {
     #[doc(hidden)]
     #[must_use]
     pub fn is_exiting(&self) -> bool {
-        self.lock_for_defaults().is_ok_and(|rows| rows.gate.stage != Stage::Open)
+        self.lock_for_defaults().is_ok_and(|rows| rows.gate.is_exiting())
     }
 
     /// Whether [`exit_by_itself`](Self::exit_by_itself) has reached a limit, and so has let the exit
     /// go on while another thread may have been in a vendor call.
     #[must_use]
     pub fn exit_gave_up(&self) -> bool {
-        self.lock_for_defaults().is_ok_and(|rows| rows.gate.stage == Stage::GaveUp)
+        self.lock_for_defaults().is_ok_and(|rows| rows.gate.gave_up())
     }
 
     /// Sleeps as a refused thread does, if the gate has shut by itself. Call it before you report a
@@ -242,21 +159,10 @@ impl<N: Native> SharedTable<N> {
             return;
         }
         let (me, mut rows) = (ThreadId::current(), self.rows.lock());
-        let (gate, sleep) = (&rows.gate, rows.gate.limits.sleep);
-        if gate.stage == Stage::Open
-            || gate.asked_for
-            || gate.excused.contains(&me)
-            || sleep.is_zero()
-        {
-            return;
+        let Some(sleep) = rows.gate.begin_sleep(me, deadline) else { return };
+        while sleep.waits_for(&rows.gate) {
+            rows = self.changed.wait(rows, None);
         }
-        // A thread with a timeout could wake while the gate still waits, so it cannot be excused.
-        if deadline == Deadline::Never {
-            rows.gate.excused.push(me);
-            while matches!(rows.gate.stage, Stage::Waiting(_)) {
-                rows = self.changed.wait(rows, None);
-            }
-        }
-        wait_while(&self.changed, rows, deadline.min(Deadline::after(sleep)), |_| true);
+        wait_while(&self.changed, rows, sleep.end(), |_| true);
     }
 }

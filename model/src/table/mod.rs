@@ -1,20 +1,20 @@
 //! The open contexts of a platform, and how they are looked up.
 
 mod defaults;
-pub(crate) mod gate;
+mod gate;
 mod locate;
 mod shutdown;
 
-pub use gate::{ExitLimits, Pending};
+pub use gate::Pending;
 
 use crate::contain::is_alive;
 use crate::context::{self, DefaultConfig, ForkFlag, Registration, Registry, SharedContext};
 use crate::deadline::{Deadline, Patience};
 use crate::error::Outcome;
+use crate::gate::Gate;
 use crate::sync::{AtomicBool, Condvar, Guard, Mutex};
 use crate::thread::{Scope, ThreadId};
 use crate::{Backend, Context, Error, Identity, Lease, Native, Ownership};
-use gate::Gate;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::panic::RefUnwindSafe;

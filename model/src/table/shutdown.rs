@@ -71,7 +71,7 @@ impl<N: Native> Table<N> {
     /// Opens no context again, because the user has asked for that. Returns those that are open.
     pub(super) fn shut(&self) -> Outcome<Vec<Arc<SharedContext<N>>>, N> {
         let mut rows = self.lock_rows()?;
-        rows.gate.asked_for = true;
+        rows.gate.mark_asked_for();
         Ok(rows.shut())
     }
 

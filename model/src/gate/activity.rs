@@ -27,7 +27,7 @@ pub(crate) struct ActivityFlags {
 }
 
 impl ActivityFlags {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let calling = AtomicBool::new(true);
         let exposed = AtomicBool::new(false);
         Self { calling, exposed }
@@ -78,7 +78,7 @@ impl ActivityFlags {
     }
 
     /// For the gate, once it has set `abandoned`, frozen the slot and found it held.
-    pub(super) fn read(&self) -> Activity {
+    pub(crate) fn read(&self) -> Activity {
         // SeqCst: pairs with the holder's fence. It also follows the gate's read of the state word,
         // and so hides the values that earlier leases left here.
         fence(SeqCst);

@@ -1,0 +1,48 @@
+//! The times that a user can set for the exit gate.
+
+use std::time::Duration;
+
+/// How long the exit gate waits, and has other threads sleep, when it shuts by itself.
+///
+/// ```
+/// # use leasehold_model::ExitLimits;
+/// # use std::time::Duration;
+/// let patient = ExitLimits::new().calls(Duration::from_secs(600));
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct ExitLimits {
+    pub(super) calls: Duration,
+    pub(super) bare_handles: Duration,
+    pub(super) sleep: Duration,
+}
+
+impl ExitLimits {
+    /// A minute for calls, and two seconds each for bare handles and for the sleep.
+    pub const fn new() -> Self {
+        let short = Duration::from_secs(2);
+        Self { calls: Duration::from_secs(60), bare_handles: short, sleep: short }
+    }
+
+    /// Sets how long the gate waits for calls in progress, creates and destroys included.
+    pub const fn calls(self, calls: Duration) -> Self {
+        Self { calls, ..self }
+    }
+
+    /// Sets how long the gate waits for the end of a lease whose bare handle has been taken.
+    pub const fn bare_handles(self, bare_handles: Duration) -> Self {
+        Self { bare_handles, ..self }
+    }
+
+    /// Sets how long a thread that the gate refuses sleeps, once the gate has stopped waiting, before
+    /// it gets its error. With zero it does not sleep at all.
+    pub const fn sleep(self, sleep: Duration) -> Self {
+        Self { sleep, ..self }
+    }
+}
+
+impl Default for ExitLimits {
+    fn default() -> Self {
+        Self::new()
+    }
+}

@@ -1,0 +1,87 @@
+//! Whom the exit gate waits for, and until when.
+
+use super::{Activity, ExitLimits};
+use crate::deadline::Deadline;
+use crate::sync::now;
+use crate::thread::ThreadId;
+use std::time::Duration;
+
+/// How often a gate that ignores resting leases looks again. Nothing wakes it when a call returns,
+/// since that would cost every call a second fence.
+const LOOK_AGAIN: Duration = Duration::from_millis(5);
+
+/// Until when the gate waits for other threads.
+#[derive(Clone, Copy)]
+pub(crate) enum GateWait {
+    /// For every lease, whatever its holder is doing.
+    Leases(Deadline),
+    /// For calls and for exposed handles, but not for resting leases.
+    Use { calls: Deadline, exposed: Deadline },
+}
+
+/// What the gate makes of one look at a context or a table.
+#[must_use]
+pub(crate) enum Look {
+    /// No thread that it waits for can be in a vendor call.
+    Quiet,
+    /// Some thread can, but its time is up.
+    TimedOut,
+    /// It must look again once it is woken, or at this deadline.
+    Again(Deadline),
+}
+
+impl GateWait {
+    /// The wait of a gate that shuts by itself now.
+    pub(crate) fn by_itself(limits: ExitLimits) -> Self {
+        let calls = Deadline::after(limits.calls);
+        Self::Use { calls, exposed: Deadline::after(limits.bare_handles) }
+    }
+
+    /// Looks at a context. `callers` make vendor calls with no slot. `holders` has the thread of each
+    /// slot, and the means to read what that is doing.
+    pub(crate) fn look(
+        self,
+        mut callers: impl Iterator<Item = ThreadId>,
+        holders: impl Iterator<Item = (Option<ThreadId>, impl FnOnce() -> Activity)>,
+        excused: &[ThreadId],
+    ) -> Look {
+        let has_caller = callers.any(|it| !excused.contains(&it));
+        let holders = holders.filter_map(|(holder, activity)| match holder {
+            Some(thread) if excused.contains(&thread) => None,
+            _ => self.for_holder(activity),
+        });
+        self.until(holders.chain(has_caller.then_some(self.for_calls())).max())
+    }
+
+    /// `deadline` is the latest of those whom the gate waits for, if there are any.
+    pub(super) fn until(self, deadline: Option<Deadline>) -> Look {
+        match deadline {
+            None => Look::Quiet,
+            Some(deadline) if deadline.has_passed(now()) => Look::TimedOut,
+            Some(deadline) => Look::Again(self.next_look(deadline)),
+        }
+    }
+
+    pub(super) fn for_calls(self) -> Deadline {
+        let (Self::Leases(calls) | Self::Use { calls, .. }) = self;
+        calls
+    }
+
+    /// `None` if the gate does not wait for this holder at all.
+    fn for_holder(self, activity: impl FnOnce() -> Activity) -> Option<Deadline> {
+        let Self::Use { calls, exposed } = self else { return Some(self.for_calls()) };
+        match activity() {
+            Activity::Calling => Some(calls),
+            Activity::Exposed => Some(exposed),
+            Activity::Resting => None,
+        }
+    }
+
+    /// When to look again, if nothing wakes the gate sooner.
+    fn next_look(self, deadline: Deadline) -> Deadline {
+        match self {
+            Self::Leases(_) => deadline,
+            Self::Use { .. } => deadline.min(Deadline::after(LOOK_AGAIN)),
+        }
+    }
+}
