@@ -69,7 +69,8 @@
 //!
 //! A pool never holds more than the greater of *keep* and its peak number of leases, nor more than that
 //! peak while only one stream is in use. A lease counts from its call until its drop returns. Handles
-//! that were warmed up, or made for nested leases, come on top. A library can [declare](Sharing) that a
+//! that were warmed up, or made for nested leases, come on top. Those that were set aside for a graph come
+//! on top of every limit, the cap and `per_thread` included. A library can [declare](Sharing) that a
 //! handle bears another number of streams, or takes no memory and so is never waited for.
 //!
 //! Bounded has two limits. Each key has its own pool, whose handles stay until a `trim` unless
@@ -90,6 +91,7 @@ pub(crate) mod contain;
 pub(crate) mod context;
 pub(crate) mod deadline;
 pub(crate) mod error;
+pub(crate) mod gate;
 pub(crate) mod identity;
 #[cfg(doc)]
 pub mod internals;
@@ -117,6 +119,7 @@ pub(crate) mod trace;
 pub use backend::{Backend, Native, Ownership, Prepare};
 pub use context::{CloseToken, Config, Context};
 pub use error::Error;
+pub use gate::ExitLimits;
 pub use identity::Identity;
 pub use lease::Lease;
 pub use object::{Object, ObjectLease};
@@ -127,4 +130,4 @@ pub use request::Request;
 pub use sharing::Sharing;
 pub use stats::Stats;
 pub use stream::{Stream, StreamId};
-pub use table::{ExitLimits, Pending, Table};
+pub use table::{Pending, Table};

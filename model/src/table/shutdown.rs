@@ -71,11 +71,12 @@ impl<N: Native> Table<N> {
     /// Opens no context again, because the user has asked for that. Returns those that are open.
     pub(super) fn shut(&self) -> Outcome<Vec<Arc<SharedContext<N>>>, N> {
         let mut rows = self.lock_rows()?;
-        rows.gate.asked_for = true;
+        rows.gate.mark_asked_for();
         Ok(rows.shut())
     }
 
     /// Whether this process is a forked child in which the table gives [`Error::Forked`].
+    #[doc(hidden)]
     #[inline]
     #[must_use]
     pub fn is_forked(&self) -> bool {
