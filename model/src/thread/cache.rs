@@ -62,8 +62,8 @@ pub(super) struct Entry {
     /// The type of the slot, which names its library. It is `()` once the entry is stale.
     library: Cell<TypeId>,
     nested_only: bool,
-    /// The position of the entry that last served after this one.
-    next: Cell<usize>,
+    /// The position of the entry that last served after this one. In an overflow, when it last served.
+    pub(super) next: Cell<usize>,
     /// Where `slot` points, which would otherwise take a look at its vtable.
     pointer: NonNull<()>,
     pub(super) slot: Arc<dyn KeptSlot>,
@@ -173,15 +173,15 @@ impl Cache {
         &self,
         lookup: Lookup,
         visit: impl Fn(&S) -> Visit<R> + Copy,
-        suits: impl Fn(usize) -> bool,
-    ) -> Option<(usize, R)> {
+        suits: impl Fn(usize, &Entry) -> bool,
+    ) -> Option<(usize, &Entry, R)> {
         let mut taken = None;
-        let &found = self.index.find(FxBuildHasher.hash_one(lookup.label), |&at| {
-            let entry = self.entries.get(at).filter(|_| suits(at));
-            taken = entry.and_then(|entry| entry.visit(lookup, visit));
+        self.index.find(FxBuildHasher.hash_one(lookup.label), |&at| {
+            let entry = self.entries.get(at).filter(|entry| suits(at, entry));
+            taken = entry.and_then(|entry| Some((at, entry, entry.visit(lookup, visit)?)));
             taken.is_some()
         })?;
-        Some((found, taken?))
+        taken
     }
 }
 
@@ -219,8 +219,8 @@ pub(crate) fn visit_others<S: KeptSlot, R>(
                 cache.recent.set(next.get());
                 return Some(taken);
             }
-            let (found, taken) =
-                cache.visit_by_hash(lookup, visit, |at| at != recent && at != next.get())?;
+            let (found, _, taken) =
+                cache.visit_by_hash(lookup, visit, |at, _| at != recent && at != next.get())?;
             next.set(found);
             cache.recent.set(found);
             Some(taken)

@@ -10,25 +10,31 @@ use crate::contain::quietly;
 use crate::sync::Mutex;
 use std::sync::Arc;
 
-pub(crate) struct Overflow(Mutex<Cache>);
+/// An entry that serves twice within this many leases from the overflow goes back to the thread's cache,
+/// which is three times as fast. It is well below that cache's size, or entries would go to and fro for ever.
+const FREQUENT: usize = 8;
+
+/// The entries, and a clock that counts the leases that they have served.
+pub(crate) struct Overflow(Mutex<(Cache, usize)>);
 
 impl Overflow {
     /// Frees the entries of slots that have ended. Call it under no lock.
     pub(crate) fn sweep(&self) {
-        let useless = self.0.try_lock().map(|mut cache| cache.sweep_all());
+        let useless = self.0.try_lock().map(|mut it| it.0.sweep_all());
         quietly(|| drop(useless));
     }
 }
 
 /// Takes entries from this thread's cache, oldest first. Returns those that the caller must drop.
 pub(super) fn keep(entries: Vec<Entry>) -> Vec<Entry> {
-    let new = || Arc::new(Overflow(Mutex::new(Cache::new())));
+    let new = || Arc::new(Overflow(Mutex::new((Cache::new(), FREQUENT))));
     let overflow =
         with_local(|local| Arc::clone(local.overflow.borrow_mut().get_or_insert_with(new)));
     for run in entries.chunk_by(|one, other| one.context == other.context) {
         run[0].slot.sweep_at_trim(&overflow);
     }
-    let Some(mut cache) = overflow.0.try_lock() else { return entries };
+    let Some(mut guard) = overflow.0.try_lock() else { return entries };
+    let cache = &mut guard.0;
     let mut useless = if cache.is_due() { cache.sweep_all() } else { Vec::new() };
     useless.extend(entries.into_iter().filter_map(|entry| cache.push(entry)));
     useless
@@ -40,6 +46,11 @@ pub(crate) fn visit_overflow<S: KeptSlot, R>(
     visit: impl Fn(&S) -> Visit<R> + Copy,
 ) -> Option<R> {
     let overflow = with_local(|local| local.overflow.borrow().clone())?;
-    let cache = overflow.0.try_lock()?;
-    cache.visit_by_hash(lookup, visit, |_| true).map(|(_, taken)| taken)
+    let (cache, clock) = &mut *overflow.0.try_lock()?;
+    // Passing over an entry makes this lease cold, and a cold lease caches its slot anew.
+    let is_rare = |_, entry: &Entry| clock.wrapping_sub(entry.next.get()) >= FREQUENT;
+    let (_, entry, taken) = cache.visit_by_hash(lookup, visit, is_rare)?;
+    *clock = clock.wrapping_add(1);
+    entry.next.set(*clock);
+    Some(taken)
 }
