@@ -42,7 +42,7 @@ macro_rules! call_library {
             Some(address) => std::mem::transmute::<usize, unsafe extern "system" fn($(call_library!(@type $argument)),*) -> _>(address)($($argument),*),
             None => sys::$name($($argument),*),
         };
-        $crate::cuda::status::Status::check(status, stringify!($name).trim_end_matches("_v2"))
+        $crate::cuda::status::Status::check(status, stringify!($name))
     }};
     (@type $argument:ident) => { _ };
 }

@@ -32,7 +32,7 @@ pub(crate) trait Status: Copy {
 #[cold]
 pub(crate) fn status_error<S: Status>(status: S, call: Option<&str>) -> Error {
     let mut detail = status.name().unwrap_or_else(|| "an unknown status".to_owned());
-    detail.extend(call.map(|call| format!(" from {call}")));
+    detail.extend(call.map(|call| format!(" from {}", call.trim_end_matches("_v2"))));
     Error::Vendor { library: S::LIBRARY, status: status.code(), detail }
 }
 
