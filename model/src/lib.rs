@@ -51,11 +51,11 @@
 //!   addresses.
 //! - **Bounded.** A pool has a handle for each of its first 8 streams, and then one for every two
 //!   streams, up to *keep*. It also grows to *keep* while threads wait for long leases, and to twice
-//!   *keep*, or to its cap, for leases that are nested or out of time. Past that, it grows only when leases may be unable
-//!   to end otherwise: for a thread that holds all of its handles, or by one handle in 32 ms once none
-//!   has come back for 64 ms. It never passes its cap, and `per_thread` holds one handle for each live
-//!   thread. Threads, streams, keys and contexts that are gone leave no host memory behind, but for at
-//!   most 64 small entries in each live thread's cache.
+//!   *keep*, or to its cap, for leases that are nested or out of time. Past that, it grows only when
+//!   leases may be unable to end otherwise: for a thread that holds all of its handles, or by one
+//!   handle in 32 ms once none has come back for 64 ms. It never passes its cap, and `per_thread` holds
+//!   one handle for each live thread. Threads, streams, keys and contexts that are gone leave no host
+//!   memory behind, but for at most 64 small entries in each live thread's cache.
 //! - **Progress.** If leases are dropped, nobody deadlocks, misses a wake-up or starves. Those who wait
 //!   in one queue, as threads on one stream do, are served in order. Running threads may overtake the
 //!   first of them for up to 2 ms, and then the next handle is handed to it. A pool with no cap grants

@@ -87,6 +87,7 @@ fn many_graphs_from_one_stream_cost_one_handle() {
 
 /// Shows that the cases above can fail: this convolution does tie its handle to the capture.
 fn without_leasehold_a_shared_handle_spoils_the_capture() {
+    crate::harness::ignore_if_sanitized("it leaks on purpose");
     let convolutions = Convolution::several(&untracked_device(), 2);
     let handle = result::create_handle().unwrap();
     let launch = |convolution: &Convolution| {
