@@ -19,7 +19,6 @@ typedef enum { CUBLAS_EMULATION_STRATEGY_DEFAULT, CUBLAS_EMULATION_STRATEGY_EAGE
 
 #define cublasCreate cublasCreate_v2
 #define cublasDestroy cublasDestroy_v2
-#define cublasGetVersion cublasGetVersion_v2
 #define cublasGetPointerMode cublasGetPointerMode_v2
 #define cublasSetPointerMode cublasSetPointerMode_v2
 #define cublasGetStream cublasGetStream_v2
@@ -38,7 +37,6 @@ typedef enum { CUBLAS_EMULATION_STRATEGY_DEFAULT, CUBLAS_EMULATION_STRATEGY_EAGE
 
 TEST_DRIVER_API cublasStatus_t cublasCreate(cublasHandle_t *handle);
 TEST_DRIVER_API cublasStatus_t cublasDestroy(cublasHandle_t handle);
-TEST_DRIVER_API cublasStatus_t cublasGetVersion(cublasHandle_t handle, int *version);
 TEST_DRIVER_API cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void *memory, size_t bytes);
 TEST_DRIVER_SETTING(cublasGetStream, cublasSetStream, cudaStream_t)
 TEST_DRIVER_SETTING(cublasGetPointerMode, cublasSetPointerMode, cublasPointerMode_t)

@@ -8,7 +8,6 @@
 typedef struct cusolverDnContext *cusolverDnHandle_t;
 enum { CUSOLVER_STATUS_INTERNAL_ERROR = 7 };
 
-TEST_DRIVER_API int cusolverGetVersion(int *version);
 TEST_DRIVER_API int cusolverDnCreate(cusolverDnHandle_t *handle);
 TEST_DRIVER_API int cusolverDnDestroy(cusolverDnHandle_t handle);
 TEST_DRIVER_API int cusolverDnGetStream(cusolverDnHandle_t handle, cudaStream_t *stream);

@@ -35,7 +35,7 @@ LEASEHOLD_SETTING_(cublas, FixedPointEmulationMantissaBitCountPointer, uintptr_t
 
 /* Finds their functions. The anchor is not cublasCreate, which a profiler may wrap. */
 static inline void leasehold_cublas_find_(void) {
-    const uintptr_t anchor = (uintptr_t)cublasGetVersion;
+    const uintptr_t anchor = (uintptr_t)cublasGetSmCountTarget;
 #if CUBLAS_VER_MAJOR < 13
     leasehold_find_cublasEmulationStrategy_(anchor);
 #endif

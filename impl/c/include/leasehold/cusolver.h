@@ -21,7 +21,7 @@ LEASEHOLD_SETTING_(cusolverDn, FixedPointEmulationMantissaBitOffset, int)
 
 /* Finds their functions. The anchor is not cusolverDnCreate, which a profiler may wrap. */
 static inline void leasehold_cusolver_find_(void) {
-    const uintptr_t anchor = (uintptr_t)cusolverGetVersion;
+    const uintptr_t anchor = (uintptr_t)cusolverDnGetStream;
     leasehold_find_cusolverDnDeterministicMode_(anchor);
     leasehold_find_cusolverDnMathMode_(anchor);
     leasehold_find_cusolverDnEmulationStrategy_(anchor);

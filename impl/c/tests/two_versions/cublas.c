@@ -14,7 +14,7 @@ static int check(void *handle) {
 
 int cublasCreate_v2(void **handle) { return check(*handle = &the_handle); }
 int cublasDestroy_v2(void *handle) { return check(handle); }
-int cublasGetVersion_v2(void *handle) { return check(handle); }
+int cublasGetSmCountTarget(void *handle) { return check(handle); }
 int cublasSetStream_v2(void *handle) { return check(handle); }
 int cublasSetPointerMode_v2(void *handle) { return check(handle); }
 int cublasSetMathMode(void *handle) { return check(handle); }

@@ -48,7 +48,6 @@ exports! {
     fn cusolverDnGetStream(h: usize, out: Out<usize>) as Entry::Handle(&SOLVER, h) {
         get_stream(h, &out)
     }
-    fn cusolverGetVersion(out: Out<i32>) as Entry::Library(&SOLVER) { out.set(12_000) }
     fn cusolverDnSetDeterministicMode(h: usize, value: i32) as Entry::Handle(&SOLVER, h) {
         set(h, Determinism, value)
     }
