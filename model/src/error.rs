@@ -29,7 +29,7 @@ pub enum Error<E> {
         /// What is wrong with it.
         reason: &'static str,
     },
-    /// `configure` asked for another policy after the library's first handle.
+    /// A change to or from `per_thread` came after the library's first handle.
     PolicyFixed {
         /// The library in question.
         library: &'static str,
@@ -77,7 +77,10 @@ impl<E: fmt::Display> fmt::Display for Error<E> {
             }
             Self::InvalidPolicy { reason } => write!(f, "invalid policy: {reason}"),
             Self::PolicyFixed { library } => {
-                write!(f, "the {library} policy cannot change after its first lease or warm-up")
+                write!(
+                    f,
+                    "{library} cannot change to or from per_thread after its first lease or warm-up"
+                )
             }
             Self::BeyondCap { requested, cap } => {
                 write!(f, "cannot warm up {requested} handles: the policy's cap is {cap}")

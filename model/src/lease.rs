@@ -5,6 +5,7 @@ use crate::deadline::Patience;
 use crate::error::Outcome;
 use crate::slot::Held;
 use crate::thread::Busy;
+use crate::want::Want;
 use crate::{Aside, Backend, Context, Error, Native};
 use std::any::Any;
 use std::fmt;
@@ -23,7 +24,7 @@ impl<N: Native> Context<N> {
         key: &B::Key,
         stream: &B::Stream,
     ) -> Outcome<Lease<B>, N> {
-        self.0.acquire(key, stream, Patience::Unlimited).map(Lease::new)
+        self.0.acquire(Want::new(key, stream, Patience::Unlimited)).map(Lease::new)
     }
 
     /// Like [`lease`](Self::lease), but never waits. If all handles are in use it creates one, up to the cap,
@@ -37,7 +38,7 @@ impl<N: Native> Context<N> {
         key: &B::Key,
         stream: &B::Stream,
     ) -> Outcome<Lease<B>, N> {
-        self.0.acquire(key, stream, Patience::NONE).map(Lease::new)
+        self.0.acquire(Want::new(key, stream, Patience::NONE)).map(Lease::new)
     }
 }
 
@@ -80,6 +81,20 @@ impl<B: Backend> Lease<B> {
     #[doc(hidden)]
     pub fn set_aside(&self, aside: Aside, until: Weak<dyn Any + Send + Sync>) {
         self.held.context().set_aside(&self.held, aside, until);
+    }
+
+    /// The number of the [`OwnPool`](crate::OwnPool) that the handle is from, or else zero.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn pool(&self) -> u64 {
+        self.held.pool().library.0
+    }
+
+    /// Keeps `error` for the stats, where the caller has no way to return it.
+    #[doc(hidden)]
+    #[cold]
+    pub fn record(&self, error: &Error<Vendor<B>>) {
+        self.held.context().record(self.held.pool(), error);
     }
 
     /// Checks that a vendor call is still legal, repeats [`Native::enter`], and runs `routine` on the

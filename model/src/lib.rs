@@ -103,6 +103,7 @@ pub(crate) mod object;
 pub(crate) mod policy;
 pub(crate) mod pool;
 pub(crate) mod request;
+pub(crate) mod setup;
 pub(crate) mod sharing;
 pub(crate) mod slot;
 pub(crate) mod stats;
@@ -115,6 +116,7 @@ pub(crate) mod table;
 pub mod testing;
 pub(crate) mod thread;
 pub(crate) mod trace;
+pub(crate) mod want;
 
 pub use backend::{Backend, Native, Ownership, Prepare};
 pub use context::{CloseToken, Config, Context};
@@ -130,4 +132,6 @@ pub use request::Request;
 pub use sharing::Sharing;
 pub use stats::Stats;
 pub use stream::{Stream, StreamId};
+#[doc(hidden)]
+pub use table::OwnPool;
 pub use table::{Pending, Table};

@@ -3,7 +3,9 @@
 use crate::context::SharedContext;
 use crate::deadline::{Deadline, Patience};
 use crate::error::Outcome;
+use crate::library_id::Which;
 use crate::sync::Counted;
+use crate::want::Want;
 use crate::{Backend, CloseToken, Error, Lease, Native, Ownership, Stats};
 use std::fmt;
 use std::ops::Deref;
@@ -62,7 +64,7 @@ impl<N: Native, P> Object<N, P> {
         key: &B::Key,
         stream: &B::Stream,
     ) -> Outcome<ObjectLease<B, P>, N> {
-        let lease = Lease::new(self.0.context.acquire(key, stream, Patience::NONE)?);
+        let lease = Lease::new(self.0.context.acquire(Want::new(key, stream, Patience::NONE))?);
         Ok(ObjectLease { lease, object: self.clone() })
     }
 
@@ -77,12 +79,12 @@ impl<N: Native, P> Object<N, P> {
 
     /// Destroys the idle handles, and returns their number.
     pub fn trim(&self) -> usize {
-        self.0.context.trim(None)
+        self.0.context.trim(Which::All, 0)
     }
 
     /// The counts of this object's handles.
     pub fn stats(&self) -> Stats<Error<N::Error>> {
-        self.0.context.stats(None)
+        self.0.context.stats(Which::All)
     }
 }
 

@@ -3,6 +3,7 @@
 use crate::backend::Vendor;
 use crate::deadline::Patience;
 use crate::error::Outcome;
+use crate::want::Want;
 use crate::{Backend, Context, Lease, Table};
 use std::fmt;
 use std::time::Duration;
@@ -17,17 +18,13 @@ use std::time::Duration;
 /// }
 /// ```
 #[must_use]
-pub struct Request<'a, B: Backend> {
-    key: &'a B::Key,
-    stream: &'a B::Stream,
-    patience: Patience,
-}
+pub struct Request<'a, B: Backend>(Want<'a, B>);
 
 impl<'a, B: Backend> Request<'a, B> {
     /// A request that waits as long as it has to.
     #[inline(always)]
     pub fn new(key: &'a B::Key, stream: &'a B::Stream) -> Self {
-        Self { key, stream, patience: Patience::Unlimited }
+        Self(Want::new(key, stream, Patience::Unlimited))
     }
 
     /// Limits the wait for other threads' leases. Zero never waits, and a century or more is no limit.
@@ -37,7 +34,24 @@ impl<'a, B: Backend> Request<'a, B> {
     /// [`Error::Exhausted`](crate::Error::Exhausted). The time of a create is not limited.
     #[inline(always)]
     pub fn timeout(self, timeout: Duration) -> Self {
-        Self { patience: Patience::of(timeout), ..self }
+        Self(Want { patience: Patience::of(timeout), ..self.0 })
+    }
+
+    /// Asks the [`OwnPool`](crate::OwnPool) with this number, or with zero the process's. One that has been
+    /// dropped gives [`Error::Closed`](crate::Error::Closed).
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn pool(self, number: u64) -> Self {
+        Self(Want { pool: number, ..self.0 })
+    }
+
+    /// Does what [`Context::warm_up`] does.
+    ///
+    /// # Errors
+    /// Those of that call.
+    #[doc(hidden)]
+    pub fn warm_up(self, context: &Context<B::Native>, count: usize) -> Outcome<(), B::Native> {
+        context.answer(context.0.warm_up(self.0, count))
     }
 
     /// Leases from `context`.
@@ -46,7 +60,7 @@ impl<'a, B: Backend> Request<'a, B> {
     /// Those of [`Context::lease`], and of the timeout.
     #[inline(always)]
     pub fn lease(self, context: &Context<B::Native>) -> Outcome<Lease<B>, B::Native> {
-        context.0.acquire(self.key, self.stream, self.patience).map(Lease::new)
+        context.0.acquire(self.0).map(Lease::new)
     }
 
     /// Leases from the context that is at `address` now, as [`Table::lease`] does.
@@ -60,7 +74,7 @@ impl<'a, B: Backend> Request<'a, B> {
         address: usize,
         open: impl FnOnce() -> Outcome<Context<B::Native>, B::Native>,
     ) -> Outcome<Lease<B>, B::Native> {
-        table.lease_with(address, self.key, self.stream, self.patience, open)
+        table.lease_with(address, self.0, open)
     }
 
     /// Like [`lease_at`](Self::lease_at), where it takes a vendor call to find the address. `locate`
@@ -80,12 +94,12 @@ impl<'a, B: Backend> Request<'a, B> {
         locate: impl FnOnce() -> Result<usize, Vendor<B>>,
         open: impl FnOnce() -> Outcome<Context<B::Native>, B::Native>,
     ) -> Outcome<Lease<B>, B::Native> {
-        table.lease_located(guess, (self.key, self.stream, self.patience), locate, open)
+        table.lease_located(guess, self.0, locate, open)
     }
 }
 
 impl<B: Backend> fmt::Debug for Request<'_, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Request").field(&B::NAME).field(&self.patience).finish()
+        f.debug_tuple("Request").field(&B::NAME).field(&self.0.patience).finish()
     }
 }

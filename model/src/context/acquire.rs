@@ -11,10 +11,10 @@ use crate::pool::{Aside, Ask, Step, TimeLeft, Until};
 use crate::slot::Held;
 use crate::sync::{Condvar, now};
 use crate::thread::{self, Busy, KnownStream, Label, Origin, Scope};
+use crate::want::Want;
 use crate::{Backend, Error, Native, Sharing, trace};
-use rustc_hash::FxBuildHasher;
-use std::hash::BuildHasher;
 use std::sync::Arc;
+use std::time::Instant;
 
 /// A cold lease or a warm-up. Making one runs all of the user's code that it needs, but for `Eq`.
 pub(super) struct ColdLease<'s, B: Backend> {
@@ -35,12 +35,13 @@ pub(super) struct ColdLease<'s, B: Backend> {
 }
 
 impl<'s, B: Backend> ColdLease<'s, B> {
-    fn new(key: &B::Key, stream: &'s B::Stream, patience: Patience) -> Self {
+    fn new(want: Want<'s, B>) -> Self {
+        let Want { key, stream, patience, pool } = want;
         Self {
-            library: LibraryId::of_key::<B>(key),
+            library: LibraryId::of_key::<B>(key, pool),
             sharing: B::sharing(key),
             key: Arc::new(SharedKey::new(key.clone())),
-            key_hash: FxBuildHasher.hash_one(key),
+            key_hash: want.hash(),
             stream,
             known_stream: KnownStream::new(stream),
             deadline: patience.deadline(),
@@ -74,28 +75,24 @@ impl<N: Native> SharedContext<N> {
     #[inline(always)]
     pub(crate) fn acquire<B: Backend<Native = N>>(
         self: &Arc<Self>,
-        key: &B::Key,
-        stream: &B::Stream,
-        patience: Patience,
+        want: Want<B>,
     ) -> Outcome<(Held<B>, Busy), N> {
         self.check_fork()?;
         let scope = Scope::Context(Arc::as_ptr(self).addr());
-        let held = match take_cached(scope, self.address(), key, stream) {
+        let held = match take_cached(scope, self.address(), want) {
             Some(held) => held,
-            None => self.acquire_cold(key, stream, patience)?,
+            None => self.acquire_cold(want)?,
         };
-        ready(held, stream, patience).map_err(|error| self.refuse(error, patience))
+        ready(held, want.stream, want.patience).map_err(|error| self.refuse(error, want.patience))
     }
 
     #[cold]
     #[inline(never)]
     fn acquire_cold<B: Backend<Native = N>>(
         self: &Arc<Self>,
-        key: &B::Key,
-        stream: &B::Stream,
-        patience: Patience,
+        want: Want<B>,
     ) -> Outcome<Held<B>, N> {
-        let mut lease = ColdLease::<B>::new(key, stream, patience);
+        let mut lease = ColdLease::new(want);
         let (held, nested_only) = (self.with_hook(&mut lease, |lease| self.search(lease)))
             .and_then(|found| self.enter_cold().map(|()| found))
             .map_err(|error| self.refuse_by(error, lease.deadline))?;
@@ -114,22 +111,27 @@ impl<N: Native> SharedContext<N> {
     ) -> Outcome<(Held<B>, bool), N> {
         let mut state = self.lock()?;
         state.check_open()?;
-        let position = state.find_library(lease.library);
+        let position = state.libraries.find(lease.library).ok_or(Error::Closed)?;
         let library = &mut state.libraries[position];
         library.device_memory = lease.sharing.device_memory.unwrap_or(0);
         let mut ask = Ask::new(lease.known_stream.clone(), library.policy.limits(lease.sharing));
         if let Some(requested) = lease.warm_up.filter(|&count| count > ask.limits.cap) {
             return Err(Error::BeyondCap { requested, cap: ask.limits.cap });
         }
-        // An `Object` never has a lease wait.
-        ask.limits.is_free |= self.registration.is_none();
         (ask.is_nested, ask.is_retry) = (lease.is_nested, lease.is_retry);
         ask.is_warm_up = lease.warm_up.is_some();
-        let id = library.find_pool::<B>(position, &lease.key, lease.key_hash);
+        let id = library.find_pool::<B>(&lease.key, lease.key_hash);
 
-        let mut waker: Option<Arc<Condvar>> = None;
+        let (mut waker, mut slept_at): (Option<Arc<Condvar>>, Option<Instant>) = (None, None);
         let held = loop {
             let (now, has_waited) = (now(), waker.is_some());
+            let library = &mut state.libraries[position];
+            library.counts.wait_time +=
+                now.saturating_duration_since(slept_at.take().unwrap_or(now));
+            // The policy may have changed while this lease had let go of the lock.
+            ask.limits = library.limits(id, lease.sharing);
+            // An `Object` never has a lease wait.
+            ask.limits.is_free |= self.registration.is_none();
             if !lease.waits_for_ever(id) {
                 let is_late = lease.deadline.has_passed(now);
                 ask.time_left = if is_late { TimeLeft::None } else { TimeLeft::Some };
@@ -149,6 +151,7 @@ impl<N: Native> SharedContext<N> {
                 Step::GiveUp => return Err(lease.give_up(state, id)),
                 Step::Wait(until) => {
                     state.libraries[id.library].counts.waits += u64::from(!has_waited);
+                    slept_at = Some(now);
                     if trace::ENABLED && !has_waited {
                         drop(state);
                         trace::emit("wait", B::NAME, self.address());
@@ -176,11 +179,10 @@ impl<N: Native> SharedContext<N> {
 
     pub(crate) fn warm_up<B: Backend<Native = N>>(
         self: &Arc<Self>,
-        key: &B::Key,
-        stream: &B::Stream,
+        want: Want<B>,
         count: usize,
     ) -> Outcome<(), N> {
-        let mut lease = ColdLease::<B>::new(key, stream, Patience::NONE);
+        let mut lease = ColdLease::new(Want { patience: Patience::NONE, ..want });
         lease.warm_up = Some(count);
         self.lock()?.check_open()?;
         // At most `count` rounds, so that a racing trim cannot keep this going.
@@ -190,7 +192,7 @@ impl<N: Native> SharedContext<N> {
                 found => found?,
             };
             self.enter_cold()?;
-            drop(ready(held, stream, Patience::NONE)?);
+            drop(ready(held, want.stream, Patience::NONE)?);
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! How handles end, and how a context does: by a close, or by being abandoned.
 
+use super::library::Library;
 use super::lock::Locked;
 use super::shared::Alive;
 use super::state::{Callback, Fate, Phase};
@@ -7,10 +8,10 @@ use super::{CloseToken, SharedContext};
 use crate::contain::{clone_error, contain, contain_drop, quietly};
 use crate::deadline::Deadline;
 use crate::error::Outcome;
-use crate::library_id::LibraryId;
+use crate::library_id::Which;
 use crate::number::fresh_number;
 use crate::slot::{Disposal, Ended};
-use crate::thread::{Busy, ExitListener, Overflow, ThreadId};
+use crate::thread::{self, Busy, ExitListener, Overflow, ThreadId};
 use crate::{Error, Native, Ownership, trace};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
@@ -174,14 +175,33 @@ impl<N: Native> SharedContext<N> {
         }
     }
 
-    /// Ends every idle handle of one library, or of all, and says how many there were.
-    pub(crate) fn trim(&self, only: Option<LibraryId>) -> usize {
+    /// Ends the idle handles of some libraries, down to `floor` handles each, and says how many it ended.
+    pub(crate) fn trim(&self, which: Which, floor: usize) -> usize {
         let Ok(mut state) = self.lock() else { return 0 };
-        let ended = state.end_idle_of(only);
+        let ended = state.end_idle_of(which, floor);
         let (count, overflows) = (ended.len(), state.overflows.clone());
         self.end_and_unlock(state, ended);
         sweep(&overflows);
         count
+    }
+
+    /// A dropped pool's side of its race with a close and with threads' exits. Whoever has the lock first ends
+    /// a slot, and this waits for that thread's destroy. Says whether no handle of the pool is left.
+    pub(crate) fn drop_pool(&self, number: u64) -> bool {
+        let Ok(mut state) = self.lock() else { return true };
+        let (ended, overflows) = (state.drop_pool(number), state.overflows.clone());
+        self.end_and_unlock(state, ended);
+        sweep(&overflows);
+
+        let (which, mut state) = (Which::OfPool(number), self.relock());
+        // A busy thread may be the one that is destroying, or be what that destroy waits for.
+        while !thread::is_busy()
+            && state.fate != Fate::Exit
+            && state.libraries.select(which).any(Library::is_ending_handles)
+        {
+            state = state.wait(&self.changed, Deadline::Never).0;
+        }
+        state.libraries.select(which).next().is_none()
     }
 
     pub(crate) fn sweep_at_trim(&self, overflow: Weak<Overflow>) {
@@ -246,10 +266,13 @@ impl<N: Native> SharedContext<N> {
             if let Some(error) = failure {
                 state.record(Some(library), error);
             }
-            if destroy {
-                state.libraries[library].counts.destroyed += 1;
-            } else {
-                state.libraries[library].counts.abandoned += 1;
+            let Library { counts, is_dropped, .. } = &mut state.libraries[library];
+            *if destroy { &mut counts.destroyed } else { &mut counts.abandoned } += 1;
+            if *is_dropped {
+                state.remove_if_gone(library);
+                self.changed.notify_all();
+            }
+            if !destroy {
                 ended.extend(self.mark_abandoned(&mut state, Fate::Abandon));
             }
         }

@@ -4,7 +4,7 @@ use super::Context;
 use crate::backend::Vendor;
 use crate::error::Outcome;
 use crate::library_id::LibraryId;
-use crate::slot::Setup;
+use crate::setup::Setup;
 use crate::{Backend, Error, Native, Policy};
 use std::any::Any;
 use std::fmt;
@@ -12,8 +12,8 @@ use std::sync::Arc;
 
 const DEFAULT_RESERVE: usize = 512 << 20;
 
-/// All that can be set for library `B`. Give it to [`Context::configure_with`] or
-/// [`Table::set_default`](crate::Table::set_default).
+/// Settings for library `B`. Give it to [`Context::configure_with`] or
+/// [`Table::set_default`](crate::Table::set_default). It changes only what it sets.
 ///
 /// ```
 /// # use leasehold_model::{Backend, Config, Policy};
@@ -23,42 +23,65 @@ const DEFAULT_RESERVE: usize = 512 << 20;
 /// ```
 #[must_use]
 pub struct Config<B: Backend> {
-    pub(super) library: LibraryId,
-    pub(super) policy: Policy,
-    pub(super) rules: Rules<B::Native>,
+    library: LibraryId,
+    choices: Choices<B::Native>,
 }
 
 type Hook<N> = Arc<dyn Fn(&Context<N>) -> bool + Send + Sync>;
 
-/// The part of a configuration that is not its policy.
-pub(super) struct Rules<N: Native> {
-    pub(super) max_keys: Option<usize>,
-    pub(super) reserve: usize,
+/// What a user has set. Its last clone runs the user's destructors.
+pub(crate) struct Choices<N: Native> {
+    pub(crate) policy: Option<Policy>,
+    max_keys: Option<usize>,
+    reserve: Option<usize>,
     pub(super) on_out_of_memory: Option<Hook<N>>,
-    pub(super) setup: Option<Setup<N>>,
+    pub(super) setup: Option<Arc<Setup<N>>>,
+}
+
+/// A configuration that makes sense.
+pub(crate) struct Checked<N: Native> {
+    pub(crate) library: LibraryId,
+    pub(crate) choices: Choices<N>,
+}
+
+/// A table's default for one library.
+pub(crate) struct DefaultConfig<N: Native> {
+    pub(crate) library: LibraryId,
+    /// Greater for a later default, so that two racing ones leave every context with the same.
+    pub(crate) version: u64,
+    pub(crate) choices: Choices<N>,
 }
 
 impl<B: Backend> Config<B> {
-    /// The default policy, a reserve of 512 MiB, no limit on keys, no setup and no hook.
+    /// Sets nothing. A library starts with the default policy, a reserve of 512 MiB, no limit on keys,
+    /// no setup and no hook.
     pub fn new() -> Self {
-        Self { library: LibraryId::of::<B>(), policy: Policy::default(), rules: Rules::default() }
+        Self { library: LibraryId::of::<B>(), choices: Choices::default() }
     }
 
     /// Makes this the configuration of the [library that `key` belongs to](Backend::library_of).
     #[doc(hidden)]
     pub fn for_library_of(mut self, key: &B::Key) -> Self {
-        self.library = LibraryId::of_key::<B>(key);
+        self.library = LibraryId::of_key::<B>(key, self.library.pool);
         self
     }
 
-    /// Sets who a handle belongs to, and how many there may be.
+    /// Makes this the configuration of the [`OwnPool`](crate::OwnPool) with this number.
+    #[doc(hidden)]
+    pub fn for_pool(mut self, number: u64) -> Self {
+        self.library.pool = number;
+        self
+    }
+
+    /// Sets who a handle belongs to, and how many there may be. It replaces the whole of an earlier policy.
     pub fn policy(mut self, policy: Policy) -> Self {
-        self.policy = policy;
+        self.choices.policy = Some(policy);
         self
     }
 
     /// Has `setup` run on each new handle, and again whenever a handle's default settings have been
-    /// restored, so that every lease begins with what it sets. Several run in the order given.
+    /// restored, so that every lease begins with what it sets. Several run in the order given, and
+    /// together replace those of an earlier `Config`.
     ///
     /// If one fails or panics, so does the lease, and the handle's next lease tries again. A setup
     /// must not lease from its own library, whose new handle would need a setup in turn.
@@ -66,37 +89,54 @@ impl<B: Backend> Config<B> {
         self,
         setup: impl Fn(&B::Handle) -> Result<(), Vendor<B>> + Send + Sync + 'static,
     ) -> Self {
-        self.setup_of::<B>(setup)
+        self.setting("setup", setup)
+    }
+
+    /// Like [`setup`](Self::setup), but it replaces only the steps that an earlier `Config` gave this name.
+    #[doc(hidden)]
+    pub fn setting(
+        self,
+        name: &'static str,
+        setup: impl Fn(&B::Handle) -> Result<(), Vendor<B>> + Send + Sync + 'static,
+    ) -> Self {
+        self.setting_of::<B>(name, setup)
     }
 
     /// Like [`setup`](Self::setup), for the handles of a backend that
     /// [counts as](Backend::counts_as) `B`.
     #[doc(hidden)]
     pub fn setup_of<Other: Backend<Native = B::Native>>(
-        mut self,
+        self,
         setup: impl Fn(&Other::Handle) -> Result<(), Vendor<B>> + Send + Sync + 'static,
     ) -> Self {
-        let earlier = self.rules.setup.take();
-        self.rules.setup = Some(Arc::new(move |handle: &dyn Any| {
-            earlier.as_ref().map_or(Ok(()), |earlier| earlier(handle))?;
-            handle.downcast_ref().map_or(Ok(()), &setup)
-        }));
+        self.setting_of::<Other>("setup", setup)
+    }
+
+    fn setting_of<Other: Backend<Native = B::Native>>(
+        mut self,
+        name: &'static str,
+        setup: impl Fn(&Other::Handle) -> Result<(), Vendor<B>> + Send + Sync + 'static,
+    ) -> Self {
+        let step = Arc::new(move |handle: &dyn Any| handle.downcast_ref().map_or(Ok(()), &setup));
+        let setup = Setup::after(self.choices.setup.as_deref(), name, step);
+        self.choices.setup = Some(Arc::new(setup));
         self
     }
 
     /// Lets at most `keys` keys have handles, or under `per_thread` that many for each thread.
+    /// `usize::MAX` is no limit.
     ///
     /// The first lease of a further key destroys the handles of the least recently used ones. It
     /// passes over a key that has a lease, so the limit is exceeded if all of them have.
     pub fn max_keys(mut self, keys: usize) -> Self {
-        self.rules.max_keys = Some(keys);
+        self.choices.max_keys = Some(keys);
         self
     }
 
     /// Sets how many bytes of device memory must stay free after a create, unless the lease has no other
     /// handle to wait for. Zero turns off all checks of free memory. See [`Backend::has_room`].
     pub fn reserve(mut self, bytes: usize) -> Self {
-        self.rules.reserve = bytes;
+        self.choices.reserve = Some(bytes);
         self
     }
 
@@ -109,42 +149,54 @@ impl<B: Backend> Config<B> {
         mut self,
         hook: impl Fn(&Context<B::Native>) -> bool + Send + Sync + 'static,
     ) -> Self {
-        self.rules.on_out_of_memory = Some(Arc::new(hook));
+        self.choices.on_out_of_memory = Some(Arc::new(hook));
         self
     }
 
-    pub(super) fn check(&self) -> Outcome<(), B::Native> {
-        let no_keys = self.rules.max_keys == Some(0);
-        let flaw =
-            self.policy.flaw().or(no_keys.then_some("max_keys of zero could never grant a lease"));
-        flaw.map_or(Ok(()), |reason| Err(Error::InvalidPolicy { reason }))
+    pub(crate) fn check(self) -> Outcome<Checked<B::Native>, B::Native> {
+        let Self { library, choices } = self;
+        let no_keys = choices.max_keys == Some(0);
+        let no_keys = no_keys.then_some("max_keys of zero could never grant a lease");
+        match choices.policy.and_then(Policy::flaw).or(no_keys) {
+            Some(reason) => Err(Error::InvalidPolicy { reason }),
+            None => Ok(Checked { library, choices }),
+        }
     }
 }
 
-/// A table's default for one library.
-pub(crate) struct DefaultConfig<N: Native> {
-    pub(crate) library: LibraryId,
-    /// Greater for a later default, so that two racing ones leave every context with the same.
-    pub(crate) version: u64,
-    pub(super) policy: Policy,
-    pub(super) rules: Rules<N>,
-}
+impl<N: Native> Choices<N> {
+    /// These choices, and those of `earlier` where these leave something unset. It runs no user's code.
+    pub(crate) fn over(&self, earlier: Option<&Self>) -> Self {
+        let Some(earlier) = earlier else { return self.clone() };
+        let hook = self.on_out_of_memory.as_ref().or(earlier.on_out_of_memory.as_ref());
+        Self {
+            policy: self.policy.or(earlier.policy),
+            max_keys: self.max_keys.or(earlier.max_keys),
+            reserve: self.reserve.or(earlier.reserve),
+            on_out_of_memory: hook.cloned(),
+            setup: match (&self.setup, &earlier.setup) {
+                (Some(later), Some(earlier)) => Some(Arc::new(later.over(earlier))),
+                (later, earlier) => later.as_ref().or(earlier.as_ref()).cloned(),
+            },
+        }
+    }
 
-impl<N: Native> DefaultConfig<N> {
-    pub(crate) fn new<B: Backend<Native = N>>(config: Config<B>) -> Outcome<Self, N> {
-        config.check()?;
-        let Config { library, policy, rules } = config;
-        Ok(Self { library, version: 0, policy, rules })
+    pub(super) fn max_keys(&self) -> Option<usize> {
+        self.max_keys.filter(|&keys| keys < usize::MAX)
+    }
+
+    pub(super) fn reserve(&self) -> usize {
+        self.reserve.unwrap_or(DEFAULT_RESERVE)
     }
 }
 
-impl<N: Native> Default for Rules<N> {
+impl<N: Native> Default for Choices<N> {
     fn default() -> Self {
-        Self { max_keys: None, reserve: DEFAULT_RESERVE, on_out_of_memory: None, setup: None }
+        Self { policy: None, max_keys: None, reserve: None, on_out_of_memory: None, setup: None }
     }
 }
 
-impl<N: Native> Clone for Rules<N> {
+impl<N: Native> Clone for Choices<N> {
     fn clone(&self) -> Self {
         Self { on_out_of_memory: self.on_out_of_memory.clone(), setup: self.setup.clone(), ..*self }
     }
@@ -158,17 +210,17 @@ impl<B: Backend> Default for Config<B> {
 
 impl<B: Backend> Clone for Config<B> {
     fn clone(&self) -> Self {
-        Self { library: self.library, policy: self.policy, rules: self.rules.clone() }
+        Self { library: self.library, choices: self.choices.clone() }
     }
 }
 
 impl<B: Backend> fmt::Debug for Config<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Config")
-            .field("policy", &self.policy)
-            .field("max_keys", &self.rules.max_keys)
-            .field("reserve", &self.rules.reserve)
-            .field("has_setup", &self.rules.setup.is_some())
+            .field("policy", &self.choices.policy)
+            .field("max_keys", &self.choices.max_keys)
+            .field("reserve", &self.choices.reserve)
+            .field("has_setup", &self.choices.setup.is_some())
             .finish_non_exhaustive()
     }
 }

@@ -6,6 +6,7 @@ use super::{Context, PoolId, SharedContext};
 use crate::contain::{clone_error, contain, quietly};
 use crate::deadline::{Deadline, Patience};
 use crate::error::Outcome;
+use crate::library_id::Which;
 use crate::pool::{Ask, Need};
 use crate::slot::{Held, Slot, Vacant};
 use crate::sync::now;
@@ -60,7 +61,7 @@ impl<N: Native> SharedContext<N> {
             Ok(Some(handle)) => return self.created(vacant.fill(handle, key), can_starve),
             Ok(None) => None,
             Err(Error::Vendor(mut error)) => {
-                let idle = || self.stats(None).idle;
+                let idle = || self.stats(Which::All).idle;
                 let explain =
                     || Ok::<_, ()>(B::explain_out_of_memory(&self.native, &mut error, &idle));
                 let out_of_memory = contain(explain).unwrap_or(false);
@@ -164,10 +165,10 @@ impl<N: Native> SharedContext<N> {
             if !out_of_memory || !matches!(outcome, Err(Error::Vendor(_))) {
                 return outcome;
             }
-            let mut state = self.lock()?;
-            let library = state.find_library(lease.library);
-            let rules = &state.libraries[library].rules;
-            let hook = rules.on_out_of_memory.clone().filter(|_| state.is_open());
+            let state = self.lock()?;
+            let library = state.libraries.select(Which::One(lease.library)).next();
+            let hook = library.filter(|_| state.is_open());
+            let hook = hook.and_then(|library| library.chosen.on_out_of_memory.clone());
             drop(state);
             let context = Context(Arc::clone(self));
             let call = || contain(|| Ok(hook.as_ref().is_some_and(|hook| hook(&context))));

@@ -1,24 +1,26 @@
 //! One library's configuration, pools and counts within a context. All of it runs under the lock.
 
-use super::config::{DefaultConfig, Rules};
+use super::config::Choices;
 use crate::key::SharedKey;
 use crate::library_id::LibraryId;
 use crate::number::fresh_number;
-use crate::pool::{self, Holder};
+use crate::pool::{self, Holder, Limits};
 use crate::slot::{AnySlot, SlotState};
 use crate::sync::Condvar;
 use crate::thread::ThreadId;
-use crate::{Backend, Error, Native, Policy, Stats};
+use crate::{Backend, Error, Native, Policy, Sharing, Stats};
 use std::any::{Any, TypeId};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::sync::Arc;
 
+/// Names a library within its context: the number of its `OwnPool`, and its place among that pool's libraries.
+pub(crate) type Position = (u64, usize);
+
 /// Names a pool within its context.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct PoolId {
-    /// The library's position in the context's list.
-    pub(super) library: usize,
+    pub(crate) library: Position,
     /// Under `per_thread` each thread has pools of its own. Otherwise this is nobody.
     owner: ThreadId,
     /// Separates backends that count as one library.
@@ -74,11 +76,16 @@ impl<N: Native> KeyedPool<N> {
 
 pub(crate) struct Library<N: Native> {
     pub(super) id: LibraryId,
+    pub(super) position: Position,
     pub(crate) policy: Policy,
-    pub(super) rules: Rules<N>,
-    /// What was set for this context in particular, and so does not follow the table's default.
-    own: Own,
-    default_version: u64,
+    /// What is in force: `own` over `default`.
+    pub(super) chosen: Choices<N>,
+    /// What was set for this context in particular.
+    pub(super) own: Choices<N>,
+    pub(super) default: Choices<N>,
+    pub(super) default_version: u64,
+    /// Its `OwnPool` is gone, so it grants no lease, and each slot ends when it is given back.
+    pub(crate) is_dropped: bool,
     /// Ordered, so that a checker can replay a run. An unused pool is removed (guarantee Bounded).
     pub(crate) pools: BTreeMap<PoolId, KeyedPool<N>>,
     /// The pools of each group, in order of use. A warm lease cannot move its pool here, so an eviction
@@ -88,25 +95,21 @@ pub(crate) struct Library<N: Native> {
     pub(super) device_memory: usize,
     /// Whether a handle has ever been set aside. If not, a thread's exit need not look at others' pools.
     pub(super) has_set_aside: bool,
-    /// Its `idle` and `leased` stay zero, since those are read from the slots.
+    /// What can be read from the slots stays zero here.
     pub(super) counts: Stats<Arc<Error<N::Error>>>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Own {
-    Nothing,
-    Policy,
-    Everything,
-}
-
 impl<N: Native> Library<N> {
-    pub(super) fn new(id: LibraryId) -> Self {
+    pub(super) fn new(id: LibraryId, position: Position) -> Self {
         Self {
             id,
+            position,
             policy: Policy::default(),
-            rules: Rules::default(),
-            own: Own::Nothing,
+            chosen: Choices::default(),
+            own: Choices::default(),
+            default: Choices::default(),
             default_version: 0,
+            is_dropped: false,
             pools: BTreeMap::new(),
             by_use: BTreeMap::new(),
             device_memory: 0,
@@ -115,53 +118,37 @@ impl<N: Native> Library<N> {
         }
     }
 
-    fn has_been_used(&self) -> bool {
-        self.counts.created > 0 || !self.pools.is_empty()
+    /// Whether `policy` is a change to or from `per_thread` that comes too late.
+    pub(super) fn refuses(&self, policy: Policy) -> bool {
+        policy.is_per_thread() != self.policy.is_per_thread()
+            && (self.counts.created > 0 || !self.pools.is_empty())
     }
 
-    pub(super) fn set_policy(&mut self, policy: Policy) -> Result<(), Error<N::Error>> {
-        if policy != self.policy && self.has_been_used() {
-            return Err(Error::PolicyFixed { library: self.id.name });
-        }
-        self.policy = policy;
-        self.own = self.own.max(Own::Policy);
-        Ok(())
+    pub(super) fn limits(&self, id: PoolId, sharing: Sharing) -> Limits {
+        let is_current = id.has_owner() == self.policy.is_per_thread();
+        // A lease that raced with a change to or from `per_thread` ends as it began.
+        let other = if id.has_owner() { Policy::per_thread() } else { Policy::pooled() };
+        if is_current { self.policy } else { other }.limits(sharing)
     }
 
-    /// Returns the old rules, which must not be dropped under the lock.
-    #[must_use]
-    pub(super) fn set_rules(&mut self, rules: Rules<N>) -> Rules<N> {
-        // Each slot then passes through the lock before its next lease, and adopts the rules there.
-        self.freeze_all();
-        self.own = Own::Everything;
-        std::mem::replace(&mut self.rules, rules)
+    /// How many handles of a pool may go on serving leases.
+    pub(super) fn cap(&self, id: PoolId) -> usize {
+        let is_current = id.has_owner() == self.policy.is_per_thread();
+        if is_current { self.policy.limits(Sharing::new()).cap } else { 0 }
     }
 
-    /// Returns the rules that it replaces, which must not be dropped under the lock.
-    #[must_use]
-    pub(super) fn apply_default(&mut self, default: &DefaultConfig<N>) -> Option<Rules<N>> {
-        if self.has_been_used()
-            || self.own == Own::Everything
-            || default.version < self.default_version
-        {
-            return None;
-        }
-        self.default_version = default.version;
-        if self.own == Own::Nothing {
-            self.policy = default.policy;
-        }
-        Some(std::mem::replace(&mut self.rules, default.rules.clone()))
+    /// Whether a pool's slots end as they are given back.
+    pub(super) fn is_orphan(&self, id: PoolId) -> bool {
+        self.is_dropped || self.pools.get(&id).is_some_and(|it| it.is_orphan)
     }
 
-    /// Finds the pool that serves the calling thread with this key, or adds it. `library` is this
-    /// library's own position.
+    /// Finds the pool that serves the calling thread with this key, or adds it.
     pub(super) fn find_pool<B: Backend>(
         &mut self,
-        library: usize,
         key: &Arc<SharedKey<B::Key>>,
         key_hash: u64,
     ) -> PoolId {
-        let per_thread = self.policy.is_per_thread();
+        let (library, per_thread) = (self.position, self.policy.is_per_thread());
         let owner = if per_thread { ThreadId::current() } else { ThreadId::NOBODY };
         let mut free =
             PoolId { library, owner, backend: TypeId::of::<B>(), key_hash, collision: 0 };
@@ -194,8 +181,9 @@ impl<N: Native> Library<N> {
         Some(removed.key)
     }
 
-    /// The pools that `owner` has under `per_thread`. `library` is this library's own position.
-    pub(super) fn pools_of(&self, library: usize, owner: ThreadId) -> Vec<PoolId> {
+    /// The pools that `owner` has under `per_thread`.
+    pub(super) fn pools_of(&self, owner: ThreadId) -> Vec<PoolId> {
+        let library = self.position;
         // There is no least `TypeId`, so the search goes both ways from any.
         let middle =
             PoolId { library, owner, backend: TypeId::of::<()>(), key_hash: 0, collision: 0 };
@@ -204,17 +192,20 @@ impl<N: Native> Library<N> {
         before.chain(self.pools.range(middle..).map_while(own)).collect()
     }
 
-    /// The pools whose owner has exited, and that have kept a handle aside which is no longer needed.
+    /// The orphans that have kept a handle aside which is no longer needed.
     pub(super) fn unneeded_orphans(&self) -> impl Iterator<Item = PoolId> {
         let pools = self.has_set_aside.then_some(&self.pools).into_iter().flatten();
-        pools.filter(|(_, it)| it.is_orphan && it.pool.has_unneeded_aside()).map(|(&id, _)| id)
+        pools
+            .filter(|(id, it)| self.is_orphan(**id) && it.pool.has_unneeded_aside())
+            .map(|(&id, _)| id)
     }
 
     /// The least recently used pools that must go for `pool` to be within `max_keys`. It passes over
     /// those with a lease or a waiter, and leaves every slot of the others idle and frozen.
     pub(super) fn choose_evictions<K: 'static>(&mut self, pool: PoolId) -> Vec<PoolId> {
         let mut chosen = Vec::new();
-        let Some((max_keys, group)) = self.rules.max_keys.zip(self.by_use.get_mut(&pool.group()))
+        let Some((max_keys, group)) =
+            self.chosen.max_keys().zip(self.by_use.get_mut(&pool.group()))
         else {
             return chosen;
         };
@@ -262,15 +253,17 @@ impl<N: Native> Library<N> {
         (self.counts.created - self.counts.destroyed - self.counts.abandoned) as usize
     }
 
-    pub(super) fn add_counts_to<E>(&self, stats: &mut Stats<E>) {
-        stats.created += self.counts.created;
-        stats.destroyed += self.counts.destroyed;
-        stats.abandoned += self.counts.abandoned;
-        stats.waits += self.counts.waits;
-        stats.rebinds += self.counts.rebinds;
-        stats.evictions += self.counts.evictions;
+    /// Whether some thread is destroying or abandoning one of its handles, or is about to.
+    pub(super) fn is_ending_handles(&self) -> bool {
+        self.handles() > self.slots().count()
+    }
+
+    pub(super) fn stats(&self) -> Stats<Arc<Error<N::Error>>> {
+        let mut stats = self.counts.clone();
+        stats.device_bytes = self.handles().saturating_mul(self.device_memory);
         for state in self.peek() {
             *if state == SlotState::Idle { &mut stats.idle } else { &mut stats.leased } += 1;
         }
+        stats
     }
 }

@@ -4,16 +4,18 @@
 //! and a key's or an error's destructor may call the core (guarantee Progress).
 
 use super::PoolId;
-use super::library::{Library, Pool};
+use super::config::Choices;
+use super::library::{Library, Pool, Position};
 use super::state::{Phase, State};
 use crate::contain::quietly;
 use crate::deadline::Deadline;
-use crate::library_id::LibraryId;
+use crate::library_id::Which;
 use crate::slot::{Access, Ended, Held};
 use crate::sync::{Condvar, Guard, now};
 use crate::thread::{Binding, Busy, ThreadId};
 use crate::{Backend, Error, Native};
 use std::collections::BTreeSet;
+use std::mem::{replace, take};
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
@@ -108,12 +110,12 @@ impl<'a, N: Native> Locked<'a, N> {
         held
     }
 
-    /// Makes a slot idle, or ends it if its owner has exited. The caller must then end the handle.
+    /// Makes a slot idle, or ends it if its owner has exited or its pool was dropped. The caller must then end the handle.
     #[must_use]
     pub(super) fn give_back<B: Backend<Native = N>>(&mut self, mut held: Held<B>) -> Ended<N> {
         self.apply_rules(&mut held);
         let (id, index) = (held.pool(), self.index_of(&held));
-        if self.keyed(id).is_orphan && !self.pool(id).handles[index].is_needed() {
+        if self.libraries[id.library].is_orphan(id) && !self.pool(id).handles[index].is_needed() {
             let ended = held.end();
             self.change(id, |pool| drop(pool.remove(index)));
             self.remove_if_unused(id);
@@ -133,24 +135,33 @@ impl<'a, N: Native> Locked<'a, N> {
     /// Freezes every slot, and ends the idle ones. The caller must end their handles.
     #[must_use]
     pub(super) fn end_idle(&mut self) -> Ended<N> {
-        self.end_idle_of(None)
+        self.end_idle_of(Which::All, 0)
     }
 
-    /// The same for the slots of one library, or of all.
+    /// The same for some libraries, each of which keeps `floor` handles if it has them.
     #[must_use]
-    pub(super) fn end_idle_of(&mut self, only: Option<LibraryId>) -> Ended<N> {
-        let libraries = self.libraries.iter().filter(|it| only.is_none_or(|id| id == it.id));
-        let pools: Vec<_> = libraries.flat_map(|library| library.pools.keys().copied()).collect();
-        self.end_idle_in(pools)
+    pub(super) fn end_idle_of(&mut self, which: Which, floor: usize) -> Ended<N> {
+        let mut ended = Vec::new();
+        for position in self.libraries.positions(which) {
+            let pools = &self.libraries[position].pools;
+            let handles: usize = pools.values().map(|it| it.pool.handles.len()).sum();
+            let mut surplus = handles.saturating_sub(floor);
+            for pool in pools.keys().copied().collect::<Vec<_>>() {
+                ended.extend(self.end_some(pool, &mut surplus));
+            }
+        }
+        ended
     }
 
     fn end_idle_in(&mut self, pools: impl IntoIterator<Item = PoolId>) -> Ended<N> {
-        let mut ended = Vec::new();
-        for pool in pools {
-            ended.extend(self.change(pool, Pool::remove_idle).iter().map(|slot| slot.end_idle()));
-            self.remove_if_unused(pool);
-        }
-        ended
+        let mut unlimited = usize::MAX;
+        pools.into_iter().flat_map(|pool| self.end_some(pool, &mut unlimited)).collect()
+    }
+
+    fn end_some(&mut self, id: PoolId, surplus: &mut usize) -> Ended<N> {
+        let idle = self.change(id, |pool| pool.remove_idle(surplus));
+        self.remove_if_unused(id);
+        idle.iter().map(|slot| slot.end_idle()).collect()
     }
 
     /// Ends the idle slots that an exiting thread has under `per_thread`. The lease of any other is in a
@@ -158,12 +169,28 @@ impl<'a, N: Native> Locked<'a, N> {
     /// that is set aside stops being needed, so this also ends those that earlier threads have left.
     #[must_use]
     pub(super) fn end_pools_of(&mut self, owner: ThreadId) -> Ended<N> {
-        let libraries = self.libraries.iter().enumerate();
         let mut pools: BTreeSet<_> =
-            libraries.flat_map(|(at, library)| library.pools_of(at, owner)).collect();
+            self.libraries.iter().flat_map(|library| library.pools_of(owner)).collect();
         pools.iter().for_each(|&pool| self.keyed(pool).is_orphan = true);
         pools.extend(self.libraries.iter().flat_map(Library::unneeded_orphans));
         self.end_idle_in(pools)
+    }
+
+    /// Ends the idle slots of a dropped pool, and has the others end as they are given back. Like a thread's
+    /// exit, it also ends what earlier orphans have left. The caller must end the handles.
+    #[must_use]
+    pub(super) fn drop_pool(&mut self, number: u64) -> Ended<N> {
+        let mut ended = Vec::new();
+        for position in self.libraries.positions(Which::OfPool(number)) {
+            self.libraries[position].is_dropped = true;
+            self.discard_hooks_of(position);
+            let pools: Vec<_> = self.libraries[position].pools.keys().copied().collect();
+            ended.extend(self.end_idle_in(pools));
+            self.remove_if_gone(position);
+        }
+        let orphans: Vec<_> = self.libraries.iter().flat_map(Library::unneeded_orphans).collect();
+        ended.extend(self.end_idle_in(orphans));
+        ended
     }
 
     /// Makes room under `max_keys` for a pool with a key of type `K`, which is about to get its first
@@ -178,18 +205,35 @@ impl<'a, N: Native> Locked<'a, N> {
 
     /// Brings a slot up to date with its library's rules, which a warm lease cannot read.
     pub(super) fn apply_rules<B: Backend<Native = N>>(&mut self, held: &mut Held<B>) {
-        let rules = &self.libraries[held.pool().library].rules;
-        held.set_ranks_key(rules.max_keys.is_some());
-        let old = held.replace_setup(rules.setup.as_ref());
+        let chosen = &self.libraries[held.pool().library].chosen;
+        held.set_ranks_key(chosen.max_keys().is_some());
+        let old = held.replace_setup(chosen.setup.as_ref());
         self.discard(old);
+    }
+
+    /// Replaces what has been chosen for a library in this context, or else its default.
+    pub(super) fn choose(&mut self, position: Position, choices: Choices<N>, is_own: bool) {
+        let library = &mut self.libraries[position];
+        let old = replace(if is_own { &mut library.own } else { &mut library.default }, choices);
+        let chosen = library.own.over(Some(&library.default));
+        library.policy = chosen.policy.unwrap_or_default();
+        let old = (old, replace(&mut library.chosen, chosen));
+        // Each slot then passes through the lock before its next lease, and adopts the rules there.
+        library.freeze_all();
+        let caps: Vec<_> = library.pools.keys().map(|&id| (id, library.cap(id))).collect();
+        caps.into_iter().for_each(|(id, cap)| self.change(id, |pool| pool.set_cap(cap)));
+        self.discard(Some(old));
     }
 
     /// Lets go of every hook and setup, which may own a clone of this context.
     pub(super) fn discard_hooks(&mut self) {
-        for library in 0..self.libraries.len() {
-            let rules = std::mem::take(&mut self.libraries[library].rules);
-            self.discard(Some(rules));
-        }
+        self.libraries.positions(Which::All).into_iter().for_each(|it| self.discard_hooks_of(it));
+    }
+
+    fn discard_hooks_of(&mut self, position: Position) {
+        let Library { chosen, own, default, .. } = &mut self.libraries[position];
+        let choices = [chosen, own, default].map(take);
+        self.discard(Some(choices));
     }
 
     pub(super) fn remove_if_unused(&mut self, id: PoolId) {
@@ -197,11 +241,19 @@ impl<'a, N: Native> Locked<'a, N> {
         if pool.slots().next().is_none() && !pool.has_waiters() {
             let key = self.libraries[id.library].remove_pool(id);
             self.discard(key);
+            self.remove_if_gone(id.library);
         }
     }
 
+    /// Removes what is left of a dropped pool's library, once that is only its counts.
+    pub(super) fn remove_if_gone(&mut self, position: Position) {
+        let library = self.libraries.remove_if_gone(position);
+        library.iter().for_each(|library| self.past.add_counts(&library.counts));
+        self.discard(library);
+    }
+
     /// Keeps an error for the context's stats, and for those of the library at this position.
-    pub(super) fn record(&mut self, library: Option<usize>, error: Arc<Error<N::Error>>) {
+    pub(super) fn record(&mut self, library: Option<Position>, error: Arc<Error<N::Error>>) {
         if let Some(library) = library {
             let old = self.libraries[library].counts.last_error.replace(Arc::clone(&error));
             self.discard(old);

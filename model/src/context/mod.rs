@@ -9,6 +9,7 @@ mod close;
 mod config;
 mod create;
 mod gate;
+mod libraries;
 mod library;
 mod lock;
 mod prepare;
@@ -20,16 +21,17 @@ mod warm;
 
 pub use callbacks::CloseToken;
 pub use config::Config;
-pub(crate) use config::DefaultConfig;
+pub(crate) use config::{Checked, DefaultConfig};
 pub(crate) use library::PoolId;
 pub(crate) use prepare::ready;
 pub(crate) use shared::{ForkFlag, Registration, Registry, SharedContext};
 pub(crate) use warm::take_cached;
 
-use crate::deadline::Deadline;
+use crate::deadline::{Deadline, Patience};
 use crate::error::Outcome;
-use crate::library_id::LibraryId;
+use crate::library_id::{LibraryId, Which};
 use crate::thread::{self, Binding};
+use crate::want::Want;
 use crate::{Backend, Error, Native, Policy, Stats, StreamId};
 use std::fmt;
 use std::sync::Arc;
@@ -48,21 +50,22 @@ impl<N: Native> Context<N> {
         &self.0.native
     }
 
-    /// Sets the policy of library `B`, and leaves the rest of its configuration as it is. Repeating
-    /// the policy in force always succeeds.
+    /// Sets the policy of library `B`, and leaves the rest of its configuration as it is. Handles beyond
+    /// a lower cap are leased no more, and go at the next trim.
     ///
     /// # Errors
-    /// [`Error::InvalidPolicy`], [`Error::PolicyFixed`] after the first handle, [`Error::Closed`].
+    /// [`Error::PolicyFixed`] for a change to or from `per_thread` after the first handle.
+    /// [`Error::InvalidPolicy`], [`Error::Closed`].
     pub fn configure<B: Backend<Native = N>>(&self, policy: Policy) -> Outcome<(), N> {
-        self.answer(self.0.configure::<B>(policy))
+        self.configure_with(Config::<B>::new().policy(policy))
     }
 
-    /// Sets the whole configuration of library `B`, in place of the table's default.
+    /// Changes what `config` sets for library `B`, whatever the table's default is. The next lease has it.
     ///
     /// # Errors
     /// Those of [`configure`](Self::configure). Nothing is changed then.
     pub fn configure_with<B: Backend<Native = N>>(&self, config: Config<B>) -> Outcome<(), N> {
-        self.answer(self.0.configure_with(config))
+        self.answer(config.check().and_then(|change| self.0.configure(&change)))
     }
 
     /// Keeps `parent` until this context has closed, and drops the one that it had. With a reference
@@ -87,7 +90,7 @@ impl<N: Native> Context<N> {
         stream: &B::Stream,
         count: usize,
     ) -> Outcome<(), N> {
-        self.answer(self.0.warm_up::<B>(key, stream, count))
+        self.answer(self.0.warm_up(Want::<B>::new(key, stream, Patience::NONE), count))
     }
 
     /// Has the closing thread run `callback`, after the last destroy and before the release.
@@ -113,35 +116,57 @@ impl<N: Native> Context<N> {
 
     /// The counts of all libraries together. They stay readable after a close.
     pub fn stats(&self) -> Stats<Error<N::Error>> {
-        self.0.stats(None)
+        self.0.stats(Which::All)
     }
 
     /// The counts of library `B`.
     pub fn stats_of<B: Backend<Native = N>>(&self) -> Stats<Error<N::Error>> {
-        self.0.stats(Some(LibraryId::of::<B>()))
+        self.0.stats(Which::One(LibraryId::of::<B>()))
     }
 
-    /// The counts of the [library that `key` belongs to](Backend::library_of).
+    /// The counts of the [library that `key` belongs to](Backend::library_of), in the pool with this number.
     #[doc(hidden)]
-    pub fn stats_of_library<B: Backend<Native = N>>(&self, key: &B::Key) -> Stats<Error<N::Error>> {
-        self.0.stats(Some(LibraryId::of_key::<B>(key)))
+    pub fn stats_of_library<B: Backend<Native = N>>(
+        &self,
+        key: &B::Key,
+        pool: u64,
+    ) -> Stats<Error<N::Error>> {
+        self.0.stats(Which::One(LibraryId::of_key::<B>(key, pool)))
     }
 
     /// Destroys every idle handle that no lease is waiting for, whichever thread used it last, and
     /// returns their number. A failed destroy shows in [`stats`](Self::stats).
     pub fn trim(&self) -> usize {
-        self.0.trim(None)
+        self.trim_each_to(0)
     }
 
     /// Like [`trim`](Self::trim), for the handles of library `B` alone.
     pub fn trim_of<B: Backend<Native = N>>(&self) -> usize {
-        self.0.trim(Some(LibraryId::of::<B>()))
+        self.trim_to::<B>(0)
     }
 
-    /// Like [`trim`](Self::trim), for the [library that `key` belongs to](Backend::library_of).
+    /// Like [`trim_of`](Self::trim_of), but it leaves `floor` handles, the leased ones included, so that
+    /// a lease is served even if the device then fills up.
+    pub fn trim_to<B: Backend<Native = N>>(&self, floor: usize) -> usize {
+        self.0.trim(Which::One(LibraryId::of::<B>()), floor)
+    }
+
+    /// Like [`trim_to`](Self::trim_to), for each library.
     #[doc(hidden)]
-    pub fn trim_of_library<B: Backend<Native = N>>(&self, key: &B::Key) -> usize {
-        self.0.trim(Some(LibraryId::of_key::<B>(key)))
+    pub fn trim_each_to(&self, floor: usize) -> usize {
+        self.0.trim(Which::All, floor)
+    }
+
+    /// Like [`trim_to`](Self::trim_to), for the [library that `key` belongs to](Backend::library_of), in
+    /// the pool with this number.
+    #[doc(hidden)]
+    pub fn trim_of_library<B: Backend<Native = N>>(
+        &self,
+        key: &B::Key,
+        pool: u64,
+        floor: usize,
+    ) -> usize {
+        self.0.trim(Which::One(LibraryId::of_key::<B>(key, pool)), floor)
     }
 
     /// Tells the pools that `stream` gets no more leases, so that other streams may have its handles.
@@ -191,7 +216,7 @@ impl<N: Native> Context<N> {
     }
 
     /// Passes on the outcome of a call that has no time limit.
-    fn answer<T>(&self, outcome: Outcome<T, N>) -> Outcome<T, N> {
+    pub(crate) fn answer<T>(&self, outcome: Outcome<T, N>) -> Outcome<T, N> {
         outcome.map_err(|error| self.0.refuse_by(error, Deadline::Never))
     }
 

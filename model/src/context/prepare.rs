@@ -48,7 +48,7 @@ fn prepare<B: Backend>(
         contain(|| {
             B::prepare(native, handle, stream, needs)?;
             let Some(setup) = setup.filter(|_| needs.reset) else { return Ok(()) };
-            setup(handle)?;
+            setup.run(handle)?;
             // Whatever a binding undoes, such as a cuBLAS workspace, must not reach the first lease either.
             B::prepare(native, handle, stream, Prepare { rebind: true, reset: false })
         })

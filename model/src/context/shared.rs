@@ -2,13 +2,13 @@
 
 use super::lock::Locked;
 use super::state::State;
-use super::{Config, DefaultConfig, PoolId};
+use super::{Checked, DefaultConfig, PoolId};
 use crate::contain::{contain, is_alive, quietly};
 use crate::deadline::Deadline;
 use crate::error::Outcome;
-use crate::library_id::LibraryId;
+use crate::library_id::{LibraryId, Which};
 use crate::sync::{AtomicBool, Condvar, Mutex};
-use crate::{Backend, Error, Identity, Native, Ownership, Policy, Stats};
+use crate::{Error, Identity, Native, Ownership, Policy, Stats};
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, RefUnwindSafe};
 use std::sync::atomic::Ordering::Relaxed;
@@ -74,7 +74,7 @@ pub(crate) struct SharedContext<N: Native> {
     /// From `Native::owner`.
     watch: AssertUnwindSafe<Option<Watch>>,
     pub(super) state: Mutex<State<N>>,
-    /// Wakes closers, paused leases and the exit gate.
+    /// Wakes closers, the drop of a pool, paused leases and the exit gate.
     pub(super) changed: Condvar,
 }
 
@@ -89,10 +89,12 @@ impl<N: Native> SharedContext<N> {
         defaults: &[Arc<DefaultConfig<N>>],
     ) -> Arc<Self> {
         let mut state = State::new(parent);
-        for default in defaults {
-            let library = state.find_library(default.library);
-            // The rules that this replaces have no hook.
-            drop(state.libraries[library].apply_default(default));
+        for DefaultConfig { library, version, choices } in defaults.iter().map(|it| &**it) {
+            let position = state.libraries.find_or_add(*library);
+            let library = &mut state.libraries[position];
+            (library.default, library.chosen) = (choices.clone(), choices.clone());
+            (library.default_version, library.policy) =
+                (*version, choices.policy.unwrap_or_default());
         }
         Arc::new(Self {
             native,
@@ -166,17 +168,16 @@ impl<N: Native> SharedContext<N> {
     }
 
     /// Keeps the error of a call on one of `pool`'s handles for `stats`.
-    pub(super) fn record(&self, pool: PoolId, error: &Error<N::Error>) {
+    pub(crate) fn record(&self, pool: PoolId, error: &Error<N::Error>) {
         let error = Arc::new(error.clone());
         if let Ok(mut state) = self.lock() {
             state.record(Some(pool.library), error);
         }
     }
 
-    /// The counts of one library, or of all.
-    pub(crate) fn stats(&self, library: Option<LibraryId>) -> Stats<Error<N::Error>> {
+    pub(crate) fn stats(&self, which: Which) -> Stats<Error<N::Error>> {
         // The error is cloned only once the lock has been dropped.
-        match self.lock().map(|state| state.stats(library)) {
+        match self.lock().map(|state| state.stats(which)) {
             Ok(stats) => stats.map_error(Arc::unwrap_or_clone),
             Err(error) => Stats { last_error: Some(error), ..Stats::default() },
         }
@@ -202,36 +203,40 @@ impl<N: Native> SharedContext<N> {
         Error::Closed
     }
 
-    /// Sets the policy alone.
-    pub(super) fn configure<B: Backend<Native = N>>(&self, policy: Policy) -> Outcome<(), N> {
-        Config::<B>::new().policy(policy).check()?;
+    pub(super) fn configure(&self, change: &Checked<N>) -> Outcome<(), N> {
         let mut state = self.lock()?;
         state.check_open()?;
-        let library = state.find_library(LibraryId::of::<B>());
-        state.libraries[library].set_policy(policy)
-    }
-
-    pub(super) fn configure_with<B: Backend<Native = N>>(
-        &self,
-        config: Config<B>,
-    ) -> Outcome<(), N> {
-        config.check()?;
-        let mut state = self.lock()?;
-        state.check_open()?;
-        let library = state.find_library(config.library);
-        state.libraries[library].set_policy(config.policy)?;
-        let old = state.libraries[library].set_rules(config.rules);
-        state.discard(Some(old));
+        let position = state.libraries.find(change.library).ok_or(Error::Closed)?;
+        let library = &state.libraries[position];
+        if change.choices.policy.is_some_and(|policy| library.refuses(policy)) {
+            return Err(Error::PolicyFixed { library: library.id.name });
+        }
+        let own = change.choices.over(Some(&library.own));
+        state.choose(position, own, true);
         Ok(())
     }
 
-    pub(crate) fn apply_default(&self, default: &DefaultConfig<N>) {
-        if let Ok(mut state) = self.lock()
-            && state.is_open()
+    /// Whether this context is alive, would follow a default with this policy, and can no longer do so.
+    pub(crate) fn refuses_default(&self, library: LibraryId, policy: Policy) -> bool {
+        let refuses = self.lock().is_ok_and(|state| {
+            let mut found = state.libraries.select(Which::One(library));
+            state.is_open() && found.any(|it| it.own.policy.is_none() && it.refuses(policy))
+        });
+        refuses && self.check_alive()
+    }
+
+    pub(crate) fn apply_default(&self, default: &DefaultConfig<N>, is_new_pool: bool) {
+        let Ok(mut state) = self.lock() else { return };
+        let position = match (state.is_open(), is_new_pool) {
+            (false, _) => None,
+            (true, true) => Some(state.libraries.find_or_add(default.library)),
+            (true, false) => state.libraries.find(default.library),
+        };
+        if let Some(position) = position
+            && state.libraries[position].default_version < default.version
         {
-            let library = state.find_library(default.library);
-            let old = state.libraries[library].apply_default(default);
-            state.discard(old);
+            state.libraries[position].default_version = default.version;
+            state.choose(position, default.choices.clone(), false);
         }
     }
 }

@@ -1,9 +1,10 @@
 //! The data under a context's lock. [`internals`](crate::internals) has the table of its states.
 
 use super::PoolId;
-use super::library::{KeyedPool, Library, Pool};
+use super::libraries::Libraries;
+use super::library::{KeyedPool, Library, Pool, Position};
 use crate::error::Outcome;
-use crate::library_id::LibraryId;
+use crate::library_id::Which;
 use crate::pool::{Creates, Need};
 use crate::thread::{Overflow, ThreadId};
 use crate::{Error, Native, Sharing, Stats};
@@ -39,7 +40,9 @@ pub(super) type Callback<N> = Box<dyn FnOnce() -> Result<(), <N as Native>::Erro
 pub(crate) struct State<N: Native> {
     pub(crate) phase: Phase,
     pub(crate) fate: Fate,
-    pub(crate) libraries: Vec<Library<N>>,
+    pub(crate) libraries: Libraries<N>,
+    /// The counts of the libraries that have been removed.
+    pub(super) past: Stats<()>,
     /// The threads that are making vendor calls with no slot to show for it, such as the destroys
     /// of slots that have ended. A close waits for them too (guarantee Ordered).
     pub(crate) callers: Vec<ThreadId>,
@@ -59,7 +62,8 @@ impl<N: Native> State<N> {
         Self {
             phase: Phase::Open,
             fate: Fate::Destroy,
-            libraries: Vec::new(),
+            libraries: Libraries::new(),
+            past: Stats::default(),
             callers: Vec::new(),
             creates: Creates::default(),
             overflows: Vec::new(),
@@ -76,15 +80,6 @@ impl<N: Native> State<N> {
 
     pub(super) fn check_open(&self) -> Outcome<(), N> {
         if self.is_open() { Ok(()) } else { Err(Error::Closed) }
-    }
-
-    /// The position of a library, which is added at its first use and then stays.
-    pub(super) fn find_library(&mut self, id: LibraryId) -> usize {
-        let found = self.libraries.iter().position(|library| library.id == id);
-        found.unwrap_or_else(|| {
-            self.libraries.push(Library::new(id));
-            self.libraries.len() - 1
-        })
     }
 
     /// A pool that has a handle or a waiter, or was found in this critical section.
@@ -112,7 +107,7 @@ impl<N: Native> State<N> {
         need: Need,
         of: Sharing,
     ) -> Option<(usize, usize)> {
-        let (reserve, creates) = (self.libraries[id.library].rules.reserve, self.creates.count);
+        let (reserve, creates) = (self.libraries[id.library].chosen.reserve(), self.creates.count);
         if need == Need::LastResort || reserve == 0 || of.device_memory == Some(0) {
             return None;
         }
@@ -125,7 +120,7 @@ impl<N: Native> State<N> {
     }
 
     /// Counts a new handle of the library at this position.
-    pub(super) fn count_create(&mut self, library: usize) {
+    pub(super) fn count_create(&mut self, library: Position) {
         let library = &mut self.libraries[library];
         library.counts.created += 1;
         library.counts.peak = library.counts.peak.max(library.handles());
@@ -147,16 +142,11 @@ impl<N: Native> State<N> {
         counts.filter(|(_, count)| *count > 0).collect()
     }
 
-    pub(super) fn stats(&self, only: Option<LibraryId>) -> Stats<Arc<Error<N::Error>>> {
+    pub(super) fn stats(&self, which: Which) -> Stats<Arc<Error<N::Error>>> {
         let mut stats = Stats::default();
-        for library in &self.libraries {
-            if only.is_none_or(|id| id == library.id) {
-                library.add_counts_to(&mut stats);
-                stats.peak = library.counts.peak;
-                stats.last_error.clone_from(&library.counts.last_error);
-            }
-        }
-        if only.is_none() {
+        self.libraries.select(which).for_each(|library| stats.add(library.stats()));
+        if which == Which::All {
+            stats.add(self.past.with_error(None));
             stats.peak = self.peak;
             stats.last_error.clone_from(&self.last_error);
         }

@@ -4,21 +4,19 @@
 
 use crate::slot::{Held, Slot};
 use crate::thread::{self, Binding, Label, Lookup, Scope, Visit};
+use crate::want::Want;
 use crate::{Backend, Stream};
-use rustc_hash::FxBuildHasher;
-use std::hash::BuildHasher;
 
 #[inline(always)]
 pub(crate) fn take_cached<B: Backend>(
     scope: Scope,
     address: usize,
-    key: &B::Key,
-    stream: &B::Stream,
+    want: Want<B>,
 ) -> Option<Held<B>> {
-    let stream = Binding::new(stream.id());
-    let wanted = lookup::<B>(scope, address, key, stream);
-    match thread::visit_recent(wanted, visitor(key, stream)) {
-        None => take_other(scope, address, key, stream),
+    let (stream, key_hash) = (Binding::new(want.stream.id()), want.hash());
+    let wanted = Lookup { scope, label: Label { address, stream, key_hash } };
+    match thread::visit_recent(wanted, visitor(want.key, stream)) {
+        None => take_other(scope, (address, key_hash), want.key, stream),
         held => held,
     }
 }
@@ -27,18 +25,13 @@ pub(crate) fn take_cached<B: Backend>(
 #[inline(never)]
 fn take_other<B: Backend>(
     scope: Scope,
-    address: usize,
+    (address, key_hash): (usize, u64),
     key: &B::Key,
     stream: Binding,
 ) -> Option<Held<B>> {
-    let (wanted, visitor) = (lookup::<B>(scope, address, key, stream), visitor(key, stream));
+    let wanted = Lookup { scope, label: Label { address, stream, key_hash } };
+    let visitor = visitor(key, stream);
     thread::visit_others(wanted, visitor).or_else(|| thread::visit_overflow(wanted, visitor))
-}
-
-#[inline(always)]
-fn lookup<B: Backend>(scope: Scope, address: usize, key: &B::Key, stream: Binding) -> Lookup {
-    let label = Label { address, stream, key_hash: FxBuildHasher.hash_one(key) };
-    Lookup { scope, label }
 }
 
 /// Only a slot's holder can read its stream and its key, so the slot is taken first. If it turns

@@ -2,8 +2,9 @@
 //!
 //! While idle they are on a list of their own, and so count towards neither *keep* nor the cap. One that
 //! its stream leases again is on the ordinary list for that lease, which may so be longer than the cap.
+//! Handles beyond a lowered cap wait on the same list, where nothing needs them.
 
-use super::{Age, Ask, Handle, Need, Pool, Slot, Step};
+use super::{Age, Ask, Handle, Holder, Need, Pool, Slot, Step};
 use std::any::Any;
 use std::sync::Weak;
 
@@ -38,14 +39,34 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         self.handles[index].slot.look();
     }
 
-    /// Moves a handle that is being given back to the other list, if it has been set aside.
+    /// Moves a handle that is being given back to the other list, if it has been set aside or is one too many.
     pub(crate) fn put_aside(&mut self, index: usize) -> bool {
-        let is_aside = self.handles[index].aside.is_some();
+        let is_aside = self.handles[index].aside.is_some() || self.is_beyond_cap();
         if is_aside {
             let handle = self.remove(index);
             self.aside.push(Handle { lane: None, age: Age::Used, ..handle });
         }
         is_aside
+    }
+
+    pub(super) fn is_beyond_cap(&self) -> bool {
+        self.handles.len() > self.cap
+            && self.handles.iter().filter(|it| it.aside.is_none()).count() > self.cap
+    }
+
+    /// Follows a change of policy. Idle handles beyond the cap leave at once, and others as they come back.
+    pub(crate) fn set_cap(&mut self, cap: usize) {
+        self.cap = cap;
+        for index in (0..self.handles.len()).rev() {
+            let handle = &self.handles[index];
+            if self.is_beyond_cap()
+                && handle.slot.look() == Holder::Nobody
+                && handle.promised.is_none()
+            {
+                self.put_aside(index);
+            }
+        }
+        self.wake_firsts(|_| true);
     }
 
     /// Takes back a handle that is set aside for the stream of `ask`.

@@ -88,11 +88,13 @@ impl<S: Slot> Handle<S> {
 /// Handles that can stand in for each other. `W` is what wakes a waiter.
 pub(crate) struct Pool<S, W> {
     pub(crate) handles: Vec<Handle<S>>,
-    /// The idle handles that have been set aside. Their slots are frozen.
+    /// The idle handles that have been set aside, or are beyond the cap. Their slots are frozen.
     aside: Vec<Handle<S>>,
     pub(crate) lanes: Vec<Lane<W>>,
     /// The waiters that the caller must wake.
     pub(crate) woken: Vec<W>,
+    /// What the cap was last changed to. A lease never passes a cap, so only a change can leave a pool above it.
+    cap: usize,
     last_number: u64,
     history: growth::History,
 }
@@ -100,7 +102,15 @@ pub(crate) struct Pool<S, W> {
 impl<S: Slot, W: Clone> Pool<S, W> {
     pub(crate) fn new() -> Self {
         let (handles, aside, lanes, woken) = Default::default();
-        Self { handles, aside, lanes, woken, last_number: 0, history: Default::default() }
+        Self {
+            handles,
+            aside,
+            lanes,
+            woken,
+            cap: usize::MAX,
+            last_number: 0,
+            history: Default::default(),
+        }
     }
 
     /// A number that is greater than all before it.
@@ -142,16 +152,19 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         removed
     }
 
-    /// Takes each idle handle that nobody waits for or needs off the lists. It looks at every handle.
-    pub(crate) fn remove_idle(&mut self) -> Vec<S> {
+    /// Takes idle handles that nobody waits for or needs off the lists, newest first, and counts `surplus` down
+    /// for those that could still be leased. It looks at every handle.
+    pub(crate) fn remove_idle(&mut self, surplus: &mut usize) -> Vec<S> {
         let mut idle = Vec::new();
         for index in (0..self.handles.len()).rev() {
             let handle = &self.handles[index];
             let is_awaited = |lane: &Lane<W>| !lane.queue.is_empty() && lane.may_take(handle.lane);
             if handle.slot.look() == Holder::Nobody
+                && *surplus > 0
                 && handle.promised.is_none()
                 && !self.lanes.iter().any(is_awaited)
             {
+                *surplus -= 1;
                 idle.insert(0, self.handles.remove(index).slot);
             }
         }

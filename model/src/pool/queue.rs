@@ -116,7 +116,10 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         let sleeps_for_it = |lane: &Lane<W>| {
             lane.queue.front().is_some_and(|first| first.is_asleep) && lane.may_take(handle.lane)
         };
-        handle.promised.is_some() || handle.aside.is_some() || self.lanes.iter().any(sleeps_for_it)
+        handle.promised.is_some()
+            || handle.aside.is_some()
+            || self.is_beyond_cap()
+            || self.lanes.iter().any(sleeps_for_it)
     }
 
     /// Notes the end of a lease. The handle is promised to the oldest waiter that has been first for

@@ -1,10 +1,11 @@
 //! The values that show that the calling thread holds a slot. None can be sent to another thread.
 
 use super::state::StateWord;
-use super::{Access, AnySlot, Cells, Contents, EndedHandle, HAS_HANDLE, Readiness, Setup, Slot};
+use super::{Access, AnySlot, Cells, Contents, EndedHandle, HAS_HANDLE, Readiness, Slot};
 use crate::context::{PoolId, SharedContext};
 use crate::gate::ActivityFlags;
 use crate::key::SharedKey;
+use crate::setup::Setup;
 use crate::sync::UnsafeCell;
 use crate::thread::Binding;
 use crate::{Backend, Prepare, StreamId};
@@ -136,10 +137,9 @@ impl<B: Backend> Held<B> {
     #[must_use]
     pub(crate) fn replace_setup(
         &mut self,
-        new: Option<&Setup<B::Native>>,
-    ) -> Option<Setup<B::Native>> {
-        let address = |setup: &Setup<B::Native>| Arc::as_ptr(setup).addr();
-        if self.contents().setup.as_ref().map(address) == new.map(address) {
+        new: Option<&Arc<Setup<B::Native>>>,
+    ) -> Option<Arc<Setup<B::Native>>> {
+        if self.contents().setup.as_ref().map(Arc::as_ptr) == new.map(Arc::as_ptr) {
             return None;
         }
         self.mark_dirty();
@@ -187,7 +187,7 @@ impl<B: Backend> Held<B> {
         &mut self,
         edit: impl FnOnce(&B::Native, &mut B::Handle, Option<&Setup<B::Native>>) -> R,
     ) -> R {
-        self.change_contents(|native, it| edit(native, &mut it.handle, it.setup.as_ref()))
+        self.change_contents(|native, it| edit(native, &mut it.handle, it.setup.as_deref()))
     }
 
     fn change_contents<R>(&mut self, change: impl FnOnce(&B::Native, &mut Contents<B>) -> R) -> R {

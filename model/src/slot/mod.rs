@@ -22,6 +22,7 @@ pub(crate) use state::{Access, SlotState};
 use crate::context::{PoolId, SharedContext};
 use crate::gate::{Activity, ActivityFlags};
 use crate::key::SharedKey;
+use crate::setup::Setup;
 use crate::sync::UnsafeCell;
 use crate::thread::{Binding, KeptSlot, Overflow};
 use crate::{Backend, Native, Prepare};
@@ -67,13 +68,10 @@ struct Contents<B: Backend> {
     handle: B::Handle,
     key: Arc<SharedKey<B::Key>>,
     /// Runs after each restore of the defaults.
-    setup: Option<Setup<B::Native>>,
+    setup: Option<Arc<Setup<B::Native>>>,
     /// A slot with a handle keeps itself allocated, so that a lease needs no reference count.
     slot: Arc<Slot<B>>,
 }
-
-/// A user's settings for a handle, which it is given as `Any` because a context has many libraries.
-pub(crate) type Setup<N> = Arc<dyn Fn(&dyn Any) -> Result<(), <N as Native>::Error> + Send + Sync>;
 
 /// A slot of any library, as its context keeps it. Call these methods under the context's lock.
 pub(crate) trait AnySlot<N: Native>: Any + Send + Sync {

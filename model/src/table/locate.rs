@@ -7,9 +7,9 @@
 use super::Table;
 use crate::contain::contain;
 use crate::context;
-use crate::deadline::Patience;
 use crate::error::Outcome;
 use crate::thread::{Busy, Scope};
+use crate::want::Want;
 use crate::{Backend, Context, Error, Lease, Native};
 use std::sync::Arc;
 
@@ -18,26 +18,26 @@ impl<N: Native> Table<N> {
     pub(crate) fn lease_located<B: Backend<Native = N>>(
         &self,
         guess: usize,
-        (key, stream, patience): (&B::Key, &B::Stream, Patience),
+        want: Want<B>,
         locate: impl FnOnce() -> Result<usize, N::Error>,
         open: impl FnOnce() -> Outcome<Context<N>, N>,
     ) -> Outcome<Lease<B>, N> {
         self.forked.check()?;
         let scope = Scope::Table(Arc::as_ptr(&self.shared).addr());
-        let Some(held) = context::take_cached::<B>(scope, guess, key, stream) else {
+        let Some(held) = context::take_cached::<B>(scope, guess, want) else {
             let address = self.admit(|| locate().map_err(Error::Vendor));
-            return self.lease_found(address, (key, stream, patience), open);
+            return self.lease_found(address, want, open);
         };
         let busy = Busy::new();
         let address = contain(locate);
         drop(busy);
         if !matches!(address, Ok(address) if address == guess) {
             drop(held);
-            return self.lease_found(address, (key, stream, patience), open);
+            return self.lease_found(address, want, open);
         }
-        match context::ready(held, stream, patience) {
+        match context::ready(held, want.stream, want.patience) {
             Ok(ready) => Ok(Lease::new(ready)),
-            Err(Error::Closed) => self.lease_cold(key, stream, patience, open),
+            Err(Error::Closed) => self.lease_cold(want, open),
             Err(error) => Err(error),
         }
     }
@@ -47,10 +47,10 @@ impl<N: Native> Table<N> {
     fn lease_found<B: Backend<Native = N>>(
         &self,
         address: Outcome<usize, N>,
-        (key, stream, patience): (&B::Key, &B::Stream, Patience),
+        want: Want<B>,
         open: impl FnOnce() -> Outcome<Context<N>, N>,
     ) -> Outcome<Lease<B>, N> {
-        let address = address.inspect_err(|_| self.sleep_until(patience.deadline()))?;
-        self.lease_with(address, key, stream, patience, open)
+        let address = address.inspect_err(|_| self.sleep_until(want.patience.deadline()))?;
+        self.lease_with(address, want, open)
     }
 }

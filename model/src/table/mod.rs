@@ -3,9 +3,11 @@
 mod defaults;
 mod gate;
 mod locate;
+mod own_pool;
 mod shutdown;
 
 pub use gate::Pending;
+pub use own_pool::OwnPool;
 
 use crate::contain::is_alive;
 use crate::context::{self, DefaultConfig, ForkFlag, Registration, Registry, SharedContext};
@@ -14,6 +16,7 @@ use crate::error::Outcome;
 use crate::gate::Gate;
 use crate::sync::{AtomicBool, Condvar, Guard, Mutex};
 use crate::thread::{Scope, ThreadId};
+use crate::want::Want;
 use crate::{Backend, Context, Error, Identity, Lease, Native, Ownership};
 use std::collections::BTreeMap;
 use std::fmt;
@@ -203,24 +206,22 @@ impl<N: Native> Table<N> {
         stream: &B::Stream,
         open: impl FnOnce() -> Outcome<Context<N>, N>,
     ) -> Outcome<Lease<B>, N> {
-        self.lease_with(address, key, stream, Patience::Unlimited, open)
+        self.lease_with(address, Want::new(key, stream, Patience::Unlimited), open)
     }
 
     #[inline(always)]
     pub(crate) fn lease_with<B: Backend<Native = N>>(
         &self,
         address: usize,
-        key: &B::Key,
-        stream: &B::Stream,
-        patience: Patience,
+        want: Want<B>,
         open: impl FnOnce() -> Outcome<Context<N>, N>,
     ) -> Outcome<Lease<B>, N> {
         self.forked.check()?;
         let scope = Scope::Table(Arc::as_ptr(&self.shared).addr());
-        let held = context::take_cached(scope, address, key, stream);
-        match held.map(|held| context::ready(held, stream, patience)) {
+        let held = context::take_cached(scope, address, want);
+        match held.map(|held| context::ready(held, want.stream, want.patience)) {
             Some(Ok(ready)) => Ok(Lease::new(ready)),
-            None | Some(Err(Error::Closed)) => self.lease_cold(key, stream, patience, open),
+            None | Some(Err(Error::Closed)) => self.lease_cold(want, open),
             Some(Err(error)) => Err(error),
         }
     }
@@ -229,13 +230,11 @@ impl<N: Native> Table<N> {
     #[inline(never)]
     fn lease_cold<B: Backend<Native = N>>(
         &self,
-        key: &B::Key,
-        stream: &B::Stream,
-        patience: Patience,
+        want: Want<B>,
         open: impl FnOnce() -> Outcome<Context<N>, N>,
     ) -> Outcome<Lease<B>, N> {
-        let context = open().inspect_err(|_| self.sleep_until(patience.deadline()))?;
-        context.0.acquire(key, stream, patience).map(Lease::new)
+        let context = open().inspect_err(|_| self.sleep_until(want.patience.deadline()))?;
+        context.0.acquire(want).map(Lease::new)
     }
 }
 

@@ -218,7 +218,7 @@ impl Sim {
 
     /// Returns the handles that are destroyed.
     pub(super) fn trim(&mut self) -> Vec<usize> {
-        let idle = self.pools[0].remove_idle();
+        let idle = self.pools[0].remove_idle(&mut { usize::MAX });
         self.unlock(0);
         idle.iter().map(|slot| slot.number).collect()
     }
