@@ -9,6 +9,8 @@ use crate::want::Want;
 use crate::{Aside, Backend, Context, Error, Native};
 use std::any::Any;
 use std::fmt;
+use std::mem::ManuallyDrop;
+use std::ptr;
 use std::sync::Weak;
 
 impl<N: Native> Context<N> {
@@ -48,14 +50,27 @@ impl<N: Native> Context<N> {
 #[must_use = "dropping a lease gives the handle back"]
 pub struct Lease<B: Backend> {
     held: Held<B>,
-    _busy: Busy,
+    busy: Busy,
 }
 
 impl<B: Backend> Lease<B> {
     #[inline(always)]
     pub(crate) fn new((held, busy): (Held<B>, Busy)) -> Self {
         held.activity().lease_begins(B::LENDS_BARE_HANDLES);
-        Self { held, _busy: busy }
+        Self { held, busy }
+    }
+
+    /// Takes a lease apart without ending it.
+    #[inline(always)]
+    pub(crate) fn into_parts(self) -> (Held<B>, Busy) {
+        let this = ManuallyDrop::new(self);
+        // SAFETY: each field is read once, and `this` is not dropped.
+        unsafe { (ptr::read(&raw const this.held), ptr::read(&raw const this.busy)) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn from_parts(held: Held<B>, busy: Busy) -> Self {
+        Self { held, busy }
     }
 
     /// The handle. Use it only after [`enter`](Self::enter), or else use [`call`](Self::call).

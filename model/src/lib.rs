@@ -97,6 +97,7 @@ pub(crate) mod identity;
 pub mod internals;
 pub(crate) mod key;
 pub(crate) mod lease;
+pub(crate) mod ledger;
 pub(crate) mod library_id;
 pub(crate) mod number;
 pub(crate) mod object;
@@ -124,6 +125,8 @@ pub use error::Error;
 pub use gate::ExitLimits;
 pub use identity::Identity;
 pub use lease::Lease;
+#[doc(hidden)]
+pub use ledger::{Book, Ledger, Ticket};
 pub use object::{Object, ObjectLease};
 pub use policy::Policy;
 #[doc(hidden)]

@@ -45,6 +45,14 @@ impl<'a, B: Backend> Request<'a, B> {
         Self(Want { pool: number, ..self.0 })
     }
 
+    /// Asks for a lease that will go to [`Ledger::keep_owned`](crate::Ledger::keep_owned). Below the cap it
+    /// creates a handle rather than wait, and under `per_thread` it does not take its thread's.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn owned(self) -> Self {
+        Self(Want { is_owned: true, ..self.0 })
+    }
+
     /// Does what [`Context::warm_up`] does.
     ///
     /// # Errors

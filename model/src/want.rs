@@ -12,12 +12,14 @@ pub(crate) struct Want<'a, B: Backend> {
     pub(crate) patience: Patience,
     /// The number of the [`OwnPool`](crate::OwnPool) that is asked.
     pub(crate) pool: u64,
+    /// Whether the lease is to belong to no thread.
+    pub(crate) is_owned: bool,
 }
 
 impl<'a, B: Backend> Want<'a, B> {
     #[inline(always)]
     pub(crate) fn new(key: &'a B::Key, stream: &'a B::Stream, patience: Patience) -> Self {
-        Self { key, stream, patience, pool: OF_PROCESS }
+        Self { key, stream, patience, pool: OF_PROCESS, is_owned: false }
     }
 
     /// For one key, this differs between any two pools. So a warm lease that compares both it and the key

@@ -137,7 +137,7 @@ unsafe extern "C" fn leasehold_stats(
         let stats = match (arguments::one_or_all(library)?, lookup::find_alive(context)?) {
             (_, None) => Stats::default(),
             (Some(library), Some(it)) => {
-                it.stats_of_library::<Backend>(&library).map_error(from_core)
+                it.stats_of_library::<Backend>(&library, 0).map_error(from_core)
             }
             (None, Some(it)) => it.stats().map_error(from_core),
         };
@@ -167,7 +167,7 @@ unsafe extern "C" fn leasehold_trim(
     answer(|| unsafe {
         let count = match (arguments::one_or_all(library)?, lookup::find_alive(context)?) {
             (_, None) => 0,
-            (Some(library), Some(it)) => it.trim_of_library::<Backend>(&library),
+            (Some(library), Some(it)) => it.trim_of_library::<Backend>(&library, 0, 0),
             (None, Some(it)) => it.trim(),
         };
         if !destroyed.is_null() {

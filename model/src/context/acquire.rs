@@ -10,7 +10,7 @@ use crate::library_id::LibraryId;
 use crate::pool::{Aside, Ask, Step, TimeLeft, Until};
 use crate::slot::Held;
 use crate::sync::{Condvar, now};
-use crate::thread::{self, Busy, KnownStream, Label, Origin, Scope};
+use crate::thread::{self, Busy, KnownStream, Label, Origin, Scope, ThreadId};
 use crate::want::Want;
 use crate::{Backend, Error, Native, Sharing, trace};
 use std::sync::Arc;
@@ -28,6 +28,7 @@ pub(super) struct ColdLease<'s, B: Backend> {
     /// For a warm-up, how many handles its stream is to have.
     warm_up: Option<usize>,
     is_nested: bool,
+    is_owned: bool,
     pub(super) is_retry: bool,
     /// The error of its latest create, and whether that was for lack of memory.
     pub(super) failure: Option<(Error<Vendor<B>>, bool)>,
@@ -36,7 +37,7 @@ pub(super) struct ColdLease<'s, B: Backend> {
 
 impl<'s, B: Backend> ColdLease<'s, B> {
     fn new(want: Want<'s, B>) -> Self {
-        let Want { key, stream, patience, pool } = want;
+        let Want { key, stream, patience, pool, is_owned } = want;
         Self {
             library: LibraryId::of_key::<B>(key, pool),
             sharing: B::sharing(key),
@@ -47,6 +48,7 @@ impl<'s, B: Backend> ColdLease<'s, B> {
             deadline: patience.deadline(),
             warm_up: None,
             is_nested: thread::is_busy(),
+            is_owned,
             is_retry: false,
             failure: None,
             _busy: Busy::new(),
@@ -100,7 +102,13 @@ impl<N: Native> SharedContext<N> {
         let (address, stream) = (self.address(), lease.known_stream.binding);
         let origin =
             Origin { context: Arc::as_ptr(self).addr(), table: self.table_address(), nested_only };
-        thread::remember(held.share(), Label { address, stream, key_hash: lease.key_hash }, origin);
+        if !lease.is_owned {
+            thread::remember(
+                held.share(),
+                Label { address, stream, key_hash: lease.key_hash },
+                origin,
+            );
+        }
         Ok(held)
     }
 
@@ -120,7 +128,7 @@ impl<N: Native> SharedContext<N> {
         }
         (ask.is_nested, ask.is_retry) = (lease.is_nested, lease.is_retry);
         ask.is_warm_up = lease.warm_up.is_some();
-        let id = library.find_pool::<B>(&lease.key, lease.key_hash);
+        let id = library.find_pool::<B>(&lease.key, lease.key_hash, lease.is_owned);
 
         let (mut waker, mut slept_at): (Option<Arc<Condvar>>, Option<Instant>) = (None, None);
         let held = loop {
@@ -130,8 +138,8 @@ impl<N: Native> SharedContext<N> {
                 now.saturating_duration_since(slept_at.take().unwrap_or(now));
             // The policy may have changed while this lease had let go of the lock.
             ask.limits = library.limits(id, lease.sharing);
-            // An `Object` never has a lease wait.
-            ask.limits.is_free |= self.registration.is_none();
+            // Neither the lease of an `Object` nor an owned one waits below the cap.
+            ask.limits.is_free |= self.registration.is_none() || lease.is_owned;
             if !lease.waits_for_ever(id) {
                 let is_late = lease.deadline.has_passed(now);
                 ask.time_left = if is_late { TimeLeft::None } else { TimeLeft::Some };
@@ -211,6 +219,21 @@ impl<N: Native> SharedContext<N> {
             state.libraries[held.pool().library].has_set_aside = true;
             state.change(held.pool(), |pool| pool.set_aside(index, aside, until));
         }
+    }
+
+    /// Gives a lease to another holder. The lock orders that with the exit gate's look at the holder.
+    ///
+    /// # Safety
+    /// As for [`Held::pass`].
+    pub(crate) unsafe fn pass<B: Backend<Native = N>>(&self, held: &Held<B>, holder: ThreadId) {
+        // A forked child has no other thread.
+        let mut state = self.lock().ok();
+        if let Some(state) = state.as_mut().filter(|_| holder == ThreadId::OWNED) {
+            let index = state.index_of(held);
+            state.change(held.pool(), |pool| pool.make_owned(index));
+        }
+        // SAFETY: passed on from the caller.
+        unsafe { held.pass(holder) };
     }
 
     /// Gives back a slot that is frozen. A forked child keeps it instead.

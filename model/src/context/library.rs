@@ -126,7 +126,7 @@ impl<N: Native> Library<N> {
 
     pub(super) fn limits(&self, id: PoolId, sharing: Sharing) -> Limits {
         let is_current = id.has_owner() == self.policy.is_per_thread();
-        // A lease that raced with a change to or from `per_thread` ends as it began.
+        // That is for an owned lease under `per_thread`, or one that raced with a change to or from it.
         let other = if id.has_owner() { Policy::per_thread() } else { Policy::pooled() };
         if is_current { self.policy } else { other }.limits(sharing)
     }
@@ -147,8 +147,9 @@ impl<N: Native> Library<N> {
         &mut self,
         key: &Arc<SharedKey<B::Key>>,
         key_hash: u64,
+        is_owned: bool,
     ) -> PoolId {
-        let (library, per_thread) = (self.position, self.policy.is_per_thread());
+        let (library, per_thread) = (self.position, self.policy.is_per_thread() && !is_owned);
         let owner = if per_thread { ThreadId::current() } else { ThreadId::NOBODY };
         let mut free =
             PoolId { library, owner, backend: TypeId::of::<B>(), key_hash, collision: 0 };

@@ -13,6 +13,9 @@ pub(crate) fn take_cached<B: Backend>(
     address: usize,
     want: Want<B>,
 ) -> Option<Held<B>> {
+    if want.is_owned {
+        return None;
+    }
     let (stream, key_hash) = (Binding::new(want.stream.id()), want.hash());
     let wanted = Lookup { scope, label: Label { address, stream, key_hash } };
     match thread::visit_recent(wanted, visitor(want.key, stream)) {

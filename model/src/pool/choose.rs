@@ -1,6 +1,6 @@
 //! What a lease that is not warm does next.
 
-use super::lane::{LaneId, NESTED};
+use super::lane::{LaneId, NESTED, OWNED};
 use super::{Handle, Holder, Lane, Limits, Need, Pool, Slot};
 use crate::thread::KnownStream;
 use std::time::Instant;
@@ -98,7 +98,9 @@ impl<S: Slot, W: Clone> Pool<S, W> {
     /// The next step of a warm-up to `count` handles for a stream. It gives up once it is done.
     pub(crate) fn next_warm_up_step(&mut self, ask: &Ask, count: usize, now: Instant) -> Step {
         self.tidy();
-        let has = self.handles.iter().filter(|it| it.stream.binding == ask.stream.binding).count();
+        let is_its =
+            |it: &&Handle<S>| it.stream.binding == ask.stream.binding && it.lane != Some(OWNED);
+        let has = self.handles.iter().filter(is_its).count();
         let is_unused = |it: &Handle<S>| {
             it.lane.is_none() && it.stream.is_gone() && it.stream.binding != ask.stream.binding
         };
@@ -129,7 +131,7 @@ impl<S: Slot, W: Clone> Pool<S, W> {
     fn choose(&mut self, ask: &Ask, now: Instant) -> Result<Step, LaneId> {
         if let Some(step) = self.take_own_aside(ask) {
             return Ok(step);
-        } else if self.handles.is_empty() {
+        } else if self.is_below(1, ask) {
             return Ok(Step::Create(Need::LastResort));
         } else if let Some(step) = self.replace_aside(ask) {
             return Ok(step);
@@ -181,7 +183,7 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         ranked.sort_unstable();
         let all_are_full = ranked.first().is_none_or(|&(is_full, ..)| is_full);
         let limit = if all_are_full { keep } else { unshared };
-        if self.handles.len() < limit && ask.refused.is_none() && !self.is_backing_off(now) {
+        if self.is_below(limit, ask) && ask.refused.is_none() && !self.is_backing_off(now) {
             return Err(Step::Create(Need::Optional));
         }
         let Some(&(.., best)) = ranked.first() else {
@@ -205,25 +207,29 @@ impl<S: Slot, W: Clone> Pool<S, W> {
     /// For a lease that should not wait, although the handles of its own lane are in use.
     fn avoid_waiting(&mut self, ask: &Ask, now: Instant) -> Option<Step> {
         let Limits { keep, cap, is_free, .. } = ask.limits;
-        let (size, is_late) = (self.handles.len(), ask.time_left == TimeLeft::None);
+        let is_late = ask.time_left == TimeLeft::None;
         if !(is_late || is_free || ask.is_nested || ask.is_retry) {
             return None;
         }
         // Another stream's handle comes second, since one stream too many can change results' bits.
-        if size < keep && ask.refused.is_none() && !self.is_backing_off(now) {
+        if self.is_below(keep, ask) && ask.refused.is_none() && !self.is_backing_off(now) {
             return Some(Step::Create(Need::Optional));
         }
         if let Some(index) = self.find_idle(now, |it| ask.may_use(it)) {
             return Some(Step::Take(index));
         }
-        let holds_all = self.handles.iter_mut().all(|it| it.look(now) == Holder::ThisThread);
+        let is_own =
+            |it: &mut Handle<S>| it.lane == Some(OWNED) || it.look(now) == Holder::ThisThread;
+        let holds_all = self.handles.iter_mut().all(is_own);
         let need = if holds_all || ask.is_retry { Need::LastResort } else { Need::Required };
         let is_unlimited = is_free || (need == Need::LastResort && !is_late);
         let limit = if is_unlimited || cap < usize::MAX { cap } else { keep.saturating_mul(2) };
-        if size < limit && ask.refused < Some(need) {
+        if self.is_below(limit, ask) && ask.refused < Some(need) {
             return Some(Step::Create(need));
         }
-        (holds_all && ask.time_left == TimeLeft::Unlimited).then_some(Step::GiveUp)
+        // Any thread may end an owned lease.
+        (holds_all && self.handles_of(OWNED) == 0 && ask.time_left == TimeLeft::Unlimited)
+            .then_some(Step::GiveUp)
     }
 
     /// Another lane's idle handle, if this lane is stalled. Nor does a lease join the queue for a handle

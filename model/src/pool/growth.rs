@@ -138,10 +138,10 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         // With most handles idle, the driver is not what keeps two streams waiting for each other.
         let idle =
             self.handles.iter_mut().map(|it| it.look(now)).filter(|&it| it == Holder::Nobody);
-        let (idle, size) = (idle.count(), self.handles.len());
-        let is_small =
-            size < if is_slow || (is_constant && 2 * idle > size) { keep } else { unshared };
-        let is_optional = is_small && self.may_grow(now) && !self.is_backing_off(now);
+        let (idle, size) = (idle.count(), self.size());
+        let limit = if is_slow || (is_constant && 2 * idle > size) { keep } else { unshared };
+        let is_optional =
+            self.is_below(limit, ask) && self.may_grow(now) && !self.is_backing_off(now);
         let step = (self.take_unused(id, now))
             .or_else(|| is_stalled.then(|| self.break_deadlock(ask, id, now))?)
             .or(is_optional.then_some(Step::Create(Need::Optional)))?;
@@ -207,7 +207,9 @@ impl<S: Slot, W: Clone> Pool<S, W> {
                 Step::Create(need)
             })
         } else {
-            let could_deadlock = ask.is_nested && ask.time_left == TimeLeft::Unlimited;
+            // This thread may be the one that would end an owned lease.
+            let could_deadlock =
+                (ask.is_nested || self.size() == 0) && ask.time_left == TimeLeft::Unlimited;
             (is_hopeless && could_deadlock).then_some(Step::GiveUp)
         }
     }

@@ -14,6 +14,9 @@ pub(crate) type LaneId = u64;
 /// wait for a second lease in turn, and the pool would have to grow again.
 pub(crate) const NESTED: LaneId = 0;
 
+/// Stands for the lane of a handle whose lease belongs to no thread, and may last as long as the program.
+pub(crate) const OWNED: LaneId = LaneId::MAX;
+
 /// A few streams, the handles that they use, and the leases that wait for those. Most lanes have one handle.
 pub(crate) struct Lane<W> {
     pub(crate) id: LaneId,
@@ -139,7 +142,7 @@ impl<S: Slot, W: Clone> Pool<S, W> {
             is_used
         });
         // Leases that are not nested must be left at least one handle to wait for.
-        unused.extend((handles_of(NESTED) == self.handles.len()).then_some(NESTED));
+        unused.extend((handles_of(NESTED) == self.size()).then_some(NESTED));
         for handle in &mut self.handles {
             has_changed |= handle.lane.take_if(|id| unused.contains(id)).is_some();
         }

@@ -20,7 +20,7 @@ pub(crate) use lane::{Lane, NESTED};
 pub(crate) use pause::Creates;
 
 use crate::thread::{Binding, KnownStream};
-use lane::LaneId;
+use lane::{LaneId, OWNED};
 use std::time::{Duration, Instant};
 
 /// The place of a handle, as a pool sees it.
@@ -126,7 +126,8 @@ impl<S: Slot, W: Clone> Pool<S, W> {
     /// Lists a slot after [`Step::Create`]. The pool must be told of the end of its first lease.
     pub(crate) fn add(&mut self, slot: S, ask: &Ask, now: Instant) {
         let (index, limits) = (self.handles.len(), ask.limits);
-        let is_nested = ask.is_nested && !ask.is_warm_up && !limits.is_free && index >= limits.keep;
+        let is_nested =
+            ask.is_nested && !ask.is_warm_up && !limits.is_free && self.size() >= limits.keep;
         self.handles.push(Handle {
             slot,
             lane: is_nested.then_some(NESTED),
@@ -137,6 +138,24 @@ impl<S: Slot, W: Clone> Pool<S, W> {
             aside: None,
         });
         self.give(index, ask, now);
+    }
+
+    /// The handles that count towards *keep*.
+    pub(crate) fn size(&self) -> usize {
+        self.handles.len() - self.handles_of(OWNED)
+    }
+
+    /// Whether the cap allows another handle, and fewer than `limit` count towards *keep*.
+    fn is_below(&self, limit: usize, ask: &Ask) -> bool {
+        self.handles.len() < ask.limits.cap && self.size() < limit
+    }
+
+    /// Takes a leased handle from its lane until it is given back, which makes room for another.
+    pub(crate) fn make_owned(&mut self, index: usize) {
+        self.handles[index].lane = Some(OWNED);
+        self.handles[index].stream.forget();
+        self.tidy();
+        self.wake_firsts(|_| true);
     }
 
     /// Whether only a thread that holds a lease may take this handle.

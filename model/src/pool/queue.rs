@@ -4,7 +4,7 @@
 //! is in use or promised, and will come back through [`Pool::give_back`].
 
 use super::growth::WINDOW;
-use super::lane::LaneId;
+use super::lane::{LaneId, OWNED};
 use super::{Age, Ask, Lane, Pool, Slot, Step};
 use std::time::{Duration, Instant};
 
@@ -126,6 +126,7 @@ impl<S: Slot, W: Clone> Pool<S, W> {
     /// too long. If there is none, waiters are woken to race for it with the running threads.
     pub(crate) fn give_back(&mut self, index: usize, now: Instant) {
         let handle = &mut self.handles[index];
+        handle.lane.take_if(|lane| *lane == OWNED);
         let (owner, held_since) = (handle.lane, handle.unchanged_since.take());
         handle.age = Age::Used;
         self.end_silence(held_since, now);

@@ -1,4 +1,4 @@
-//! The values that show that the calling thread holds a slot. None can be sent to another thread.
+//! The values that show that the calling thread holds a slot. Only the ledger moves one to another.
 
 use super::state::StateWord;
 use super::{Access, AnySlot, Cells, Contents, EndedHandle, HAS_HANDLE, Readiness, Slot};
@@ -7,7 +7,7 @@ use crate::gate::ActivityFlags;
 use crate::key::SharedKey;
 use crate::setup::Setup;
 use crate::sync::UnsafeCell;
-use crate::thread::Binding;
+use crate::thread::{Binding, ThreadId};
 use crate::{Backend, Prepare, StreamId};
 use crossbeam_utils::CachePadded;
 use std::any::Any;
@@ -81,6 +81,15 @@ impl<B: Backend> Held<B> {
         this.end_borrows();
         // SAFETY: this value shows that this thread is the holder.
         unsafe { this.slot().cells.word.give_back(access) };
+    }
+
+    /// Under the lock: has the word name another holder.
+    ///
+    /// # Safety
+    /// Until it is passed again, this value is used only by that thread.
+    pub(crate) unsafe fn pass(&self, holder: ThreadId) {
+        // SAFETY: this value stands for the held word.
+        unsafe { self.slot().cells.word.pass(holder) };
     }
 
     /// Under the lock: ends the slot.

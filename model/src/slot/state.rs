@@ -123,6 +123,15 @@ impl StateWord {
         );
     }
 
+    /// Names another holder, and freezes the word. Call it under the lock.
+    ///
+    /// # Safety
+    /// The word is held, and the caller has the one value that stands for that.
+    pub(super) unsafe fn pass(&self, holder: ThreadId) {
+        // Relaxed: whatever brought the caller that value has also published the handle.
+        self.0.swap(holder.bits() | FROZEN, Relaxed);
+    }
+
     /// Ends the word for good. Call it under the lock.
     ///
     /// # Safety

@@ -46,8 +46,7 @@ impl<N: Native> OwnPool<N> {
     /// The sums of its counts in the contexts that have not closed.
     #[must_use]
     pub fn stats(&self) -> Stats<Error<N::Error>> {
-        let mut sum = Stats::default();
-        sum.last_error = self.table.forked.check().err();
+        let mut sum = Stats { last_error: self.table.forked.check().err(), ..Stats::default() };
         self.contexts().iter().for_each(|it| sum.add(it.stats(Which::OfPool(self.number))));
         sum
     }

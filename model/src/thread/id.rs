@@ -10,6 +10,8 @@ pub(crate) struct ThreadId(u64);
 impl ThreadId {
     /// The id of no thread.
     pub(crate) const NOBODY: Self = Self(0);
+    /// Stands for the holder of a lease that belongs to no thread. No counter gets this far.
+    pub(crate) const OWNED: Self = Self(1 << 63);
 
     #[inline]
     pub(crate) fn current() -> Self {

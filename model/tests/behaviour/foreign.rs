@@ -47,8 +47,8 @@ fn each_library_of_a_backend_has_its_own_policy_counts_and_name() {
     let held = ["one", "other", "other"].map(|name| lease(name).unwrap());
     assert_eq!(lease("one").err(), Some(Error::Exhausted { library: "one" }));
     drop(held);
-    assert_eq!(gpu.trim_of_library::<Described>(&"other"), 2);
-    let idle = ["one", "other"].map(|name| gpu.stats_of_library::<Described>(&name).idle);
+    assert_eq!(gpu.trim_of_library::<Described>(&"other", 0, 0), 2);
+    let idle = ["one", "other"].map(|name| gpu.stats_of_library::<Described>(&name, 0).idle);
     assert_eq!(idle, [1, 0]);
 }
 

@@ -123,6 +123,12 @@ impl AtomicU64 {
         self.update(|| self.0.swap(value, order), |_| value)
     }
 
+    /// loom raises false alarms when a plain store races a read-modify-write.
+    #[track_caller]
+    pub fn store(&self, value: u64, order: Ordering) {
+        self.swap(value, order);
+    }
+
     #[track_caller]
     pub fn fetch_or(&self, bits: u64, order: Ordering) -> u64 {
         self.update(|| self.0.fetch_or(bits, order), |old| old | bits)
