@@ -17,7 +17,8 @@
 //! | `(theorem NAME FORMULA)` | A claim about each reachable state. |
 //! | `(progress NAME (PARAMETERS) CLAUSE ...)` | A claim that a wait ends. |
 //!
-//! Formulas are SMT-LIB, plus `(in X A B ...)`. Any enabled action may fire at any time.
+//! Formulas are SMT-LIB, plus `(in X A B ...)`. Any enabled action may fire at any time. A name is declared
+//! before it is used, but a `progress` form is about every action, wherever it stands.
 //!
 //! | Clause of an action | Means |
 //! |---|---|

@@ -13,6 +13,18 @@ impl Spec {
     /// # Errors
     /// The first form that makes no sense.
     pub fn parse(text: &'static str) -> Result<Self, String> {
+        Self::read(text, true)
+    }
+
+    /// The same, less the `progress` forms.
+    ///
+    /// # Errors
+    /// Those of [`parse`](Self::parse).
+    pub fn parse_safety(text: &'static str) -> Result<Self, String> {
+        Self::read(text, false)
+    }
+
+    fn read(text: &'static str, with_progress: bool) -> Result<Self, String> {
         let sorts = vec![
             SortInfo { name: "Bool", values: vec!["false", "true"], size: 2 },
             SortInfo { name: "Int", values: vec![], size: 3 },
@@ -21,7 +33,11 @@ impl Spec {
             Self { actions: vec![], sorts, variables: vec![], invariant: vec![], theorems: vec![] };
         let forms = sexp::read(text)?;
         let mut parser = Parser { spec, macros: HashMap::new(), actions: Vec::new() };
-        forms.iter().try_for_each(|form| parser.declare(form))?;
+        // A claim of progress gives obligations to every action, so it is read after all of them.
+        let (claims, others): (Vec<_>, Vec<_>) =
+            forms.iter().partition(|form| matches!(form.call(), Ok(("progress", _))));
+        let claims = claims.into_iter().filter(|_| with_progress);
+        others.into_iter().chain(claims).try_for_each(|form| parser.declare(form))?;
         Ok(parser.spec)
     }
 }
@@ -67,6 +83,14 @@ impl<'a> Parser<'a> {
             return Err(format!("no name in {form}"));
         };
         let (name, top) = (name.atom()?, Scope::default());
+        let is_taken = match keyword {
+            "action" => self.actions.iter().any(|it| it.name == name),
+            "invariant" | "theorem" | "progress" => false,
+            _ => self.macros.contains_key(name) || self.spec.variable(name).is_some(),
+        };
+        if is_taken {
+            return Err(format!("{name} is declared twice"));
+        }
         match (keyword, rest) {
             ("sort", [size]) => {
                 let size = size.atom()?.parse().map_err(|_| format!("{name} needs a size"))?;
@@ -195,6 +219,8 @@ impl<'a> Parser<'a> {
     /// Adds the theorems that make up a proof of progress.
     fn progress(&mut self, name: &str, parameters: &Form, clauses: &[Form]) -> Result<(), String> {
         let progress = Progress::read(name, parameters, clauses, &self.actions)?;
+        // A rank that named an action's parameter would be another rank in each step.
+        self.claims(vec![progress.of_rank()], &Scope::default())?;
         let of_states = self.claims(progress.of_states(), &Scope::default())?;
         let mut of_steps = Vec::new();
         for source in &self.actions {

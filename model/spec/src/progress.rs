@@ -98,6 +98,11 @@ impl Progress {
             .collect()
     }
 
+    /// A formula that has the whole rank in it.
+    pub(crate) fn of_rank(&self) -> Text {
+        self.theorem("the rank", &self.falls_or("true"))
+    }
+
     pub(crate) fn of_steps(&self, action: &str) -> Vec<Text> {
         let stay = self.helps.iter().map(|Help { parameters, when, .. }| {
             format!("(forall {parameters} (=> {when} (next {when})))")

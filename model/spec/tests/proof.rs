@@ -88,6 +88,7 @@ fn proves_nothing_false(solver: Solver) {
     assert_eq!(theorem.unwrap(), ["the invariant gives Still"]);
     let error = unproved(solver, "(theorem IllSorted (= stirred 1))").unwrap_err();
     assert!(error.contains("IllSorted") && error.contains("said (error"), "{error}");
+    let rank = "(while (exists ((x Drop)) (full x))) (rank (those ((x Drop)) (full x)))";
     for (clauses, failure) in [
         ("(helps sip (full d)) (rarely refill)", None),
         ("(helps sip (full d))", Some("refill gives P: nothing is undone")),
@@ -100,10 +101,15 @@ fn proves_nothing_false(solver: Solver) {
             Some("stir gives P: nothing is undone"),
         ),
     ] {
-        let rank = "(while (exists ((x Drop)) (full x))) (rank (those ((x Drop)) (full x)))";
         let unproved = unproved(solver, &format!("(progress P () {rank} {clauses})")).unwrap();
         let is_expected = |failure| unproved.iter().any(|it| it.contains(failure));
         assert!(failure.map_or(unproved.is_empty(), is_expected), "{clauses}: {unproved:?}");
+    }
+
+    let claim = format!("(progress P () {rank} (helps sip (full d)) (rarely refill))");
+    let undo = "(action spill_in ((d Drop)) (set (full d) true))";
+    for text in [format!("{undo} {claim}"), format!("{claim} {undo}")] {
+        assert_eq!(unproved(solver, &text).unwrap(), ["spill_in gives P: nothing is undone"]);
     }
 }
 
@@ -119,6 +125,9 @@ fn a_malformed_spec_is_refused() {
         ("(constant c () Bool) (action a () (set c false))", "malformed effect"),
         ("(action a ((b Bool))) (progress P ((b Bool)) (while b))", "both bind"),
         ("(action a ()) (progress P () (while true) (helps a true (given g)))", "lacks"),
+        ("(action a ((b Bool))) (progress P () (while true) (rank b))", "unknown b"),
+        ("(action a ()) (action a ())", "declared twice"),
+        ("(define m () true) (define m () false)", "declared twice"),
     ] {
         let error = Spec::parse(text).unwrap_err();
         assert!(error.contains(complaint), "{text}: {error}");
