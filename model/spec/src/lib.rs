@@ -1,6 +1,6 @@
-//! The core's protocols as transition systems. Each is read once and used three ways: [`smt`] has a
-//! [`Solver`] prove it, [`search`] finds the runs that break it when a guard is gone, and a [`Machine`]
-//! follows a trace of the real core.
+//! The core's protocols as transition systems. Each is read once and used four ways: [`smt`] has a
+//! [`Solver`] prove it, [`ivy`] has another tool prove its safety again, [`search`] finds the runs that
+//! break it when a guard is gone, and a [`Machine`] follows a trace of the real core.
 //!
 //! # The language
 //!
@@ -40,6 +40,7 @@
 #![warn(missing_docs)]
 
 mod instance;
+pub mod ivy;
 mod machine;
 mod parse;
 mod progress;

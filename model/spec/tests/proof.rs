@@ -2,9 +2,10 @@
 
 use leasehold_spec::search::{self, Goal};
 use leasehold_spec::smt::{self, Query};
-use leasehold_spec::{Answer, SPECS, Solver, Spec, named};
+use leasehold_spec::{Answer, SPECS, Solver, Spec, ivy, named};
 use leasehold_switches::deep;
 use libtest_mimic::{Arguments, Completion, Trial};
+use std::path::Path;
 
 fn assert_answers(solver: Solver, queries: &[Query], expected: Answer) {
     let answers = solver.solve(queries).unwrap();
@@ -66,6 +67,43 @@ fn a_run_breaks_a_theorem_without_any_one_guard(spec: &Spec) -> String {
     }
     assert!(needless.is_empty(), "every theorem survives {needless:#?}");
     report
+}
+
+fn ivy_proves(name: &str, spec: &Spec) -> bool {
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}.ivy"));
+    ivy::proves(spec, &path).unwrap_or_else(|error| panic!("{error}"))
+}
+
+/// A run of Ivy takes seconds, so it is shown only the first and the last guard that safety needs.
+fn ivy_proves_safety_and_no_more(name: &str, text: &'static str) {
+    let spec = Spec::parse_safety(text).unwrap();
+    assert!(ivy_proves(name, &spec), "Ivy refuses the proof");
+    let weakened = weakened(&spec);
+    let is_unsafe = |(_, index, spec): &&(_, usize, Spec)| {
+        Solver::Z3.solve(&[smt::breaks(spec, &spec.actions[*index])]).unwrap() == [Answer::Sat]
+    };
+    for found in [weakened.iter().find(is_unsafe), weakened.iter().rfind(is_unsafe)] {
+        let (guard, _, spec) = found.expect("safety needs some guard");
+        assert!(!ivy_proves(&format!("{name}_weakened"), spec), "Ivy accepts {guard}");
+    }
+}
+
+/// Each kind of claim reaches Ivy, in a true form and in a false one.
+fn ivy_proves_nothing_false() {
+    let swap = "(observed a () Int 1) (observed b () Int 2) (action swap () (set a b) (set b a)";
+    for (claims, holds) in [
+        (format!("{swap}) (invariant I (= (+ a b) 3)) (theorem T (< 0 (+ a b)))"), true),
+        (format!("{swap}) (invariant I (= (+ a b) 3)) (theorem T (< 3 (+ a b)))"), false),
+        (format!("{swap}) (invariant NotAtFirst (= a b))"), false),
+        (format!("{swap}) (invariant NotKept (< a b))"), false),
+        (format!("{swap} (theorem T (= (next b) a)))"), true),
+        (format!("{swap} (theorem T (= (next b) b)))"), false),
+        ("(action x () (require g stirred) (theorem T stirred))".to_owned(), true),
+        ("(action x () (also g stirred) (theorem T stirred))".to_owned(), false),
+    ] {
+        let spec = Spec::parse(format!("{CUP} {claims}").leak()).unwrap();
+        assert_eq!(ivy_proves("cup", &spec), holds, "{claims}");
+    }
 }
 
 /// A cup that is filled once, and that somebody waits to see empty.
@@ -197,6 +235,13 @@ fn main() {
             None,
             Box::new(move || check(&named(spec))),
         ));
+    }
+    let in_deep =
+        |name, test: Box<dyn FnOnce() + Send>| trial(name, None, test).with_ignored_flag(!deep());
+    trials.push(in_deep("ivy::proves_nothing_false".into(), Box::new(ivy_proves_nothing_false)));
+    for (name, text) in SPECS {
+        let test = Box::new(|| ivy_proves_safety_and_no_more(name, text));
+        trials.push(in_deep(format!("{name}::ivy::proves_safety_and_no_more"), test));
     }
     libtest_mimic::run(&arguments, trials).exit();
 }
