@@ -40,7 +40,7 @@
 //! Local ── Cache ────────┘    in a thread-local: the slots that this thread has used
 //! ```
 //!
-//! The folders import each other in one direction: `table/`, `lease.rs` and `object.rs` use
+//! The folders import each other in one direction: `table/`, `lease.rs`, `ledger.rs` and `object.rs` use
 //! `context/`, which uses `pool/` and `slot/`. Tables, contexts and slots use `gate/`. All of these use
 //! `thread/` and the single files beside them. The one exception is that a slot calls its context when it
 //! must be given back under the lock.
@@ -57,7 +57,8 @@
 //! | A context's `abandoned` and `starving` flags | Written under the lock, and read by any lease |
 //! | A table's rows, and its `Gate` | The thread that has the table's lock |
 //! | A table's fork flag | Written by a forked child while it has one thread, and read by any call |
-//! | `Local` | Its own thread |
+//! | `Local`, and a `Book` | Its own thread |
+//! | A lease in the `Ledger` | The thread that swaps its serial for zero |
 //! | A thread's `Overflow` of older cache entries | That thread, or a trim or close: whichever finds its lock free |
 //!
 //! Four rules hold everywhere.
@@ -87,8 +88,9 @@
 //! | idle or held | the same, frozen | A search, a trim, a close or its owner's exit looks at it | yes |
 //! | idle, frozen | held | A cold lease takes it | yes |
 //! | held, frozen | idle | The holder gives it back, and wakes a waiter or a closer | yes |
-//! | idle, frozen | ended | A trim, a close or its owner's exit ends it | yes |
-//! | held | ended | Its create failed, or it is given back after its owner's exit | yes |
+//! | idle, frozen | ended | A trim, a close, its owner's exit or the drop of its `OwnPool` ends it | yes |
+//! | held | ended | Its create failed, or it is given back after that exit or drop | yes |
+//! | held | held by another, frozen | The lease becomes owned, or another thread is about to end it | yes |
 //!
 //! Taking a slot or giving it back under the lock also thaws it, unless the context is closing, the slot
 //! is promised to a waiter, or a waiter that could use it is asleep. A slot that was only looked at stays frozen until then.
@@ -169,6 +171,25 @@
 //! and its owner's exit pass over it, but a close and the exit gate do not. Nothing tells the pool when
 //! the reference dies. From then on the handle takes the place of the pool's next create, or is ended by
 //! the next trim or eviction, or, if its owner has exited, by the next exit of an owner.
+//!
+//! # Configuration, and pools of one's own
+//!
+//! A library has what was chosen for its context, laid over the table's default. A change to either freezes
+//! all of its slots, so each passes through the lock, and adopts the change there, before its next lease.
+//! Handles beyond a lowered cap move to the list of those that are set aside, where nothing needs them.
+//!
+//! An [`OwnPool`](crate::OwnPool) is only a number. Each context has one more library under that number, and
+//! the pool's configuration is that library's default. Its drop ends the idle slots under the lock, just as a
+//! thread's exit and a close do, so whichever of the three comes first destroys the handle. The drop then
+//! waits for the destroys of the other two, because its caller may go on to unload the code that they run.
+//!
+//! # Leases that leave their thread
+//!
+//! C code has a *ticket* in place of a lease, and may bring it back on any thread. `ledger.rs` decides which
+//! thread gets the lease. That thread writes its own name into the state word, and gives the slot back as usual.
+//!
+//! An *owned* lease belongs to no thread. Its word names a holder that the exit gate does not wait for, and
+//! its handle is in no lane and does not count towards *keep*.
 //!
 //! # A context's states
 //!

@@ -53,7 +53,7 @@
 //!   streams, up to *keep*. It also grows to *keep* while threads wait for long leases, and to twice
 //!   *keep*, or to its cap, for leases that are nested or out of time. Past that, it grows only when
 //!   leases may be unable to end otherwise: for a thread that holds all of its handles, or by one
-//!   handle in 32 ms once none has come back for 64 ms. It never passes its cap, and `per_thread` holds
+//!   handle in 32 ms once none has come back for 64 ms. It never grows past its cap, and `per_thread` holds
 //!   one handle for each live thread. Threads, streams, keys and contexts that are gone leave no host
 //!   memory behind, but for at most 64 small entries in each live thread's cache.
 //! - **Progress.** If leases are dropped, nobody deadlocks, misses a wake-up or starves. Those who wait
@@ -69,7 +69,7 @@
 //!
 //! A pool never holds more than the greater of *keep* and its peak number of leases, nor more than that
 //! peak while only one stream is in use. A lease counts from its call until its drop returns. Handles
-//! that were warmed up, or made for nested leases, come on top. Those that were set aside for a graph come
+//! that were warmed up, or made for nested leases, come on top, as do those beyond a lowered cap until a trim. Those that were set aside for a graph come
 //! on top of every limit, the cap and `per_thread` included. A library can [declare](Sharing) that a
 //! handle bears another number of streams, or takes no memory and so is never waited for.
 //!

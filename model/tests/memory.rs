@@ -7,7 +7,9 @@
 mod queue;
 
 use leasehold_model::testing::Noop;
-use leasehold_model::{Config, Context, Identity, Object, Ownership, Policy, Table};
+use leasehold_model::{
+    Book, Config, Context, Identity, Ledger, Object, Ownership, Policy, Request, Table,
+};
 use queue::Queue;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
@@ -147,6 +149,46 @@ fn memory_is_flat_over_threads() {
     assert!(gained < SLACK, "{gained} bytes gained");
     let counts = contexts.map(|context| (context.stats().created, context.stats().destroyed));
     assert_eq!(counts, [(1, 0), (ROUNDS, ROUNDS)]);
+}
+
+#[test]
+fn memory_is_flat_over_pools() {
+    let _alone = alone();
+    let table = Table::new();
+    let context = open(&table, 1, 1);
+    // The meter sees a byte lost in each round of the quick run, too.
+    let pools_in_a_round = if leasehold_switches::deep() { 1_000_000 / ROUNDS } else { 1 };
+    let gained = growth(|round| {
+        for _ in 0..pools_in_a_round {
+            let config = Config::<Noop>::new().policy(POLICIES[round as usize % 2]);
+            let pool = table.own_pool(config.setup(|()| Ok(()))).unwrap();
+            let lease = Request::<Noop>::new(&(), &()).pool(pool.number()).lease(&context).unwrap();
+            if round % 4 < 2 { drop((lease, pool)) } else { drop((pool, lease)) }
+        }
+    });
+    assert!(gained < SLACK, "{gained} bytes gained");
+    assert_eq!(context.stats().destroyed, ROUNDS * pools_in_a_round);
+}
+
+#[test]
+fn a_warm_lease_of_a_pool_through_a_book_allocates_nothing_and_tickets_leave_nothing_behind() {
+    let _alone = alone();
+    let (table, ledger, mut book) = (Table::new(), Ledger::new(), Book::new());
+    let (context, pool) = (open(&table, 1, 1), table.own_pool(Config::<Noop>::new()).unwrap());
+    let request = || Request::<Noop>::new(&(), &()).pool(pool.number());
+    let mut round = || {
+        let ticket = book.keep(&ledger, request().lease(&context).unwrap(), ());
+        drop(book.take(ticket).unwrap());
+    };
+    assert!(allocated(&mut round) > 0);
+    assert_eq!(allocated(|| (0..100).for_each(|_| round())), 0);
+
+    assert_flat(Policy::pooled(), |_| {
+        let owned = ledger.keep_owned(request().owned().lease(&context).unwrap());
+        let ticket = book.keep(&ledger, request().lease(&context).unwrap(), ());
+        drop([owned, ticket].map(|ticket| ledger.take(ticket).unwrap()));
+        book.take_released().unwrap();
+    });
 }
 
 #[test]

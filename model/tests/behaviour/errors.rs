@@ -30,7 +30,7 @@ fn every_error_says_what_happened() {
         (Error::InvalidPolicy { reason: "why" }, "invalid policy: why"),
         (
             Error::PolicyFixed { library: "blas" },
-            "the blas policy cannot change after its first lease or warm-up",
+            "blas cannot change to or from per_thread after its first lease or warm-up",
         ),
         (
             Error::BeyondCap { requested: 3, cap: 2 },

@@ -90,7 +90,7 @@ fn a_panic_in_a_hook_fails_that_lease_and_leaves_the_hook_in_place() {
 #[test]
 fn a_hook_is_dropped_outside_the_lock_when_it_is_replaced_or_its_context_ends() {
     let enders: [fn(&Rig); 3] = [
-        |rig| rig.gpu.configure_with(Config::<Blas>::new()).unwrap(),
+        |rig| rig.gpu.configure_with(Config::<Blas>::new().on_out_of_memory(|_| false)).unwrap(),
         |rig| rig.gpu.close().unwrap(),
         |rig| rig.gpu.abandon(),
     ];

@@ -134,15 +134,17 @@ fn configure_refuses_a_senseless_policy_and_keeps_the_old_one() {
 }
 
 #[test]
-fn a_policy_is_fixed_from_the_start_of_the_first_create() {
+fn per_thread_is_fixed_from_the_start_of_the_first_create() {
     const FIXED: Outcome = Err(Error::PolicyFixed { library: "blas" });
     let rig = Rig::new(Policy::per_thread());
     rig.gpu.configure::<Blas>(Policy::shared()).unwrap();
-    rig.during(Call::Create, |rig| assert_eq!(rig.gpu.configure::<Blas>(Policy::pooled()), FIXED));
+    rig.during(Call::Create, |rig| {
+        assert_eq!(rig.gpu.configure::<Blas>(Policy::per_thread()), FIXED)
+    });
     rig.touch(&MAIN);
     rig.gpu.trim();
-    assert_eq!(rig.gpu.configure::<Blas>(Policy::pooled()), FIXED);
-    assert_eq!(rig.gpu.configure::<Blas>(Policy::shared()), Ok(()));
+    assert_eq!(rig.gpu.configure::<Blas>(Policy::per_thread()), FIXED);
+    assert_eq!(rig.gpu.configure::<Blas>(Policy::pooled()), Ok(()));
     assert_eq!(rig.gpu.configure::<Solver>(Policy::per_thread()), Ok(()));
     rig.finish();
 }
@@ -152,7 +154,7 @@ fn a_failed_first_create_fixes_no_policy() {
     let rig = Rig::pooled();
     rig.checker.inject(Call::Create, Fault::Error);
     rig.lease(&MAIN).unwrap_err();
-    assert_eq!(rig.gpu.configure::<Blas>(Policy::shared()), Ok(()));
+    assert_eq!(rig.gpu.configure::<Blas>(Policy::per_thread()), Ok(()));
 }
 
 #[test]

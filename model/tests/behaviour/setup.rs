@@ -68,9 +68,36 @@ fn a_new_setup_reaches_idle_and_leased_handles_and_so_does_its_removal() {
     assert_eq!(runs.take(), numbers);
 
     let prepared = rig.checker.tally().prepared;
-    rig.gpu.configure_with(Config::<Blas>::new()).unwrap();
+    rig.gpu.configure_with(Config::<Blas>::new().setup(|_| Ok(()))).unwrap();
     drop(both());
-    assert_eq!((rig.checker.tally().prepared - prepared, runs.take()), (2, vec![]));
+    assert_eq!((rig.checker.tally().prepared - prepared, runs.take()), (4, vec![]));
+    rig.finish();
+}
+
+#[test]
+fn a_later_configuration_replaces_only_the_settings_that_it_names() {
+    let (rig, runs) = (Rig::pooled(), Runs::default());
+    let setting = |name, mark| {
+        let runs = runs.clone();
+        Config::<Blas>::new().setting(name, move |_| {
+            runs.0.lock().unwrap().push((mark, 0));
+            Ok(())
+        })
+    };
+    let next_lease = || {
+        rig.touch(&MAIN);
+        runs.take().into_iter().map(|(mark, _)| mark).collect::<String>()
+    };
+    rig.table.set_default(runs.add_to(runs.add_to(setting("math", 'm'), 'a'), 'b')).unwrap();
+    assert_eq!(next_lease(), "mab");
+    rig.table.set_default(Config::<Blas>::new().reserve(1)).unwrap();
+    assert_eq!(next_lease(), "");
+    rig.table.set_default(runs.add_to(Config::new(), 'c')).unwrap();
+    assert_eq!(next_lease(), "mc");
+    rig.gpu.configure_with(setting("math", 'M')).unwrap();
+    assert_eq!(next_lease(), "cM");
+    rig.table.set_default(setting("math", 'x')).unwrap();
+    assert_eq!(next_lease(), "cM");
     rig.finish();
 }
 
