@@ -170,7 +170,7 @@ impl<N: Native> SharedContext<N> {
                         let until = until.map_or(Deadline::Never, Deadline::At);
                         state = state.wait(waker, until.min(lease.deadline)).0;
                     }
-                    state.check_open()?;
+                    state.check_serves(position)?;
                 }
             }
         };

@@ -44,7 +44,7 @@ impl<N: Native> SharedContext<N> {
             // These go first, since the new handle may need their memory.
             state = self.end_handles(state, evicted, &mut Ok(()));
         }
-        let open = state.check_open();
+        let open = state.check_serves(id.library);
         state.creates.begin(can_starve, now());
         self.announce_starving(&state);
         let room = state.room_needed(id, need, lease.sharing);
@@ -82,7 +82,7 @@ impl<N: Native> SharedContext<N> {
         let index = state.keyed(id).index_of(&**vacant.slot());
         vacant.end();
         state.change(id, |pool| pool.not_created(index, ask, need, now()));
-        if !state.is_open() {
+        if state.check_serves(id.library).is_err() {
             state.remove_if_unused(id);
             self.end_and_unlock(state, Vec::new());
             Err(error.cloned().unwrap_or(Error::Closed))
@@ -107,8 +107,8 @@ impl<N: Native> SharedContext<N> {
         let index = state.index_of(&held);
         state.change(id, |pool| pool.created(index, now()));
         state.keyed(id).is_orphan = is_orphan;
-        if !state.is_open() {
-            // A close began during the create, so no lease may be granted (guarantee Unused).
+        if state.check_serves(id.library).is_err() {
+            // The context or the pool was closed during the create, so no lease is granted (guarantee Unused).
             let ended = state.give_back(held);
             self.end_and_unlock(state, ended);
             return Err(Error::Closed);

@@ -25,6 +25,10 @@ impl<N: Native> Libraries<N> {
         self.0.values_mut()
     }
 
+    pub(super) fn get(&self, position: Position) -> Option<&Library<N>> {
+        self.0.get(&position)
+    }
+
     pub(super) fn select(&self, which: Which) -> impl Iterator<Item = &Library<N>> {
         let (first, last, only) = match which {
             Which::All => (0, u64::MAX, None),

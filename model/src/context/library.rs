@@ -256,7 +256,7 @@ impl<N: Native> Library<N> {
 
     /// Whether some thread is destroying or abandoning one of its handles, or is about to.
     pub(super) fn is_ending_handles(&self) -> bool {
-        self.handles() > self.slots().count()
+        self.handles() > self.pools.values().map(|it| it.pool.filled()).sum()
     }
 
     pub(super) fn stats(&self) -> Stats<Arc<Error<N::Error>>> {

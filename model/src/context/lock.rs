@@ -88,6 +88,7 @@ impl<'a, N: Native> Locked<'a, N> {
         if self.is_open() {
             self.phase = Phase::Closing;
             self.change_all(Pool::dismiss_waiters);
+            self.change_all(Pool::forget_needs);
         }
     }
 
@@ -185,6 +186,7 @@ impl<'a, N: Native> Locked<'a, N> {
             self.libraries[position].is_dropped = true;
             self.discard_hooks_of(position);
             let pools: Vec<_> = self.libraries[position].pools.keys().copied().collect();
+            pools.iter().for_each(|&pool| self.change(pool, Pool::dismiss_waiters));
             ended.extend(self.end_idle_in(pools));
             self.remove_if_gone(position);
         }

@@ -16,7 +16,8 @@ pub(super) fn watch<N: Native>(
 ) -> impl Sized + use<N> {
     let own = Arc::clone(waker);
     crate::sync::sleepers::watch(waker, state, move |state| {
-        let Some(keyed) = state.libraries[id.library].pools.get(&id) else { return false };
+        let keyed = state.libraries.get(id.library).and_then(|it| it.pools.get(&id));
+        let Some(keyed) = keyed else { return false };
         let pool = &keyed.pool;
         pool.lanes.iter().any(|lane| {
             // One that is marked as awake is notified just after this unlock.
@@ -29,7 +30,7 @@ pub(super) fn watch<N: Native>(
                 lane.may_take(it.lane) && it.promised.is_none() && it.slot.peek() == SlotState::Idle
             });
             let could_go_on = !has_timer || could_take || pool.handles.is_empty();
-            !state.is_open() || has_promise || (place == 0 && could_go_on)
+            state.check_serves(id.library).is_err() || has_promise || (place == 0 && could_go_on)
         })
     })
 }

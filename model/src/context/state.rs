@@ -82,6 +82,12 @@ impl<N: Native> State<N> {
         if self.is_open() { Ok(()) } else { Err(Error::Closed) }
     }
 
+    /// The same for a lease that has let go of the lock, and whose `OwnPool` may so have been dropped.
+    pub(super) fn check_serves(&self, library: Position) -> Outcome<(), N> {
+        self.check_open()?;
+        self.libraries.get(library).filter(|it| !it.is_dropped).map(|_| ()).ok_or(Error::Closed)
+    }
+
     /// A pool that has a handle or a waiter, or was found in this critical section.
     pub(super) fn keyed(&mut self, id: PoolId) -> &mut KeyedPool<N> {
         self.libraries[id.library].pools.get_mut(&id).expect("a pool in use is not removed")

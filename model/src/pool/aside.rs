@@ -86,6 +86,11 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         (may_create && all_will_leave).then_some(Step::Create(Need::Required))
     }
 
+    /// Nothing needs a handle of a context that is closing.
+    pub(crate) fn forget_needs(&mut self) {
+        self.handles.iter_mut().chain(&mut self.aside).for_each(|handle| handle.aside = None);
+    }
+
     /// Whether a trim would end a handle that was set aside.
     pub(crate) fn has_unneeded_aside(&self) -> bool {
         self.aside.iter().any(|it| !it.is_needed())

@@ -212,6 +212,11 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         self.handles.iter().chain(&self.aside).map(|handle| &handle.slot)
     }
 
+    /// How many slots have a handle.
+    pub(crate) fn filled(&self) -> usize {
+        self.handles.iter().chain(&self.aside).filter(|it| it.age != Age::Creating).count()
+    }
+
     pub(crate) fn has_waiters(&self) -> bool {
         self.lanes.iter().any(|lane| !lane.queue.is_empty())
     }

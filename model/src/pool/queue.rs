@@ -102,12 +102,11 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         firsts.for_each(|first| first.wake(&mut self.woken));
     }
 
-    /// Wakes every waiter and forgets it, because the context is closing. Nothing needs a handle then.
+    /// Wakes every waiter and forgets it, because the pool grants no more leases.
     pub(crate) fn dismiss_waiters(&mut self) {
         let waiters = self.lanes.iter_mut().flat_map(|lane| lane.queue.drain(..));
         waiters.for_each(|mut waiter| waiter.wake(&mut self.woken));
-        let handles = self.handles.iter_mut().chain(&mut self.aside);
-        handles.for_each(|handle| (handle.promised, handle.aside) = (None, None));
+        self.handles.iter_mut().for_each(|handle| handle.promised = None);
     }
 
     /// Whether the next taking or giving back of this handle must go through the pool.
