@@ -140,7 +140,9 @@ impl<B: Backend> Lease<B> {
         checks: impl FnOnce() -> Outcome<(), B::Native>,
         routine: impl FnOnce(&B::Handle) -> R,
     ) -> Outcome<R, B::Native> {
-        let call = self.held.activity().begin_call();
+        // Once calls are refused the flag stays down, or a holder that keeps trying would hold up the exit gate.
+        let is_refused = self.held.context().is_abandoned();
+        let call = if is_refused { None } else { self.held.activity().begin_call() };
         match checks() {
             Ok(()) => Ok(routine(self.handle())),
             Err(error) => {

@@ -54,7 +54,8 @@
 //!   *keep*, or to its cap, for leases that are nested or out of time. Past that, it grows only when
 //!   leases may be unable to end otherwise: for a thread that holds all of its handles, or by one
 //!   handle in 32 ms once none has come back for 64 ms. It never grows past its cap, and `per_thread` holds
-//!   one handle for each live thread. Threads, streams, keys and contexts that are gone leave no host
+//!   one handle for each live thread. A handle stops counting once it is chosen to be destroyed, so its
+//!   successor may be created while that destroy runs. Threads, streams, keys and contexts that are gone leave no host
 //!   memory behind, but for at most 64 small entries in each live thread's cache.
 //! - **Progress.** If leases are dropped, nobody deadlocks, misses a wake-up or starves. Those who wait
 //!   in one queue, as threads on one stream do, are served in order. Running threads may overtake the

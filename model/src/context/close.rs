@@ -144,12 +144,13 @@ impl<N: Native> SharedContext<N> {
     }
 
     /// Asks the platform whether this context is alive, for a caller that holds no slot.
-    /// A dead context is abandoned. One that is finishing its close cannot be asked, and counts as alive.
+    /// A dead context is abandoned. One that is closing counts as alive unasked, or threads that keep asking
+    /// would starve its close.
     pub(crate) fn check_alive(&self) -> bool {
         let Ok(mut state) = self.lock() else { return false };
         match state.phase {
-            Phase::Open | Phase::Closing if state.fate == Fate::Destroy => {}
-            Phase::Finishing(_) => return state.fate == Fate::Destroy,
+            Phase::Open if state.fate == Fate::Destroy => {}
+            Phase::Closing | Phase::Finishing(_) => return state.fate == Fate::Destroy,
             _ => return false,
         }
         let (me, _busy) = (ThreadId::current(), Busy::new());

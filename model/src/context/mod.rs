@@ -179,7 +179,7 @@ impl<N: Native> Context<N> {
     }
 
     /// Asks the platform whether this life of the context goes on, and abandons it if not. It answers
-    /// `false`, and asks nothing, once the context is closed or abandoned.
+    /// `false`, and asks nothing, once the context is closed or abandoned, and `true` while it is closing.
     #[must_use]
     pub fn check_alive(&self) -> bool {
         self.0.check_alive()
