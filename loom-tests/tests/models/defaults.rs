@@ -35,22 +35,18 @@ fn against_an_open() {
     });
 }
 
-/// The default applies to the first lease and all later ones, or to none.
+/// The default holds from its return on, even if the library has been used by then.
 #[test]
 fn against_a_lease() {
     Model::exhaustive().reaches("main", "is refused").reaches("main", "has two leases").check(
         || {
             let gpu = open(&Table::new(), 1);
             let setter = spawn_setter(&gpu.table, "setter", 1);
-            let leases = [gpu.lease(0), gpu.try_lease(0)];
-            let has_both = leases.iter().all(Result::is_ok);
-            drop(leases);
-            setter.join();
-            let cap = close_and_get_cap(&gpu);
-            if has_both {
+            if [gpu.lease(0), gpu.try_lease(0)].iter().all(Result::is_ok) {
                 note("has two leases");
-                assert!(cap.is_none(), "broke Bounded: a pool has more handles than its cap");
             }
+            setter.join();
+            assert!(close_and_get_cap(&gpu) == Some(1), "a context missed the default");
         },
     );
 }
