@@ -2,7 +2,7 @@
 
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 DRIVER := impl/test-driver/build.sh
-STAGE := impl/c/package/stage.sh
+PACKAGE := impl/c/package
 PREFIX ?= /usr/local
 MUTANTS := cargo run --quiet -p leasehold-mutants --
 
@@ -19,13 +19,14 @@ demo: ## Threads multiply matrices while contexts close under them; on the GPU i
 	echo "Running on the test driver, which computes on the CPU."; \
 	folder=$$($(DRIVER)) && LD_LIBRARY_PATH=$$folder $(TARGET)/debug/examples/demo
 
+# Each folder is copied by its contents, because one in PREFIX may be a link.
 install: ## Put the C library, its headers, and its pkg-config and CMake files in PREFIX
-	@stage=$$($(STAGE)) && mkdir -p "$(DESTDIR)$(PREFIX)" && \
-	cp -RP --remove-destination "$$stage"/* "$(DESTDIR)$(PREFIX)"
+	@stage=$$($(PACKAGE)/stage.sh) && for folder in include lib share; do \
+	mkdir -p "$(DESTDIR)$(PREFIX)/$$folder" && \
+	cp -RP --remove-destination "$$stage/$$folder"/* "$(DESTDIR)$(PREFIX)/$$folder/" || exit; done
 
-dist: ## Pack the same files for hosts with no Rust, and print the archive's path
-	@stage=$$($(STAGE)) && tar -C "$${stage%/*}" --owner=0 --group=0 -czf "$$stage.tar.gz" "$${stage##*/}" && \
-	echo "$$stage.tar.gz"
+dist: ## Pack the same files for hosts with no Rust and glibc 2.28 (or GLIBC), and print the path
+	@$(PACKAGE)/dist.sh $(GLIBC)
 
 # One cargo command builds once what shuttle, proptest, prove, test-cuda and test-opencl run. loom
 # stands apart to check the core without `tracing`; shuttle checks it with.
@@ -54,7 +55,8 @@ shuttle: ## Random and PCT schedules of 8 to 32 threads
 proptest: ## Random lifecycles against a reference model
 	cargo test -p leasehold-proptests
 
-prove: tools ## The proofs, by z3 and by cvc5 if it is installed, and their ties to the code
+prove: export PATH := $(PATH):$(TARGET)/tools/ivy/bin
+prove: tools ## The proofs and their ties to the code: by z3, by cvc5 if it is installed, and in `make deep` by Ivy
 	cargo test -p leasehold-spec -- --nocapture
 	cargo test -p leasehold-shuttle tie::
 

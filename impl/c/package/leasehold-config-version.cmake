@@ -1,9 +1,7 @@
-# Each release serves programs that were written for an earlier one.
+# Each release serves programs that were written for an earlier one. The CMake that is looking for
+# Leasehold writes that rule, so that installing Leasehold needs no CMake.
 
-set(PACKAGE_VERSION "@VERSION@")
-if(NOT PACKAGE_VERSION VERSION_LESS PACKAGE_FIND_VERSION)
-  set(PACKAGE_VERSION_COMPATIBLE TRUE)
-endif()
-if(PACKAGE_VERSION VERSION_EQUAL PACKAGE_FIND_VERSION)
-  set(PACKAGE_VERSION_EXACT TRUE)
-endif()
+include(CMakePackageConfigHelpers)
+set(rule "${CMAKE_BINARY_DIR}/CMakeFiles/leasehold-@VERSION@-version.cmake")
+write_basic_package_version_file("${rule}" VERSION "@VERSION@" COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
+include("${rule}")

@@ -6,6 +6,11 @@ if(TARGET leasehold::leasehold)
 endif()
 
 get_filename_component(_leasehold_prefix "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
+if(NOT EXISTS "${_leasehold_prefix}/include/leasehold/leasehold.h")
+  # This file was reached through a link, such as /lib to /usr/lib.
+  get_filename_component(_leasehold_prefix "${CMAKE_CURRENT_LIST_FILE}" REALPATH)
+  get_filename_component(_leasehold_prefix "${_leasehold_prefix}/../../../.." ABSOLUTE)
+endif()
 
 add_library(leasehold::shared SHARED IMPORTED)
 set_target_properties(leasehold::shared PROPERTIES

@@ -23,22 +23,6 @@ fail() {
     exit 1
 }
 
-# Commits the working tree, as it is, to a repository of its own.
-snapshot() {
-    mkdir "$repository"
-    cd "$root"
-    git ls-files -z --cached --others --exclude-standard --deduplicate |
-        while IFS= read -rd '' file; do [ ! -e "$file" ] || printf '%s\0' "$file"; done |
-        tar --null -T - -cf - | tar -C "$repository" -xf -
-    cd "$repository"
-    (
-        export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1
-        git init --quiet --initial-branch=main
-        git add --all
-        git -c user.name=snapshot -c user.email= commit --quiet --message=Snapshot
-    )
-}
-
 # Unpacks what `cargo package` makes of both crates.
 package() {
     cd "$repository"
@@ -90,7 +74,7 @@ check() {
     echo "ok: $1 ($output, test driver $mode)"
 }
 
-snapshot
+"$root/scripts/snapshot.sh" "$repository"
 new_crate "git = \"file://$repository\""
 check "from a git URL" loaded ""
 

@@ -3,10 +3,15 @@
 #include <leasehold/leasehold.h>
 
 #include <stdio.h>
+#include <string.h>
 
 #include "../callbacks.c"
 
 int main(void) {
+    if (strcmp(leasehold_version(), VERSION) != 0) {
+        printf("The package says %s, and the library %s\n", VERSION, leasehold_version());
+        return 1;
+    }
     leasehold_lease lease = {0};
     const leasehold_status status = leasehold_acquire(&library, NULL, 0, &lease);
     if (status != LEASEHOLD_OK) {
