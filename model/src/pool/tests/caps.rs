@@ -82,3 +82,26 @@ fn of_two_threads_that_each_hold_what_the_other_wants_one_gives_up_and_the_other
     sim.settle(second);
     assert_eq!(sim.statuses([first, second]), [GaveUp, Has(0)]);
 }
+
+#[test]
+fn a_higher_cap_wakes_a_waiter_at_once() {
+    let mut sim = Sim::new(Policy::shared());
+    let [_, waiter] = [(); 2].map(|()| sim.ask(on(0).nested()));
+    sim.change_policy(Policy::pooled().cap(2));
+    assert_eq!((sim.settle(waiter), sim.status(waiter)), (WAKE_UP, Has(1)));
+}
+
+#[test]
+fn under_a_lower_cap_the_handles_that_come_back_first_serve_nobody() {
+    let mut sim = Sim::new(Policy::pooled().cap(4));
+    let holders = [0, 1, 2].map(|stream| sim.hold(on(stream)));
+    sim.touch([3]);
+    sim.change_policy(Policy::shared());
+    let waiters = [3, 0].map(|stream| sim.ask(on(stream)));
+    holders[..2].iter().for_each(|&holder| sim.end(holder));
+    sim.pass(seconds(1));
+    assert_eq!(sim.statuses(waiters), [Waits; 2]);
+    sim.end(holders[2]);
+    sim.pass(seconds(1));
+    assert_eq!((sim.statuses(waiters), sim.trim()), ([Has(2), Waits], vec![3, 0, 1]));
+}

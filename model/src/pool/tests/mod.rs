@@ -10,6 +10,7 @@ mod growing;
 mod load;
 mod memory;
 mod nested;
+mod owned;
 mod pauses;
 mod request;
 mod sim;

@@ -11,12 +11,14 @@ pub(super) struct Request {
     pub(super) timeout: Option<Duration>,
     pub(super) is_nested: bool,
     pub(super) is_retry: bool,
+    pub(super) is_owned: bool,
 }
 
 /// A new thread's lease, with no timeout.
 pub(super) fn on(stream: usize) -> Request {
     let (same_thread_as, timeout) = (None, None);
-    Request { stream, library: 0, same_thread_as, timeout, is_nested: false, is_retry: false }
+    let (is_nested, is_retry, is_owned) = (false, false, false);
+    Request { stream, library: 0, same_thread_as, timeout, is_nested, is_retry, is_owned }
 }
 
 impl Request {
@@ -41,6 +43,11 @@ impl Request {
     /// After an out-of-memory hook has asked for another try.
     pub(super) fn retried(self) -> Self {
         Self { is_retry: true, ..self }
+    }
+
+    /// One that belongs to no thread once it is granted.
+    pub(super) fn owned(self) -> Self {
+        Self { is_owned: true, ..self }
     }
 
     pub(super) fn of_library(self, library: usize) -> Self {

@@ -216,6 +216,13 @@ impl Sim {
         }
     }
 
+    pub(super) fn change_policy(&mut self, policy: Policy) {
+        self.limits = policy.limits(Sharing::new());
+        self.pools[0].slots().for_each(|slot| slot.is_frozen.set(true));
+        self.pools[0].set_cap(self.limits.cap);
+        self.unlock(0);
+    }
+
     /// Returns the handles that are destroyed.
     pub(super) fn trim(&mut self) -> Vec<usize> {
         let idle = self.pools[0].remove_idle(&mut { usize::MAX });
@@ -312,7 +319,8 @@ impl Sim {
         if status == Status::Creates {
             return self.created(id);
         }
-        let ask = &mut self.leases[id.0].ask;
+        let Lease { ask, request, .. } = &mut self.leases[id.0];
+        ask.limits = Limits { is_free: self.limits.is_free || request.is_owned, ..self.limits };
         if let Some(deadline) = deadline {
             ask.time_left = if deadline <= self.now { TimeLeft::None } else { TimeLeft::Some };
         }
@@ -387,6 +395,11 @@ impl Sim {
         cache.retain(|it| !Rc::ptr_eq(&it.0, &slot) || it.1 != stream);
         cache.push((Rc::clone(&slot), stream, is_for_nested));
         slot.stream.set(stream);
+        if self.leases[id.0].request.is_owned {
+            let index = self.index_of(&slot);
+            self.pools[library].make_owned(index);
+            slot.is_frozen.set(true);
+        }
         self.grant(id, slot);
     }
 
