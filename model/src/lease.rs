@@ -20,6 +20,7 @@ impl<N: Native> Context<N> {
     /// # Errors
     /// [`Error::Closed`], or the backend's failure. [`Error::WouldDeadlock`] if the pool is at its cap and
     /// this thread holds all of its handles, or holds any lease and has seen none end for a minute.
+    /// [`Error::Exhausted`] if for a minute it has found a capped pool full of creates that fail.
     #[inline(always)]
     pub fn lease<B: Backend<Native = N>>(
         &self,

@@ -78,8 +78,7 @@
 //! [`max_keys`](Config::max_keys) is set. And the end of an [unpinned](StreamId::Unpinned) stream
 //! cannot be seen, so such streams count as in use, up to *keep*, until [`Context::stream_done`].
 //!
-//! Progress has two as well. A waiter leaves its queue to create a handle, so it can be passed for as long
-//! as its creates go on failing. And nested leases can deadlock under a cap or on a full device: after a
+//! Progress has one: nested leases can deadlock under a cap or on a full device: after a
 //! minute in which no lease has ended, one of them gets an error.
 //!
 //! [`internals`] explains how the core keeps these promises.

@@ -56,12 +56,17 @@ impl<'s, B: Backend> ColdLease<'s, B> {
     }
 
     /// Unlocks, and returns the error of a lease that gets no handle.
-    pub(super) fn give_up(&self, mut state: Locked<B::Native>, pool: PoolId) -> Error<Vendor<B>> {
+    pub(super) fn give_up(
+        &self,
+        mut state: Locked<B::Native>,
+        pool: PoolId,
+        ask: &Ask,
+    ) -> Error<Vendor<B>> {
         state.remove_if_unused(pool);
         drop(state);
         match &self.failure {
             Some((error, _)) => error.clone(),
-            None if self.waits_for_ever(pool) => Error::WouldDeadlock,
+            None if self.waits_for_ever(pool) && !ask.is_spent => Error::WouldDeadlock,
             None => Error::Exhausted { library: self.library.name },
         }
     }
@@ -156,7 +161,7 @@ impl<N: Native> SharedContext<N> {
                     let Some(held) = created else { continue };
                     break held;
                 }
-                Step::GiveUp => return Err(lease.give_up(state, id)),
+                Step::GiveUp => return Err(lease.give_up(state, id, &ask)),
                 Step::Wait(until) => {
                     state.libraries[id.library].counts.waits += u64::from(!has_waited);
                     slept_at = Some(now);

@@ -87,7 +87,7 @@ impl<N: Native> SharedContext<N> {
             self.end_and_unlock(state, Vec::new());
             Err(error.cloned().unwrap_or(Error::Closed))
         } else if need == Need::LastResort {
-            Err(lease.give_up(state, id))
+            Err(lease.give_up(state, id, ask))
         } else {
             Ok((state, None))
         }

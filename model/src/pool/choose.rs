@@ -17,6 +17,9 @@ pub(crate) struct Ask {
     pub(crate) time_left: TimeLeft,
     /// The greatest need for which its create has come to nothing.
     pub(super) refused: Option<Need>,
+    /// Whether creates still came to nothing a minute after it began to wait. It could be passed for as long as
+    /// it left its queue for more, so its only further create is its last resort (guarantee Progress).
+    pub(crate) is_spent: bool,
     /// Its number in the order of arrival, and when it first had to wait.
     pub(crate) arrival: Option<(u64, Instant)>,
     /// The lane in whose queue it is.
@@ -40,6 +43,7 @@ impl Ask {
             is_retry: false,
             time_left: TimeLeft::Unlimited,
             refused: None,
+            is_spent: false,
             arrival: None,
             queue: None,
         }
@@ -71,6 +75,7 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         waker: impl FnOnce() -> W,
     ) -> Step {
         let is_first = self.awake(ask);
+        self.check_spent(ask);
         let is_late = ask.time_left == TimeLeft::None;
         let number = ask.arrival.map(|(number, _)| number);
         let promised = self.handles.iter().position(|it| number.is_some() && it.promised == number);
@@ -154,6 +159,7 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         (self.avoid_waiting(ask, now))
             .or_else(|| self.review(ask, now))
             .or_else(|| self.borrow(ask, lane, now))
+            .or_else(|| self.stop_hoping(ask, if ask.is_nested { NESTED } else { lane }, now))
             .ok_or(lane)
     }
 

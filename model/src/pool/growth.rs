@@ -1,6 +1,6 @@
 //! When waiting leads to another handle (guarantee Bounded).
 
-use super::lane::LaneId;
+use super::lane::{LaneId, NESTED, OWNED};
 use super::{Age, Ask, Handle, Holder, Limits, Pool, Slot, Step, TimeLeft};
 use std::time::{Duration, Instant};
 
@@ -120,6 +120,28 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         self.history.refused_at.is_some_and(|at| now < at + WINDOW)
     }
 
+    pub(super) fn check_spent(&self, ask: &mut Ask) {
+        let times = ask.arrival.zip(self.history.refused_at);
+        if times.is_some_and(|((_, arrived), refused)| arrived + PATIENCE <= refused) {
+            (ask.is_spent, ask.refused) = (true, ask.refused.max(Some(Need::Required)));
+        }
+    }
+
+    /// A spent lease does not wait for the creates of others, since newcomers may go on failing for ever.
+    pub(super) fn stop_hoping(&mut self, ask: &Ask, id: LaneId, now: Instant) -> Option<Step> {
+        (ask.is_spent && ask.time_left != TimeLeft::None).then_some(())?;
+        let is_stalled = self.find_lane(Some(id)).is_some_and(|lane| lane.is_stalled);
+        let will_serve = |it: &Handle<S>| {
+            let exists = it.age != Age::Creating && it.aside.is_none() && it.lane != Some(OWNED);
+            exists
+                && (id == NESTED || it.lane == Some(id) || (is_stalled && it.lane != Some(NESTED)))
+        };
+        (!self.handles.iter().any(will_serve)).then_some(())?;
+        let has_room = self.handles.len() < ask.limits.cap;
+        let last = if has_room { Step::Create(Need::LastResort) } else { Step::GiveUp };
+        Some(self.find_idle(now, |_| true).map_or(last, Step::Take))
+    }
+
     /// A lane's first waiter does this at the end of each window. It may get the lane another handle.
     pub(super) fn review(&mut self, ask: &Ask, now: Instant) -> Option<Step> {
         let id = ask.queue.filter(|_| ask.time_left != TimeLeft::None)?;
@@ -140,8 +162,10 @@ impl<S: Slot, W: Clone> Pool<S, W> {
             self.handles.iter_mut().map(|it| it.look(now)).filter(|&it| it == Holder::Nobody);
         let (idle, size) = (idle.count(), self.size());
         let limit = if is_slow || (is_constant && 2 * idle > size) { keep } else { unshared };
-        let is_optional =
-            self.is_below(limit, ask) && self.may_grow(now) && !self.is_backing_off(now);
+        let is_optional = self.is_below(limit, ask)
+            && self.may_grow(now)
+            && !self.is_backing_off(now)
+            && !ask.is_spent;
         let step = (self.take_unused(id, now))
             .or_else(|| is_stalled.then(|| self.break_deadlock(ask, id, now))?)
             .or(is_optional.then_some(Step::Create(Need::Optional)))?;
@@ -200,8 +224,8 @@ impl<S: Slot, W: Clone> Pool<S, W> {
         let is_hopeless = quiet_since + PATIENCE <= now;
         if has_room {
             let need = if is_hopeless { Need::LastResort } else { Need::Required };
-            let is_due =
-                is_hopeless || quiet_since + 2 * WINDOW.max(self.history.longest_silence) <= now;
+            let is_silent = quiet_since + 2 * WINDOW.max(self.history.longest_silence) <= now;
+            let is_due = is_hopeless || (is_silent && !ask.is_spent);
             (may_grow && is_due).then(|| {
                 self.history.silent_since.get_or_insert(now);
                 Step::Create(need)

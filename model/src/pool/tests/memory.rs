@@ -126,3 +126,35 @@ fn a_lease_that_a_hook_has_made_room_for_creates_at_once() {
     sim.hold(on(0));
     assert_eq!(sim.outcome(on(0).retried()), Has(1));
 }
+
+#[test]
+fn a_waiter_that_is_passed_during_each_of_its_creates_stops_creating_after_a_minute() {
+    let mut sim = with_room(Room::full_at(1));
+    let mut holder = sim.hold(on(0));
+    sim.failure_time = millis(5);
+    let (waiter, mut held_since) = (sim.ask(on(0)), sim.now);
+    while sim.status(waiter) != Has(0) {
+        assert!(sim.now < PATIENCE + seconds(2), "the waiter starves");
+        sim.pass(millis(1));
+        if sim.status(waiter) == Creates {
+            sim.end(holder);
+            (holder, held_since) = (sim.hold(on(0)), sim.now);
+        } else if sim.now == held_since + seconds(1) {
+            sim.end(holder);
+            sim.settle(waiter);
+        }
+    }
+    assert!(sim.now >= PATIENCE);
+}
+
+#[test]
+fn a_waiter_does_not_wait_for_ever_on_newcomers_whose_creates_fail() {
+    let mut sim = Sim::new(Policy::shared());
+    (sim.room, sim.failure_time) = (Room::full_at(0), millis(5));
+    let [mut newcomer, waiter] = [0; 2].map(|stream| sim.ask(on(stream)));
+    while sim.next_settled(PATIENCE + seconds(1)).expect("the waiter starves") == newcomer {
+        newcomer = sim.ask(on(0));
+    }
+    assert_eq!(sim.status(waiter), GaveUp);
+    assert!(sim.now >= PATIENCE);
+}

@@ -59,6 +59,8 @@ struct Lease {
     ask: Ask,
     status: Status,
     slot: Option<Rc<FakeSlot>>,
+    /// The need of its create, if that is going to come to nothing.
+    failing: Option<Need>,
     began: Duration,
     /// When its thread next runs.
     alarm: Option<Duration>,
@@ -74,6 +76,8 @@ struct Thread {
 pub(super) struct Sim {
     pub(super) room: Room,
     pub(super) create_time: Duration,
+    /// How long a create takes to come to nothing.
+    pub(super) failure_time: Duration,
     /// Each create that a pool has asked for, and when, whether or not it succeeded.
     pub(super) creates: Vec<(Need, Duration)>,
     pub(super) longest_wait: Duration,
@@ -102,6 +106,7 @@ impl Sim {
         Self {
             room: Room::PLENTY,
             create_time: Duration::ZERO,
+            failure_time: Duration::ZERO,
             creates: Vec::new(),
             longest_wait: Duration::ZERO,
             now: Duration::ZERO,
@@ -306,7 +311,8 @@ impl Sim {
         ask.is_nested = request.is_nested || self.threads[thread].leases > 0;
         ask.is_retry = request.is_retry;
         let (status, began) = (Status::Waits, self.now);
-        self.leases.push(Lease { request, thread, ask, status, slot: None, began, alarm: None });
+        let (slot, failing, alarm) = Default::default();
+        self.leases.push(Lease { request, thread, ask, status, slot, failing, began, alarm });
         LeaseId(self.leases.len() - 1)
     }
 
@@ -362,27 +368,29 @@ impl Sim {
         pool.add(Rc::clone(&slot), &lease.ask, now);
         let counted = pool.handles.iter().filter(|it| it.aside.is_none()).count();
         assert!(counted <= self.limits.cap, "broke Bounded: past the cap");
-        if pool.handles.len() > self.room.limit(need) {
-            pool.not_created(pool.handles.len() - 1, &mut lease.ask, need, now);
-            if need == Need::LastResort {
-                lease.status = Status::GaveUp;
-            } else {
-                self.run(id);
-            }
-            return;
-        }
-        (lease.status, lease.slot) = (Status::Creates, Some(slot));
-        self.made += 1;
-        if self.create_time.is_zero() {
-            self.created(id);
-        } else {
-            self.set_alarm(id, Some(self.now + self.create_time));
+        let fails = pool.handles.len() > self.room.limit(need);
+        (lease.status, lease.slot, lease.failing) =
+            (Status::Creates, Some(slot), fails.then_some(need));
+        self.made += usize::from(!fails);
+        match if fails { self.failure_time } else { self.create_time } {
+            Duration::ZERO => self.created(id),
+            time => self.set_alarm(id, Some(self.now + time)),
         }
     }
 
     fn created(&mut self, id: LeaseId) {
         let slot = self.leases[id.0].slot.take().unwrap();
         let (index, now, library) = (self.index_of(&slot), self.instant(), slot.library);
+        let lease = &mut self.leases[id.0];
+        if let Some(need) = lease.failing.take() {
+            self.pools[library].not_created(index, &mut lease.ask, need, now);
+            if need == Need::LastResort {
+                lease.status = Status::GaveUp;
+                return self.unlock(library);
+            }
+            lease.status = Status::Waits;
+            return self.run(id);
+        }
         self.pools[library].created(index, now);
         self.grant_cold(id, slot);
         self.unlock(library);
