@@ -145,7 +145,7 @@ impl<'a, N: Native> Locked<'a, N> {
         let mut ended = Vec::new();
         for position in self.libraries.positions(which) {
             let pools = &self.libraries[position].pools;
-            let handles: usize = pools.values().map(|it| it.pool.size()).sum();
+            let handles: usize = pools.values().map(|it| it.pool.serving()).sum();
             let mut surplus = handles.saturating_sub(floor);
             for pool in pools.keys().copied().collect::<Vec<_>>() {
                 ended.extend(self.end_some(pool, &mut surplus));

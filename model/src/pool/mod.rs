@@ -141,8 +141,13 @@ impl<S: Slot, W: Clone> Pool<S, W> {
     }
 
     /// The handles that count towards *keep*.
-    pub(crate) fn size(&self) -> usize {
+    fn size(&self) -> usize {
         self.handles.len() - self.handles_of(OWNED)
+    }
+
+    /// Those of them that exist. A create in progress may yet fail.
+    pub(crate) fn serving(&self) -> usize {
+        self.size() - self.handles.iter().filter(|it| it.age == Age::Creating).count()
     }
 
     /// Whether the cap allows another handle, and fewer than `limit` count towards *keep*.

@@ -33,3 +33,13 @@ fn without_a_library_each_keeps_the_floor() {
     assert_eq!([rig.gpu.stats_of::<Blas>().idle, rig.gpu.stats_of::<Solver>().idle], [1, 1]);
     rig.finish();
 }
+
+#[test]
+fn a_create_in_progress_does_not_count() {
+    let rig = Rig::pooled();
+    rig.touch(&MAIN);
+    rig.during(Call::Create, |rig| assert_eq!(rig.gpu.trim_to::<Blas>(1), 0));
+    assert_eq!(rig.touch(&Queue::PerThread), 1);
+    assert_eq!(rig.gpu.stats().last_error, None);
+    rig.finish();
+}
