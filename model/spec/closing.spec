@@ -94,16 +94,12 @@
   (require open (= phase Open))
   (set (word s) new) (set (holder s) t))
 
-(action begin_batch ((t Thread))
+; A thread begins to end handles. Or it asks whether the context is alive, as `leasehold_stats` does, but only
+; while that is open. So however often a closing context is polled, it gets no new caller.
+(action begin_calls ((t Thread))
   (require has_handle (or in_hand (= phase Open)))
   (also under_lock (locked t))
   (set (caller t) true) (set in_hand false))
-
-; `Table::open` asks whether the context is alive, on behalf of another life at its address.
-(action begin_check ((t Thread))
-  (require not_exiting (not exiting))
-  (also under_lock (locked t))
-  (set (caller t) true))
 
 (action end_calls ((t Thread))
   (require under_lock (locked t))
@@ -162,9 +158,7 @@
   (helps lock (and nobody_busy (= t w) (not (asleep w)) (not (locked w))) (given free))
   (helps end_slot (and nobody_busy (= t w) (locked w) (= (word s) Idle)))
   (helps begin_finishing (and nobody_busy (= t w) (locked w) (not some_idle) (not is_over)))
-  (helps return (and nobody_busy (= t w) (locked w) (not some_idle) is_over))
-  ; Nobody keeps opening a dead life at the closing context's address.
-  (rarely begin_check))
+  (helps return (and nobody_busy (= t w) (locked w) (not some_idle) is_over)))
 
 ; The gate's thread may itself be busy, and stay so.
 (progress GateFinishes ((w Thread))

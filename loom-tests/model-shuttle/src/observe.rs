@@ -25,6 +25,8 @@ pub struct Guarded {
     pub pools: Vec<Pool>,
     /// The threads that are ending unlisted slots.
     pub ending: Vec<usize>,
+    /// For each library of an `OwnPool`: that pool's number, and whether it has been dropped.
+    pub own_pools: Vec<(u64, bool)>,
 }
 
 /// Tells the pools of one context apart.
@@ -42,6 +44,8 @@ impl fmt::Debug for PoolName {
 pub struct Pool {
     /// It may come back, after the pool has been removed.
     pub name: PoolName,
+    /// The number of its `OwnPool`, or else zero.
+    pub number: u64,
     /// The type of the backend whose handles it has.
     pub backend: TypeId,
     /// The most handles that it makes for speed alone.
@@ -50,6 +54,8 @@ pub struct Pool {
     pub cap: Option<usize>,
     /// Its handles.
     pub slots: Vec<Slot>,
+    /// The words of its other handles, which are set aside or beyond the cap.
+    pub aside: Vec<usize>,
     /// Its lanes.
     pub lanes: Vec<Lane>,
 }
@@ -61,6 +67,8 @@ pub struct LaneName(u64);
 impl LaneName {
     /// The lane of nested leases, and of the handles that are kept for them.
     pub const NESTED: Self = Self(pool::NESTED);
+    /// Stands for the lane of a handle whose lease belongs to no thread.
+    pub const OWNED: Self = Self(u64::MAX);
 }
 
 /// What a pool notes about one handle.
@@ -98,13 +106,16 @@ type CorePool<N> = pool::Pool<Arc<dyn AnySlot<N>>, Arc<Condvar>>;
 
 impl Pool {
     fn read<N: Native>(id: PoolId, policy: Policy, pool: &CorePool<N>) -> Self {
-        let limits = policy.limits(Sharing::new());
+        // Under `per_thread`, owned leases come from a pool that no thread has.
+        let is_for_owned = policy.is_per_thread() && !id.has_owner();
+        let limits = if is_for_owned { Policy::pooled() } else { policy }.limits(Sharing::new());
         let heir = |number| {
             let mut waiters = pool.lanes.iter().flat_map(|lane| &lane.queue);
             let heir = waiters.find(|waiter| waiter.number == number);
             heir.expect("broke Progress: a handle is promised to nobody").waker.signal
         };
-        let words = probe(|| pool.handles.iter().for_each(|handle| _ = handle.slot.peek()));
+        let mut words = probe(|| pool.slots().for_each(|slot| _ = slot.peek()));
+        let aside = words.split_off(pool.handles.len());
         let slots = pool.handles.iter().zip(words).map(|(handle, word)| Slot {
             word,
             lane: handle.lane.map(LaneName),
@@ -121,10 +132,12 @@ impl Pool {
         });
         Self {
             name: PoolName(id),
+            number: id.library.0,
             backend: id.backend,
             keep: limits.keep,
             cap: Some(limits.cap).filter(|cap| *cap < usize::MAX),
             slots: slots.collect(),
+            aside,
             lanes: lanes.collect(),
         }
     }
@@ -167,7 +180,10 @@ impl Guarded {
         let pools = state.libraries.iter().flat_map(|library| {
             library.pools.iter().map(|(&id, keyed)| Pool::read(id, library.policy, &keyed.pool))
         });
-        Some(Self { phase, finisher, fate, pools: pools.collect(), ending: named(&state.callers) })
+        let own_pools = state.libraries.iter().map(|it| (it.position.0, it.is_dropped));
+        let own_pools = own_pools.filter(|(number, _)| *number != 0).collect();
+        let (pools, ending) = (pools.collect(), named(&state.callers));
+        Some(Self { phase, finisher, fate, pools, ending, own_pools })
     }
 }
 

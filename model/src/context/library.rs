@@ -31,7 +31,7 @@ pub(crate) struct PoolId {
 }
 
 impl PoolId {
-    pub(super) fn has_owner(self) -> bool {
+    pub(crate) fn has_owner(self) -> bool {
         self.owner != ThreadId::NOBODY
     }
 
@@ -76,7 +76,7 @@ impl<N: Native> KeyedPool<N> {
 
 pub(crate) struct Library<N: Native> {
     pub(super) id: LibraryId,
-    pub(super) position: Position,
+    pub(crate) position: Position,
     pub(crate) policy: Policy,
     /// What is in force: `own` over `default`.
     pub(super) chosen: Choices<N>,

@@ -38,6 +38,17 @@ pub enum Event<'a> {
     NewAtomic { atomic: usize, value: u64 },
     /// It wrote to a 64-bit atomic, perhaps the value that was there.
     Write { atomic: usize, value: u64 },
+    /// It made, read or wrote an atomic truth value.
+    Flag { flag: usize, access: Access, value: bool },
+}
+
+/// What a thread does to a flag.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the names say it all")]
+pub enum Access {
+    New,
+    Read,
+    Write,
 }
 
 /// Names a condition variable.

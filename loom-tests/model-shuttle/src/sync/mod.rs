@@ -8,7 +8,7 @@ pub mod control;
 pub(crate) mod sleepers;
 pub(crate) mod storage;
 
-use control::{Event, Signal, emit, this_thread};
+use control::{Access, Event, Signal, emit, this_thread};
 use shuttle::rand::{Rng, thread_rng};
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering;
@@ -16,7 +16,7 @@ use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
 pub(crate) use control::now;
-pub(crate) use shuttle::sync::atomic::{AtomicBool, fence};
+pub(crate) use shuttle::sync::atomic::fence;
 
 pub(crate) struct Mutex<T> {
     inner: shuttle::sync::Mutex<T>,
@@ -158,6 +158,30 @@ impl Condvar {
                 control::advance_clock(Duration::from_secs(60));
             }
         }
+    }
+}
+
+pub(crate) struct AtomicBool {
+    inner: shuttle::sync::atomic::AtomicBool,
+    id: usize,
+}
+
+impl AtomicBool {
+    pub(crate) fn new(value: bool) -> Self {
+        let id = control::next_id();
+        emit(Event::Flag { flag: id, access: Access::New, value });
+        Self { inner: value.into(), id }
+    }
+
+    pub(crate) fn store(&self, value: bool, order: Ordering) {
+        self.inner.store(value, order);
+        emit(Event::Flag { flag: self.id, access: Access::Write, value });
+    }
+
+    pub(crate) fn load(&self, order: Ordering) -> bool {
+        let value = self.inner.load(order);
+        emit(Event::Flag { flag: self.id, access: Access::Read, value });
+        value
     }
 }
 

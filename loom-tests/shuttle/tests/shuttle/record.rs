@@ -6,13 +6,16 @@ use crate::platform::{Library, Watched};
 use crate::user::holds;
 use crate::world::{Context, world};
 use leasehold_model::Identity;
-use leasehold_model::control::{self, Event, Guarded, Rows, Signal, Slot};
+use leasehold_model::control::{self, Access, Event, Guarded, Rows, Signal};
 use leasehold_model::testing::Checked;
 use std::any::{Any, TypeId};
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::time::Duration;
+
+/// The holder of a word whose lease belongs to no thread.
+pub const OWNED: usize = usize::MAX;
 
 /// What a word's bits say, apart from the frozen flag.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,6 +99,7 @@ impl Drop for Calling {
 
 /// Slots are numbered from zero in each context.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(dead_code)]
 pub enum Fact {
     Lock,
     Unlock(Guarded),
@@ -143,6 +147,26 @@ pub enum Fact {
     Admitted(bool),
     /// Work for which there is a `Pending` value begins, or ends.
     Works(bool),
+    /// An atomic truth value was made, read or written. See [`record_flags`].
+    Flag {
+        flag: usize,
+        access: Access,
+        value: bool,
+    },
+    /// The out-of-memory hook of the thread's latest call begins.
+    Hook,
+    /// The lease of this slot is about to be given to a book or the ledger.
+    Kept(usize),
+    /// A book or the ledger has just given that lease to this thread.
+    Redeemed(usize),
+    /// The thread is about to close or drop the pool with this number.
+    DropsPool(u64),
+    /// That has returned. `is_gone` is what a `close` said, and `waits` is whether the thread was not busy.
+    DroppedPool {
+        number: u64,
+        is_gone: bool,
+        waits: bool,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -199,6 +223,13 @@ struct Recorder {
 
 thread_local! {
     static RECORDER: RefCell<Option<Recorder>> = const { RefCell::new(None) };
+    static RECORDS_FLAGS: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Sets whether the next schedules record flags, which would double the length of most traces.
+#[allow(dead_code)]
+pub fn record_flags(records: bool) {
+    RECORDS_FLAGS.set(records);
 }
 
 fn with<R: Default>(access: impl FnOnce(&mut Recorder) -> R) -> R {
@@ -272,8 +303,11 @@ impl Recorder {
             }
             Event::Unlock { lock, data } if self.locks.contains_key(&lock) => {
                 let mut guarded = Guarded::read::<Watched>(data).expect("a context's lock");
-                for Slot { word, .. } in guarded.pools.iter_mut().flat_map(|pool| &mut pool.slots) {
-                    *word = self.words.get(word).expect("a word was made outside the lock").1;
+                for pool in &mut guarded.pools {
+                    for word in pool.slots.iter_mut().map(|it| &mut it.word).chain(&mut pool.aside)
+                    {
+                        *word = self.words.get(word).expect("a word was made outside the lock").1;
+                    }
                 }
                 self.push(self.locks[&lock], Fact::Unlock(guarded));
             }
@@ -298,12 +332,16 @@ impl Recorder {
                 let word = match value {
                     0 | 1 => Word::Idle,
                     u64::MAX => Word::Ended,
+                    _ if value & !1 == 1 << 63 => Word::Held(OWNED),
                     _ => Word::Held(control::thread_named(value & !1).expect("a thread's name")),
                 };
                 if word == Word::Ended {
                     self.vacant.entry(me()).or_default().retain(|vacant| *vacant != atomic);
                 }
                 self.push(Some(context), Fact::Word { slot, word, frozen: value & 1 == 1 });
+            }
+            Event::Flag { flag, access, value } if RECORDS_FLAGS.get() => {
+                self.push(None, Fact::Flag { flag, access, value });
             }
             _ => {}
         }

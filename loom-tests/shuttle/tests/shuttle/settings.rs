@@ -46,6 +46,7 @@ impl Drop for Captured {
 fn hook(context: &Context, _: &Captured) -> bool {
     let (world, _hold) = (world(), Hold::new());
     reach("hook");
+    crate::record::note_all(crate::record::Fact::Hook);
     assert!(control::held_lock().is_none(), "broke Progress: foreign code ran under a lock");
     assert!(world.settings.in_hook.borrow_mut().insert(me()), "a hook was called inside a hook");
     switch();

@@ -121,6 +121,19 @@ const BUGS: &[Bug] = &[
         },
         blocker: Some(("sleep", "has_cause")),
     },
+    Bug {
+        name: "a poll that holds up a close",
+        doctor: |entries| {
+            let is_closing = |it: &Entry| it.guarded().is_some_and(|it| it.phase == "Closing");
+            let at = entries.iter().position(is_closing)?;
+            let mut guarded = entries[at].guarded()?.clone();
+            guarded.ending.push(0);
+            insert_after(entries, at, 0, Fact::Unlock(guarded));
+            insert_after(entries, at, 0, Fact::Lock);
+            Some(())
+        },
+        blocker: Some(("begin_calls", "has_handle")),
+    },
 ];
 
 #[test]
