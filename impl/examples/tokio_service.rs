@@ -10,13 +10,16 @@ use leasehold::cuda::{Context, Cublas};
 use leasehold::cudarc::cublas::Gemm;
 use leasehold::cudarc::driver::{CudaContext, CudaSlice, CudaStream};
 use std::sync::Arc;
-use tokio::sync::RwLock;
+use tokio::sync::{RwLock, Semaphore};
 use tokio::task::{JoinSet, spawn_blocking};
 
 const N: usize = 32;
 const REQUESTS: usize = 64;
-/// However many threads tokio starts, they share this many handles.
 const HANDLES: usize = 4;
+
+/// Without it, tokio starts a thread for each request in flight, up to 512, and most of them only wait for
+/// a handle.
+static BLOCKING_TASKS: Semaphore = Semaphore::const_new(HANDLES);
 
 struct Service {
     gpu: Context,
@@ -54,7 +57,13 @@ async fn call<T: Send + 'static>(
     method: impl FnOnce(&Service) -> T + Send + 'static,
 ) -> T {
     let service = Arc::clone(service);
-    spawn_blocking(move || method(&service)).await.expect("the service panicked")
+    let permit = BLOCKING_TASKS.acquire().await.expect("nobody closes the semaphore");
+    let task = spawn_blocking(move || {
+        // A blocking task goes on when its caller is cancelled, so it keeps the permit itself.
+        let _permit = permit;
+        method(&service)
+    });
+    task.await.expect("the service panicked")
 }
 
 async fn client(service: Arc<Service>, version: usize, request: usize) -> Outcome {

@@ -46,7 +46,7 @@ impl<L: Library, S> Lease<L, S> {
         if self.lease.0.enter().is_ok() {
             self.lease.note_capture();
         }
-        &self.lease.0.handle().vendor
+        self.lease.0.handle().vendor.raw()
     }
 
     /// Runs `routine` on the raw handle, with the precautions that cudarc's traits get on a lease:
@@ -82,7 +82,7 @@ impl<L: Library, S> Lease<L, S> {
     /// Those of `call`.
     #[inline]
     pub fn call_keeping_settings<R>(&self, routine: impl FnOnce(&L::Handle) -> R) -> Result<R> {
-        self.lease.call(routine)
+        self.lease.call(|forms| routine(forms.raw()))
     }
 
     /// The stream that the handle is bound to.
@@ -99,8 +99,8 @@ impl<L: Library> Lease<L, &Arc<CudaStream>> {
     }
 }
 
-/// The raw layer's lease of a handle of `L`, which is configured and counted as one of `As`.
-pub(super) type InnerLease<L, As = L> = raw::lease::Lease<KindOf<L, As>>;
+/// The raw layer's lease of a handle of `L`.
+pub(super) type InnerLease<L> = raw::lease::Lease<KindOf<L>>;
 
 impl<L: Library, S> fmt::Debug for Lease<L, S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,5 +1,6 @@
 //! The `Library` trait.
 
+use super::forms::Wrapping;
 use crate::Result;
 use cudarc::driver::CudaStream;
 use cudarc::driver::sys::CUstream;
@@ -47,6 +48,9 @@ pub unsafe trait Library: 'static {
     /// Whether a routine may fork a graph capture onto streams that the handle owns, as some of cuDNN's do.
     /// A handle whose lease ends during a capture then serves no other stream until that capture is over.
     const CARRIES_CAPTURE: bool = false;
+    /// Only the built-in libraries can set this.
+    #[doc(hidden)]
+    const WRAPPING: Wrapping<Self::Handle> = Wrapping::None;
     /// Tells apart handles that cannot stand in for each other, such as FFT plans of different
     /// sizes; `()` if all can. Each key has a pool of its own, whose handles stay until a `trim`,
     /// or until [`max_keys`](super::Config::max_keys) evicts them.

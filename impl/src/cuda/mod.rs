@@ -27,6 +27,7 @@ mod context;
 // Only the built-in libraries use all of this, and of `status`.
 #[cfg_attr(not(feature = "cublas"), allow(unused))]
 mod dylib;
+mod forms;
 mod keep_alive;
 mod kind;
 mod lease;

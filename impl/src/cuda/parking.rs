@@ -4,9 +4,10 @@
 //! held its last user's would keep both alive, and no stream would ever be seen to end. So it is *parked*
 //! on a stream value that keeps nothing alive, and that never gets any work.
 
-use crate::Result;
+use crate::{Result, call_driver};
 use cudarc::driver::{CudaContext, CudaStream};
 use std::array::from_fn;
+use std::ptr::null_mut;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -18,33 +19,33 @@ static TURN: AtomicUsize = AtomicUsize::new(0);
 /// A stream value, and neighbours that keep the next one's count out of its cache line.
 type Padded = [Arc<CudaStream>; 4];
 
-/// A parking stream. It serves every context, because `set_stream` passes only the raw stream on, and
+/// Has `create` make a wrapper in the current context, and also gives a parking stream for it.
+///
+/// cudarc makes wrappers only from a stream of its own, which a lease may not have. So `create` gets the
+/// per-thread stream of a second cudarc value for the context, and must have let go of that when it
+/// returns. A parking stream serves every context, because `set_stream` passes only the raw stream on, and
 /// the per-thread stream has the same raw value in all of them.
 ///
 /// # Safety
-/// `cuda` is alive and current.
-pub(super) unsafe fn parking_stream(cuda: &CudaContext) -> Result<&'static Arc<CudaStream>> {
-    let streams = if let Some(streams) = STREAMS.get() {
-        streams
-    } else {
-        // SAFETY: the context is alive. This second value for it is never dropped, and so never destroys it.
-        let copy = unsafe {
-            CudaContext::from_raw_context(cuda.ordinal(), cuda.cu_device(), cuda.cu_ctx())
-        };
-        let copy = copy?;
-        let streams = STREAMS.get_or_init(|| from_fn(|_| from_fn(|_| copy.per_thread_stream())));
-        free_without_drop(copy);
-        streams
+/// A live context is current.
+pub(super) unsafe fn in_current_context<W>(
+    create: impl FnOnce(Arc<CudaStream>, &'static Arc<CudaStream>) -> Result<W>,
+) -> Result<W> {
+    let (mut context, mut device) = (null_mut(), 0);
+    // SAFETY: both are writable, and the context is alive. The second value for it is never dropped, and
+    // so never destroys it.
+    let copy = unsafe {
+        call_driver!(cuCtxGetCurrent(&raw mut context))?;
+        call_driver!(cuCtxGetDevice(&raw mut device))?;
+        CudaContext::from_raw_context(device.unsigned_abs() as usize, device, context.cast())?
     };
+    let copy = scopeguard::guard(copy, free_without_drop);
+    let streams = STREAMS.get_or_init(|| from_fn(|_| from_fn(|_| copy.per_thread_stream())));
     // Relaxed: any number will do.
-    Ok(&streams[TURN.fetch_add(1, Relaxed) % streams.len()][0])
+    create(copy.per_thread_stream(), &streams[TURN.fetch_add(1, Relaxed) % streams.len()][0])
 }
 
 /// Lets go of a cudarc value whose `Drop` must never run. Its memory is freed unless others hold it.
 pub(super) fn free_without_drop<T>(value: Arc<T>) {
     std::mem::forget(Arc::try_unwrap(value));
 }
-
-/// The error of a wrapper's `create`, which no lease reaches: `with_cudarc` always has a cudarc stream.
-pub(super) const NEEDS_CUDARC_STREAM: crate::Error =
-    crate::Error::InvalidInput { reason: "cudarc's wrappers cannot be made for a raw stream" };

@@ -1,11 +1,13 @@
 //! Every way of asking for a lease.
 
 use super::context::Context;
-use super::kind::LibraryBackend;
+use super::forms::{Wanted, Wanting};
+use super::kind::{KindOf, LibraryBackend};
 use super::lease::{InnerLease, Lease, RawLease};
 use super::library::Library;
 use super::stream::{AnyStream, RawStream};
 use crate::raw::contexts::{TABLE, or_sleep};
+use crate::raw::lease::CoreLease;
 use crate::{Error, Result};
 use cudarc::driver::sys::CUstream;
 use cudarc::driver::{CudaContext, CudaStream};
@@ -108,7 +110,9 @@ impl<'s, L: Library<Key = K>, K> Request<'_, L, &'s Arc<CudaStream>, K> {
     /// of [`Context::of`].
     #[inline(always)]
     pub fn lease(self) -> Result<Lease<L, &'s Arc<CudaStream>>> {
-        self.lease_of().map(|(lease, stream)| Lease { lease, stream })
+        self.check_context()?;
+        // SAFETY: the stream has just been found to be of this context.
+        unsafe { self.lease_on(self.stream) }.map(|lease| Lease { lease, stream: self.stream })
     }
 
     /// Leases a handle for one [`Lease::call_keeping_settings`]. This is quicker than the two steps, because it
@@ -118,17 +122,24 @@ impl<'s, L: Library<Key = K>, K> Request<'_, L, &'s Arc<CudaStream>, K> {
     /// Those of [`lease`](Self::lease) and of that call. `routine` is then not called.
     #[inline(always)]
     pub fn call_keeping_settings<R>(self, routine: impl FnOnce(&L::Handle) -> R) -> Result<R> {
-        self.lease_of::<L>()?.0.call_at_once(routine)
+        self.lease()?.lease.call_at_once(|forms| routine(forms.raw()))
     }
 
-    /// Leases from `Form`, which is `L` or another form of its handles. Also gives back the stream.
-    #[inline(always)]
-    pub(super) fn lease_of<Form: Library<Key = K>>(
-        self,
-    ) -> Result<(InnerLease<Form, L>, &'s Arc<CudaStream>)> {
+    /// Leases a handle that need not have its raw form. Also gives back the stream.
+    #[cfg(feature = "cudnn")]
+    pub(super) fn lease_wrapper(self) -> Result<(InnerLease<L>, &'s Arc<CudaStream>)> {
         self.check_context()?;
+        let stream = Wanting(Wanted::Wrapper, Arc::clone(self.stream));
+        let leave_a_prepare_to_do = |lease: &CoreLease<KindOf<L>>| {
+            if lease.handle().vendor.raw.is_none() {
+                lease.mark_dirty();
+            }
+        };
         // SAFETY: the stream has just been found to be of this context.
-        unsafe { self.lease_on(self.stream) }.map(|lease| (lease, self.stream))
+        unsafe {
+            InnerLease::new(&stream, || self.ask_core(&stream).inspect(leave_a_prepare_to_do))
+        }
+        .map(|lease| (lease, self.stream))
     }
 
     /// Does what [`Context::warm_up`] does, for this request's key. It never waits for a lease.
@@ -138,7 +149,7 @@ impl<'s, L: Library<Key = K>, K> Request<'_, L, &'s Arc<CudaStream>, K> {
     pub fn warm_up(self, count: usize) -> Result<()> {
         self.check_context()?;
         // SAFETY: the stream has just been found to be of this context.
-        unsafe { self.warm_up_on(self.stream, count) }
+        unsafe { self.warm_up_on(&Wanting(Wanted::Both, Arc::clone(self.stream)), count) }
     }
 
     #[inline(always)]
@@ -178,30 +189,30 @@ impl<L: Library<Key = K>, S, K> Request<'_, L, S, K> {
     /// # Safety
     /// `stream` belongs to the request's context. If it is a raw stream, it outlives the lease.
     #[inline(always)]
-    unsafe fn lease_on<Form: Library<Key = K>>(
-        &self,
-        stream: &dyn AnyStream,
-    ) -> Result<InnerLease<Form, L>> {
+    unsafe fn lease_on(&self, stream: &dyn AnyStream) -> Result<InnerLease<L>> {
         // SAFETY: passed on from the caller.
         unsafe {
             InnerLease::new(
                 stream,
                 #[inline(always)]
-                || {
-                    let request =
-                        leasehold_model::Request::new(self.key, stream).timeout(self.timeout);
-                    match self.source {
-                        Source::Named(context) => request.lease(&context.0),
-                        Source::Cudarc(cuda) => {
-                            request.lease_at(&TABLE, cuda.cu_ctx().addr(), || {
-                                Context::unnamed(cuda)
-                                    .map(|it| it.0)
-                                    .map_err(leasehold_model::Error::Vendor)
-                            })
-                        }
-                    }
-                },
+                || self.ask_core(stream),
             )
+        }
+    }
+
+    /// # Safety
+    /// `stream` belongs to the request's context.
+    #[inline(always)]
+    unsafe fn ask_core(
+        &self,
+        stream: &dyn AnyStream,
+    ) -> Result<CoreLease<KindOf<L>>, leasehold_model::Error<Error>> {
+        let request = leasehold_model::Request::new(self.key, stream).timeout(self.timeout);
+        match self.source {
+            Source::Named(context) => request.lease(&context.0),
+            Source::Cudarc(cuda) => request.lease_at(&TABLE, cuda.cu_ctx().addr(), || {
+                Context::unnamed(cuda).map(|it| it.0).map_err(leasehold_model::Error::Vendor)
+            }),
         }
     }
 
@@ -244,7 +255,7 @@ impl Context {
 
     /// Gives `stream` handles until it has `count` of them, or the pool is at its cap. They are
     /// created, or taken over from streams that are gone, whatever *keep* and the reserve are. Any
-    /// stream may take such a handle until it has been leased. Like a lease, this can leave the context
+    /// stream may take such a handle until it has been leased, plainly or by `with_cudarc`. Like a lease, this can leave the context
     /// current.
     ///
     /// ```no_run

@@ -4,7 +4,6 @@ use super::config::Config;
 use super::library::Library;
 use crate::Result;
 use crate::raw::thread::RelaxedCapture;
-use std::sync::Arc;
 
 impl<L: Library> Config<L> {
     /// Adds settings that every lease begins with. `setup` runs on each new handle, and again whenever
@@ -28,13 +27,9 @@ impl<L: Library> Config<L> {
     /// # fn main() {}
     /// ```
     pub fn setup(self, setup: impl Fn(&L::Handle) -> Result<()> + Send + Sync + 'static) -> Self {
-        let setup = Arc::new(move |handle: &L::Handle| {
+        Self(self.0.setup(move |handle| {
             let _relaxed = RelaxedCapture::new()?;
-            setup(handle)
-        });
-        let config = self.0;
-        #[cfg(feature = "cublas")]
-        let config = super::cublas::wrapper::add_setup(config, Arc::clone(&setup));
-        Self(config.setup(move |handle| setup(&handle.vendor)))
+            handle.vendor.raw.as_ref().map_or(Ok(()), &setup)
+        }))
     }
 }

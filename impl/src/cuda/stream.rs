@@ -12,6 +12,11 @@ pub(crate) trait AnyStream: 'static {
     fn cu_stream(&self) -> CUstream;
 
     fn as_cudarc(&self) -> Option<&Arc<CudaStream>>;
+
+    /// The forms of a handle that the lease on this stream needs.
+    fn wanted(&self) -> super::forms::Wanted {
+        super::forms::Wanted::Raw
+    }
 }
 
 impl AnyStream for Arc<CudaStream> {

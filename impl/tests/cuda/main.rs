@@ -28,6 +28,7 @@ mod loading;
 mod many_streams;
 mod memory;
 mod naive;
+mod one_cap;
 mod out_of_memory;
 mod ownership;
 mod plugin;
@@ -83,6 +84,7 @@ fn main() -> std::process::ExitCode {
         many_streams::CASES,
         memory::CASES,
         naive::CASES,
+        one_cap::CASES,
         out_of_memory::CASES,
         ownership::CASES,
         plugin::CASES,

@@ -21,6 +21,10 @@ fn an_unknown_status_is_an_error_with_its_number() {
     let (controls, stream) = (Controls::find().unwrap(), device().1);
     for function in ["cuCtxGetId", "cublasCreate", "cublasSetStream"] {
         for number in [227, 1_000, 123_456] {
+            if function == "cublasSetStream" {
+                // cudarc's create sets a stream too, and does not say which of its calls has failed.
+                leasehold::cublas(&stream).unwrap().handle();
+            }
             controls.fail(function, 1, number);
             let error = leasehold::cublas(&stream).unwrap_err();
             assert!(matches!(error, Error::Vendor { status, .. } if status == number), "{error}");

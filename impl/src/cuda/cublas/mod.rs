@@ -2,9 +2,10 @@
 
 mod modes;
 mod routines;
-pub(super) mod wrapper;
+mod wrapper;
 
 use super::dylib::{Dylib, call_library, dylib};
+use super::forms::Wrapping;
 use super::settings::Settings;
 use super::status::status;
 use super::{Lease, Library, Prepare};
@@ -103,6 +104,7 @@ pub enum Cublas {}
 unsafe impl Library for Cublas {
     const NAME: &'static str = "cuBLAS";
     const CREATE_STARVES: bool = true;
+    const WRAPPING: Wrapping<cublasHandle_t> = Wrapping::Open(wrapper::create);
     type Key = ();
     type Handle = cublasHandle_t;
 

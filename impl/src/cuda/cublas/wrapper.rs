@@ -1,29 +1,28 @@
-//! Pooled `CudaBlas` values, for code that takes a `&CudaBlas`.
+//! A cuBLAS handle as a `CudaBlas`, for code that takes one.
 //!
-//! A `CudaBlas` cannot be made from a handle that exists, so these have pools of their own.
+//! A `CudaBlas` cannot be made from a handle that exists, so every pooled handle is made as one.
 
 use super::{Cublas, DYLIB, read_defaults};
 use crate::Result;
-use crate::cuda::kind::LibraryBackend;
-use crate::cuda::parking::{NEEDS_CUDARC_STREAM, parking_stream};
+use crate::cuda::forms::Wrapper;
+use crate::cuda::parking::in_current_context;
 use crate::cuda::status::status_error;
-use crate::cuda::{Library, Prepare, Request};
+use crate::cuda::{Lease, Request};
 use cudarc::cublas::CudaBlas;
-use cudarc::cublas::sys::cublasHandle_t;
+use cudarc::cublas::result::CublasError;
+use cudarc::cublas::sys::{self, cublasHandle_t};
 use cudarc::driver::CudaStream;
-use cudarc::driver::sys::CUstream;
-use leasehold_model::Config;
-use std::any::Any;
+use cudarc::driver::sys::CUresult;
 use std::cell::RefCell;
 use std::mem::ManuallyDrop;
-use std::sync::Arc;
+use std::ptr::null_mut;
+use std::sync::{Arc, OnceLock};
 
 impl Request<'_, Cublas, &Arc<CudaStream>> {
     /// Leases a handle for the length of `routine`, and lends it as cudarc's own `CudaBlas`, with the
     /// precautions of [`Lease::call`](crate::cuda::Lease::call).
     ///
-    /// These handles follow the configuration of [`Cublas`], its setup included, and count in its stats.
-    /// They are pooled apart from those of plain leases, as if they had another key.
+    /// It is one of the handles that plain leases get, with the same settings and under the same cap.
     ///
     /// ```no_run
     /// use leasehold::cuda::{self, Cublas};
@@ -39,9 +38,11 @@ impl Request<'_, Cublas, &Arc<CudaStream>> {
     /// # Errors
     /// Those of [`lease`](Self::lease) and of `call`. `routine` is then not called.
     pub fn with_cudarc<R>(self, routine: impl FnOnce(&CudaBlas) -> R) -> Result<R> {
-        let (lease, stream) = self.lease_of::<PooledBlas>()?;
+        let Lease { lease, stream } = self.lease()?;
         lease.0.mark_dirty();
-        lease.call_at_once(|pooled| {
+        lease.call_at_once(|forms| {
+            // SAFETY: this is inside a call.
+            let pooled: &PooledBlas = unsafe { forms.wrapper() }?;
             let mut blas = scopeguard::guard(pooled.blas.borrow_mut(), |mut blas| {
                 // SAFETY: the handle is alive. A failure does no harm, since each lease binds it anew.
                 let _ = unsafe { blas.set_stream(Arc::clone(pooled.parking)) };
@@ -54,57 +55,55 @@ impl Request<'_, Cublas, &Arc<CudaStream>> {
 }
 
 struct PooledBlas {
-    raw: cublasHandle_t,
     /// Parked except while it is lent. Its `Drop` would panic if the destroy failed, so it is never run,
-    /// and `raw` is destroyed instead.
+    /// and the raw handle is destroyed instead.
     blas: RefCell<ManuallyDrop<CudaBlas>>,
     parking: &'static Arc<CudaStream>,
 }
 
-// SAFETY: the handles are cuBLAS's.
-unsafe impl Library for PooledBlas {
-    const NAME: &'static str = Cublas::NAME;
-    const CREATE_STARVES: bool = Cublas::CREATE_STARVES;
-    type Key = ();
-    type Handle = Self;
+impl Wrapper for PooledBlas {}
 
-    unsafe fn create((): &()) -> Result<Self> {
-        Err(NEEDS_CUDARC_STREAM)
-    }
-
-    unsafe fn create_on((): &(), stream: &Arc<CudaStream>) -> Result<Self> {
-        DYLIB.load()?;
-        // SAFETY: the stream's context is alive and current, and the handle is new.
-        unsafe {
-            let parking = parking_stream(stream.context())?;
-            let blas = CudaBlas::new(Arc::clone(stream));
-            let mut blas =
-                ManuallyDrop::new(blas.map_err(|it| status_error(it.0, Some("cublasCreate")))?);
-            let raw = *blas.handle();
-            read_defaults(raw);
+/// Creates a handle, and gives both of its forms.
+///
+/// # Safety
+/// A live context is current.
+pub(super) unsafe fn create() -> Result<(cublasHandle_t, Box<dyn Wrapper>)> {
+    DYLIB.load()?;
+    // SAFETY: passed on from the caller, and the handle is new.
+    unsafe {
+        in_current_context(|stream, parking| {
+            let blas = new_blas(stream).map_err(|it| status_error(it.0, Some("cublasCreate")))?;
+            let mut blas = ManuallyDrop::new(blas);
             // cudarc lets go of the old stream even if this fails.
             let _ = blas.set_stream(Arc::clone(parking));
-            Ok(Self { raw, blas: RefCell::new(blas), parking })
-        }
-    }
-
-    unsafe fn prepare(handle: &mut Self, stream: CUstream, needs: Prepare) -> Result<()> {
-        // SAFETY: passed on from the caller.
-        unsafe { Cublas::prepare(&mut handle.raw, stream, needs) }
-    }
-
-    unsafe fn destroy(handle: Self) -> Result<()> {
-        // SAFETY: passed on from the caller.
-        unsafe { Cublas::destroy(handle.raw) }
+            let raw = *blas.handle();
+            read_defaults(raw);
+            Ok((raw, Box::new(PooledBlas { blas: RefCell::new(blas), parking }) as _))
+        })
     }
 }
 
-/// Has `setup` run on pooled `CudaBlas` values too. They meet it only if `L` is [`Cublas`].
-pub(in crate::cuda) fn add_setup<L: Library>(
-    config: Config<LibraryBackend<L>>,
-    setup: Arc<impl Fn(&L::Handle) -> Result<()> + Send + Sync + 'static>,
-) -> Config<LibraryBackend<L>> {
-    config.setup_of::<LibraryBackend<PooledBlas, Cublas>>(move |pooled| {
-        (&pooled.vendor.raw as &dyn Any).downcast_ref().map_or(Ok(()), &*setup)
-    })
+/// `CudaBlas::new`, with care for a plugin's constructor that leases.
+///
+/// cudarc looks each function up at its first call, and waits for the loader's lock inside a cell. A
+/// constructor has that lock, and would wait for the cell. So both functions of `CudaBlas::new` get their
+/// first call just after this thread has had the lock. A constructor that takes the lock in that instant
+/// still deadlocks, as it would at the first call of any of cudarc's functions.
+fn new_blas(stream: Arc<CudaStream>) -> Result<CudaBlas, CublasError> {
+    static LOOKED_UP: OnceLock<()> = OnceLock::new();
+    if LOOKED_UP.get().is_none() {
+        // SAFETY: the address is never called, and cuBLAS answers a null handle with an error.
+        unsafe {
+            let wait_for_loader = || DYLIB.optional_function::<fn()>("cublasCreate_v2");
+            wait_for_loader();
+            sys::cublasSetStream_v2(null_mut(), null_mut());
+            wait_for_loader();
+        }
+        // With an error on record, cudarc goes straight to its create and makes no driver call first. Nobody
+        // else sees this value for the context.
+        stream.context().record_err(CUresult::CUDA_ERROR_UNKNOWN.result());
+    }
+    let blas = CudaBlas::new(stream);
+    let _ = LOOKED_UP.set(());
+    blas
 }

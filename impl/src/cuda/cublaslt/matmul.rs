@@ -4,7 +4,7 @@
 
 use super::Cublaslt;
 use crate::Result;
-use crate::cuda::Request;
+use crate::cuda::{Lease, Request};
 use cudarc::cublaslt::sys::{cublasComputeType_t, cublasLtHandle_t, cudaDataType};
 use cudarc::cublaslt::{CudaBlasLT, Matmul, MatmulShared, Workspace};
 use cudarc::driver::CudaStream;
@@ -29,9 +29,9 @@ impl Request<'_, Cublaslt, &Arc<CudaStream>> {
     /// Those of [`lease`](Self::lease) and of `call`, and the driver's if the workspace cannot be allocated.
     /// `routine` is then not called.
     pub fn with_cudarc<R>(self, routine: impl FnOnce(&LeasedBlasLt) -> R) -> Result<R> {
-        let (lease, stream) = self.lease_of::<Cublaslt>()?;
-        lease.call_at_once(|&handle| {
-            let stream = Arc::clone(stream);
+        let Lease { lease, stream } = self.lease()?;
+        lease.call_at_once(|forms| {
+            let (handle, stream) = (*forms.raw(), Arc::clone(stream));
             let workspace = Workspace::new(Arc::clone(&stream))?;
             Ok(routine(&LeasedBlasLt { handle, workspace, stream }))
         })?

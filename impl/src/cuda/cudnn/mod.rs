@@ -3,6 +3,7 @@
 mod wrapper;
 
 use super::dylib::{Dylib, call_library, dylib};
+use super::forms::Wrapping;
 use super::status::status;
 use super::{Lease, Library, Prepare};
 use crate::raw::cover_new_libraries;
@@ -81,6 +82,9 @@ unsafe impl Library for Cudnn {
     const NAME: &'static str = "cuDNN";
     const DEVICE_MEMORY: usize = 8 << 20;
     const CARRIES_CAPTURE: bool = true;
+    const WRAPPING: Wrapping<cudnnHandle_t> =
+        // SAFETY: `Wrapping` asks for a current context.
+        Wrapping::Opaque { raw: || unsafe { Self::create(&()) }, wrapper: wrapper::create };
     type Key = ();
     type Handle = cudnnHandle_t;
 

@@ -1,27 +1,25 @@
-//! Pooled `Arc<Cudnn>` values, for code that uses cudarc's descriptors.
+//! A cuDNN handle as an `Arc<Cudnn>`, for code that uses cudarc's descriptors.
 //!
 //! Each descriptor holds a clone of the `Arc`, and can outlive the lease. So a value is lent only while
 //! the pool has the one reference to it, and a slot whose values are all held elsewhere adds another.
 
 use super::{Cudnn, load};
-use crate::cuda::parking::{NEEDS_CUDARC_STREAM, free_without_drop, parking_stream};
+use crate::Result;
+use crate::cuda::parking::{free_without_drop, in_current_context};
 use crate::cuda::status::status_error;
-use crate::cuda::{Library, Prepare, Request};
+use crate::cuda::{Request, forms};
 use crate::raw::cover_new_libraries;
-use crate::{Error, Result};
 use cudarc::cudnn::Cudnn as Wrapper;
 use cudarc::driver::CudaStream;
-use cudarc::driver::sys::CUstream;
 use std::cell::RefCell;
-use std::panic::catch_unwind;
 use std::sync::Arc;
 
 impl Request<'_, Cudnn, &Arc<CudaStream>> {
     /// Leases a handle for the length of `routine`, and lends it as cudarc's own `Arc<Cudnn>`, with the
     /// precautions of [`Lease::call`](crate::cuda::Lease::call).
     ///
-    /// These handles follow the configuration of [`Cudnn`] and count in its stats, but get no setup, since
-    /// cudarc hides the raw handle. They are pooled apart from those of plain leases, as if they had another key.
+    /// These leases share one pool and one cap with plain ones. But cudarc hides its raw handle, so no setup
+    /// runs on that, and a pooled handle that is leased in both ways, or warmed up, is two of cuDNN's.
     ///
     /// Descriptors may outlive `routine`. Their handle is then lent to nobody until the last of them is
     /// dropped. Another takes its place, which no cap, reserve or stats count. An exit does not wait for calls
@@ -31,26 +29,26 @@ impl Request<'_, Cudnn, &Arc<CudaStream>> {
     /// # Errors
     /// Those of [`lease`](Self::lease) and of `call`. `routine` is then not called.
     pub fn with_cudarc<R>(self, routine: impl FnOnce(&Arc<Wrapper>) -> R) -> Result<R> {
-        let (lease, stream) = self.lease_of::<PooledCudnn>()?;
-        lease.call_at_once(|pooled| {
+        let (lease, stream) = self.lease_wrapper()?;
+        lease.call_at_once(|forms| {
+            // SAFETY: this is inside a call.
+            let pooled: &PooledCudnn = unsafe { forms.wrapper() }?;
             let mut wrappers = scopeguard::guard(pooled.wrappers.borrow_mut(), |mut wrappers| {
                 // SAFETY: this is inside a call.
                 let parked = |wrapper: &mut _| unsafe { park(wrapper, pooled.parking) };
                 // One that is held elsewhere keeps its context alive, so only a primary context keeps it.
                 wrappers.retain_mut(|wrapper| parked(wrapper) || stream.context().is_primary());
             });
-            let free = wrappers
-                .iter_mut()
-                .enumerate()
-                .find_map(|(index, it)| Some((index, Arc::get_mut(it)?)));
-            let index = if let Some((index, free)) = free {
+            let free = wrappers.iter_mut().position(|it| Arc::get_mut(it).is_some());
+            if free.is_none() {
+                // SAFETY: this is inside a call.
+                wrappers.push(unsafe { new_wrapper() }?.0);
+            }
+            let index = free.unwrap_or(wrappers.len() - 1);
+            if let Some(only) = Arc::get_mut(&mut wrappers[index]) {
                 // SAFETY: cuDNN keeps no scratch memory in a handle, so it may move with work still queued.
-                unsafe { free.set_stream(Arc::clone(stream)) }?;
-                index
-            } else {
-                wrappers.push(new_wrapper(stream)?);
-                wrappers.len() - 1
-            };
+                unsafe { only.set_stream(Arc::clone(stream)) }?;
+            }
             // cuDNN loads its parts during the first routines that need them.
             cover_new_libraries();
             Ok(routine(&wrappers[index]))
@@ -64,13 +62,31 @@ struct PooledCudnn {
     parking: &'static Arc<CudaStream>,
 }
 
-fn new_wrapper(stream: &Arc<CudaStream>) -> Result<Arc<Wrapper>> {
-    // cudarc would panic at an error that it has recorded earlier, so that is put aside for the moment.
-    let recorded = stream.context().check_err();
-    let wrapper = catch_unwind(|| Wrapper::new(Arc::clone(stream)));
-    stream.context().record_err(recorded);
-    let unbound = |_| Error::Panicked { message: "cudarc could not bind the context".into() };
-    wrapper.map_err(unbound)?.map_err(|error| status_error(error.0, Some("cudnnCreate")))
+/// Creates cudarc's form of a handle.
+///
+/// # Safety
+/// A live context is current.
+pub(super) unsafe fn create() -> Result<Box<dyn forms::Wrapper>> {
+    // SAFETY: passed on from the caller.
+    let (wrapper, parking) = unsafe { new_wrapper() }?;
+    Ok(Box::new(PooledCudnn { wrappers: RefCell::new(vec![wrapper]), parking }))
+}
+
+/// A new wrapper, and the stream that it is parked on.
+///
+/// # Safety
+/// A live context is current.
+unsafe fn new_wrapper() -> Result<(Arc<Wrapper>, &'static Arc<CudaStream>)> {
+    load()?;
+    // SAFETY: passed on from the caller.
+    unsafe {
+        in_current_context(|stream, parking| {
+            let mut wrapper =
+                Wrapper::new(stream).map_err(|it| status_error(it.0, Some("cudnnCreate")))?;
+            park(&mut wrapper, parking);
+            Ok((wrapper, parking))
+        })
+    }
 }
 
 /// Parks the wrapper if nobody else holds it, and says whether it did.
@@ -82,37 +98,12 @@ unsafe fn park(wrapper: &mut Arc<Wrapper>, parking: &Arc<CudaStream>) -> bool {
     Arc::get_mut(wrapper).map(|only| unsafe { only.set_stream(Arc::clone(parking)) }).is_some()
 }
 
-// SAFETY: as for `Cudnn`. A wrapper that another thread holds is not touched, but for its atomic count.
-unsafe impl Library for PooledCudnn {
-    const NAME: &'static str = Cudnn::NAME;
-    const DEVICE_MEMORY: usize = Cudnn::DEVICE_MEMORY;
-    const CARRIES_CAPTURE: bool = Cudnn::CARRIES_CAPTURE;
-    type Key = ();
-    type Handle = Self;
-
-    unsafe fn create((): &()) -> Result<Self> {
-        Err(NEEDS_CUDARC_STREAM)
-    }
-
-    unsafe fn create_on((): &(), stream: &Arc<CudaStream>) -> Result<Self> {
-        load()?;
-        // SAFETY: the stream's context is alive and current.
-        unsafe {
-            let parking = parking_stream(stream.context())?;
-            let mut wrapper = new_wrapper(stream)?;
-            park(&mut wrapper, parking);
-            Ok(Self { wrappers: RefCell::new(vec![wrapper]), parking })
-        }
-    }
-
-    unsafe fn prepare(_: &mut Self, _: CUstream, _: Prepare) -> Result<()> {
-        Ok(())
-    }
-
-    unsafe fn destroy(handle: Self) -> Result<()> {
+/// A wrapper that another thread holds is not touched, but for its atomic count.
+impl forms::Wrapper for PooledCudnn {
+    unsafe fn destroy(self: Box<Self>) -> Result<()> {
         // Only cudarc's `Drop` can destroy these, and it panics if that fails, as it does after a sticky
         // error. A wait for the context shows such an error first, and the handles are then leaked.
-        let mut wrappers = scopeguard::guard(handle.wrappers.into_inner(), |left| {
+        let mut wrappers = scopeguard::guard(self.wrappers.into_inner(), |left| {
             left.into_iter().for_each(free_without_drop);
         });
         // SAFETY: the context is alive and current.
@@ -122,7 +113,7 @@ unsafe impl Library for PooledCudnn {
         Ok(())
     }
 
-    unsafe fn salvage(handle: Self) {
-        handle.wrappers.into_inner().into_iter().for_each(free_without_drop);
+    fn salvage(self: Box<Self>) {
+        self.wrappers.into_inner().into_iter().for_each(free_without_drop);
     }
 }

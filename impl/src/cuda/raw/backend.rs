@@ -9,7 +9,6 @@ use super::thread::{PushedContext, RelaxedCapture};
 use crate::process::cover_new_libraries;
 use crate::{Error, Result, call_driver};
 use leasehold_model::{Backend, Prepare, Sharing};
-use std::any::TypeId;
 use std::cell::Cell;
 use std::hash::Hash;
 use std::marker::PhantomData;
@@ -59,10 +58,6 @@ pub unsafe trait Kind: 'static {
     type Key: Hash + Eq + Clone + Send + Sync + 'static;
     type Handle: 'static;
     type Stream: LeaseStream + ?Sized;
-
-    fn counts_as() -> TypeId {
-        TypeId::of::<Self>()
-    }
 
     fn library_of(_: &Self::Key) -> (u128, &'static str) {
         (0, Self::NAME)
@@ -155,10 +150,6 @@ impl<K: Kind> Backend for Pooling<K> {
     type Key = K::Key;
     type Handle = Pooled<K>;
     type Stream = K::Stream;
-
-    fn counts_as() -> TypeId {
-        K::counts_as()
-    }
 
     fn library_of(key: &K::Key) -> (u128, &'static str) {
         K::library_of(key)
