@@ -5,10 +5,10 @@
 mod common;
 
 use common::{Outcome, matrix, product, square};
-use leasehold::Policy;
-use leasehold::cuda::{Context, Cublas};
+use leasehold::cuda::{Config, Context, Cublas, Pool};
 use leasehold::cudarc::cublas::Gemm;
 use leasehold::cudarc::driver::{CudaContext, CudaSlice, CudaStream};
+use leasehold::{Policy, Stats};
 use std::sync::Arc;
 use tokio::sync::{RwLock, Semaphore};
 use tokio::task::{JoinSet, spawn_blocking};
@@ -21,34 +21,43 @@ const HANDLES: usize = 4;
 /// a handle.
 static BLOCKING_TASKS: Semaphore = Semaphore::const_new(HANDLES);
 
+/// Dropping it gives back the memory of its weights and of its handles.
+struct Model {
+    weights: CudaSlice<f32>,
+    blas: Pool<Cublas>,
+}
+
 struct Service {
-    gpu: Context,
     stream: Arc<CudaStream>,
     /// Each request reads it, so a writer waits for those in flight.
-    weights: RwLock<Option<CudaSlice<f32>>>,
+    model: RwLock<Option<Model>>,
 }
 
 /// Each method blocks, and so runs in `spawn_blocking`.
 impl Service {
     fn load(&self, weights: &[f32]) -> Outcome {
-        *self.weights.blocking_write() = Some(self.stream.clone_htod(weights)?);
+        let blas = Pool::new(Config::new().policy(Policy::pooled().cap(HANDLES)))?;
+        // One handle is made before the weights can fill the device.
+        blas.request(&self.stream).warm_up(1)?;
+        let weights = self.stream.clone_htod(weights)?;
+        *self.model.blocking_write() = Some(Model { weights, blas });
         Ok(())
     }
 
     fn infer(&self, input: &[f32]) -> Outcome<Vec<f32>> {
-        let weights = self.weights.blocking_read();
-        let weights = weights.as_ref().ok_or("no model is loaded")?;
+        let model = self.model.blocking_read();
+        let Model { weights, blas } = model.as_ref().ok_or("no model is loaded")?;
         let (input, mut output) = (self.stream.clone_htod(input)?, self.stream.alloc_zeros(N * N)?);
         // SAFETY: all three matrices are N by N.
-        unsafe { leasehold::cublas(&self.stream)?.gemm(square(N), weights, &input, &mut output)? };
+        unsafe {
+            blas.request(&self.stream).lease()?.gemm(square(N), weights, &input, &mut output)?
+        };
         Ok(self.stream.clone_dtoh(&output)?)
     }
 
-    /// Not `close`, which would refuse every other user of the context too.
-    fn unload(&self) -> usize {
-        let mut weights = self.weights.blocking_write();
-        *weights = None;
-        self.gpu.trim()
+    /// Gives the last stats of the model's pool.
+    fn unload(&self) -> Option<Stats> {
+        self.model.blocking_write().take().map(|model| model.blas.stats())
     }
 }
 
@@ -78,21 +87,19 @@ async fn serve(service: Arc<Service>) -> Outcome {
         let clients = (0..REQUESTS).map(|request| client(Arc::clone(&service), version, request));
         JoinSet::from_iter(clients).join_all().await.into_iter().collect::<Outcome>()?;
 
-        let handles = call(&service, Service::unload).await;
+        let stats = call(&service, Service::unload).await.ok_or("no model was loaded")?;
+        let (mib, waited) = (stats.device_bytes >> 20, stats.wait_time);
         println!(
-            "model {version}: {REQUESTS} right answers; unloading destroyed {handles} handles"
+            "model {version}: {REQUESTS} right answers, {mib} MiB of handles, {waited:.1?} of waiting"
         );
-        let stats = service.gpu.stats();
-        assert!((1..=HANDLES).contains(&handles) && stats.destroyed == stats.created);
+        let all = Context::of(service.stream.context())?.stats();
+        assert!((1..=HANDLES).contains(&stats.peak) && all.destroyed == all.created);
         assert!(client(Arc::clone(&service), version, 0).await.is_err());
     }
     Ok(())
 }
 
 fn main() -> Outcome {
-    let cuda = CudaContext::new(0)?;
-    let gpu = Context::of(&cuda)?;
-    gpu.configure::<Cublas>(Policy::pooled().cap(HANDLES))?;
-    let service = Service { gpu, stream: cuda.new_stream()?, weights: RwLock::new(None) };
+    let service = Service { stream: CudaContext::new(0)?.new_stream()?, model: RwLock::new(None) };
     tokio::runtime::Builder::new_current_thread().build()?.block_on(serve(Arc::new(service)))
 }

@@ -36,7 +36,7 @@ pub enum Error {
         /// What is wrong with it.
         reason: &'static str,
     },
-    /// `configure` asked for a different policy after the library's first handle was created.
+    /// A change to or from `per_thread` came after the pool's first handle.
     PolicyFixed {
         /// The library in question.
         library: &'static str,

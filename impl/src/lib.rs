@@ -20,8 +20,9 @@
 //! # fn main() {}
 //! ```
 //!
-//! A *lease* is the exclusive use of one pooled handle, until the lease is dropped. The `cuda`
-//! module sets pool policies, destroys idle handles, closes contexts and serves other libraries.
+//! A *lease* is the exclusive use of one pooled handle, until the lease is dropped. In the `cuda`
+//! module, a `Pool` gives a model handles and settings of its own, and a `Context` configures, trims and
+//! closes those of the process.
 //!
 //! The logic between threads is in [`leasehold_model`], the *core*, which is what the checkers explore.
 //! Comments such as "(guarantee Ordered)" name a guarantee from its front page.

@@ -4,7 +4,7 @@ use crate::cpp::{Cpp, KEEP_SETTINGS};
 use crate::race::{Contender, race};
 use crate::report::Report;
 use crate::torch::{StreamGuard, Torch};
-use leasehold::cuda::{Context, Cublas, request};
+use leasehold::cuda::{Config, Context, Cublas, Pool, request};
 use leasehold::cudarc::cublas::CudaBlas;
 use leasehold::cudarc::cublas::sys::cublasHandle_t;
 use leasehold::cudarc::driver::{CudaContext, CudaStream};
@@ -64,9 +64,13 @@ pub fn run(cuda: &Arc<CudaContext>, torch: Option<Torch>, cpp: Option<Cpp>, repo
         ("look-up, 16 threads, one stream", 16, 0),
         ("look-up, 1 thread over 8 streams", 1, 8),
     ] {
+        let pool = Pool::<Cublas>::new(Config::new()).unwrap();
         let mut contenders = vec![
             on_streams("Leasehold", 200_000, |stream| {
                 drop(black_box(request::<Cublas>(stream).lease().unwrap()));
+            }),
+            on_streams("Pool", 200_000, |stream| {
+                drop(black_box(pool.request(stream).lease().unwrap()));
             }),
             on_streams("cublas()", 20_000, |stream| {
                 drop(black_box(leasehold::cublas(stream).unwrap()));

@@ -1,4 +1,4 @@
-//! The configuration of a library, for one context or for the process.
+//! The configuration of a library, for a `Pool`, one context or the process.
 
 use super::context::Context;
 use super::kind::LibraryBackend;
@@ -7,7 +7,10 @@ use crate::raw::contexts::TABLE;
 use crate::{Error, Policy, Result};
 use std::fmt;
 
-/// All that can be set for library `L`. Give it to [`set_default`] or [`Context::configure_with`].
+/// Settings for library `L`. Give it to a [`Pool`](super::Pool), [`set_default`] or
+/// [`Context::configure_with`].
+///
+/// It changes only what it sets, and leaves the rest as earlier ones have set it. The next lease has the change.
 ///
 /// ```no_run
 /// # #[cfg(feature = "cublas")]
@@ -28,18 +31,20 @@ use std::fmt;
 pub struct Config<L: Library>(pub(super) leasehold_model::Config<LibraryBackend<L>>);
 
 impl<L: Library> Config<L> {
-    /// The default policy, a reserve of 512 MiB, no limit on keys, no setup and no hook.
+    /// Sets nothing. A pool starts with the default policy, a reserve of 512 MiB, no limit on keys, no setup
+    /// and no hook.
     pub fn new() -> Self {
         Self(leasehold_model::Config::new())
     }
 
-    /// Sets who a handle belongs to, and how many there may be.
+    /// Sets who a handle belongs to, and how many there may be. It replaces the whole of an earlier
+    /// policy. Handles beyond a lower cap are leased no more, and go at the next trim.
     pub fn policy(self, policy: Policy) -> Self {
         Self(self.0.policy(policy))
     }
 
     /// Lets at most `keys` keys have handles in a context, or under `per_thread` that many for each
-    /// thread.
+    /// thread. `usize::MAX` is no limit.
     ///
     /// The first lease of a further key destroys the handles of the least recently used ones. Like
     /// any destroy, that can wait for the device and invalidate a graph capture. A key that has a
@@ -70,7 +75,8 @@ impl<L: Library> Config<L> {
 }
 
 impl Context {
-    /// Sets the whole configuration of library `L` in this context, in place of the default.
+    /// Changes what `config` sets for the process's pool of library `L` in this context, whatever
+    /// [`set_default`] says. A close or a reset discards that.
     ///
     /// # Errors
     /// Those of [`configure`](Self::configure). Nothing is changed then.
@@ -79,11 +85,11 @@ impl Context {
     }
 }
 
-/// Sets the configuration of library `L` for the whole process. It outlasts every close and reset,
-/// and applies in each context where `L` has had no handle yet. It makes no call to the driver.
+/// Changes what `config` sets for the process's pools of library `L`, in every context and from their next
+/// lease on. It outlasts every close and reset, and makes no call to the driver.
 ///
-/// What is set for one context comes first: its policy after [`Context::configure`], and everything
-/// after [`Context::configure_with`].
+/// What [`Context::configure_with`] has set for one context comes first there. It does not reach a
+/// [`Pool`](super::Pool).
 ///
 /// ```no_run
 /// # #[cfg(feature = "cublas")]
@@ -96,7 +102,8 @@ impl Context {
 /// ```
 ///
 /// # Errors
-/// [`Error::InvalidPolicy`], [`Error::ShutDown`], [`Error::Forked`].
+/// [`Error::PolicyFixed`] for a change to or from `per_thread` after the first handle.
+/// [`Error::InvalidPolicy`], [`Error::ShutDown`], [`Error::Forked`]. Nothing is changed then.
 pub fn set_default<L: Library>(config: Config<L>) -> Result<()> {
     TABLE.set_default(config.0).map_err(Error::from_core)
 }

@@ -142,9 +142,7 @@ impl Context {
         self.0.native().raw().cast()
     }
 
-    /// Sets the policy of library `L` in this context, and leaves the rest of its configuration as it
-    /// is. Repeating the policy in force succeeds. A close or a reset discards it, whereas
-    /// [`set_default`](super::set_default) lasts.
+    /// Sets the policy alone, as [`configure_with`](Self::configure_with) would.
     ///
     /// ```no_run
     /// # #[cfg(feature = "cublas")]
@@ -154,7 +152,8 @@ impl Context {
     /// ```
     ///
     /// # Errors
-    /// [`Error::InvalidPolicy`], [`Error::PolicyFixed`] after the first handle, [`Error::Closed`].
+    /// [`Error::PolicyFixed`] for a change to or from `per_thread` after the first handle.
+    /// [`Error::InvalidPolicy`], [`Error::Closed`].
     pub fn configure<L: Library>(&self, policy: Policy) -> Result<()> {
         self.0.configure::<LibraryBackend<L>>(policy).map_err(Error::from_core)
     }
@@ -180,12 +179,12 @@ impl Context {
         contexts::on_close(&self.0, callback)
     }
 
-    /// The handle counts of all libraries together. They stay readable after a close.
+    /// The handle counts of all libraries and [`Pool`](super::Pool)s together. They stay readable after a close.
     pub fn stats(&self) -> Stats {
         self.0.stats().map_error(Error::from_core)
     }
 
-    /// The handle counts of library `L`.
+    /// The handle counts of the process's pool of library `L`.
     pub fn stats_of<L: Library>(&self) -> Stats {
         self.0.stats_of::<LibraryBackend<L>>().map_error(Error::from_core)
     }

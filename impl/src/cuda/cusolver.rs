@@ -4,8 +4,8 @@ use super::dylib::{Dylib, call_library, dylib};
 use super::settings::Settings;
 use super::status::status;
 use super::{Config, Lease, Library, Prepare};
-use crate::Result;
 use crate::raw::backend::private_stream;
+use crate::{Error, Result};
 use cudarc::cusolver::result::CusolverError;
 use cudarc::cusolver::sys::{self, cusolverDnHandle_t};
 use cudarc::driver::CudaStream;
@@ -69,7 +69,7 @@ unsafe fn bind_first_stream(handle: cusolverDnHandle_t) -> Result<()> {
 /// ```
 ///
 /// # Errors
-/// [`Error::MissingLibrary`](crate::Error::MissingLibrary) without cuSOLVER, and those of
+/// [`Error::MissingLibrary`] without cuSOLVER, and those of
 /// [`Context::of`](super::Context::of) and [`Context::lease`](super::Context::lease).
 #[inline]
 pub fn cusolver(stream: &Arc<CudaStream>) -> Result<Lease<Cusolver>> {
@@ -83,15 +83,17 @@ pub enum Cusolver {}
 
 impl Config<Cusolver> {
     /// Sets whether every lease begins in the mode that gives the same bits in each run. With a cuSOLVER
-    /// that has no such mode, leases then fail with
-    /// [`Error::MissingSymbol`](crate::Error::MissingSymbol).
+    /// that has no such mode, `true` makes leases fail with [`Error::MissingSymbol`].
     pub fn deterministic(self, deterministic: bool) -> Self {
         // `CUSOLVER_DETERMINISTIC_RESULTS` and `CUSOLVER_ALLOW_NON_DETERMINISTIC_RESULTS`.
         let mode = if deterministic { 1 } else { 2 };
-        self.setup(move |&handle| {
+        self.setting("deterministic", move |&handle| {
+            let setter = "cusolverDnSetDeterministicMode";
             // SAFETY: a setup is given a live handle that nobody else uses.
-            unsafe {
-                MODES.set(Cusolver::NAME, "cusolverDnSetDeterministicMode", handle.cast(), mode)
+            match unsafe { MODES.set(Cusolver::NAME, setter, handle.cast(), mode) } {
+                // This is what undoes a `true` that cannot be met.
+                Err(Error::MissingSymbol { .. }) if !deterministic => Ok(()),
+                outcome => outcome,
             }
         })
     }

@@ -1,4 +1,5 @@
-//! CUDA contexts, and leases of library handles in them.
+//! Leases of CUDA libraries' handles: from a [`Pool`] of your own, or from the process's pools, which a
+//! [`Context`] stands for.
 //!
 //! ```no_run
 //! # #[cfg(feature = "cublas")]
@@ -32,6 +33,7 @@ mod keep_alive;
 mod kind;
 mod lease;
 mod library;
+mod pool;
 mod request;
 mod setup;
 #[cfg_attr(not(feature = "cublas"), allow(unused))]
@@ -45,6 +47,7 @@ pub use context::Context;
 pub use lease::{Lease, RawLease};
 pub use leasehold_model::Prepare;
 pub use library::Library;
+pub use pool::Pool;
 pub use request::{Request, lease, request};
 
 /// Each library whose feature is on.
@@ -68,7 +71,7 @@ mod parking;
 #[cfg(any(feature = "cublas", feature = "cusolver"))]
 mod settings;
 #[cfg(feature = "cublas")]
-pub use cublas::Cublas;
+pub use cublas::{Cublas, last_refusal};
 
 #[cfg(feature = "cublaslt")]
 pub(crate) mod cublaslt;

@@ -55,8 +55,8 @@ pub fn request<L: Library>(stream: &Arc<CudaStream>) -> Request<'_, L, &Arc<Cuda
     Request::new(Source::Cudarc(stream.context()), stream)
 }
 
-/// A lease or warm-up of library `L` on a stream of type `S`, from [`request`],
-/// [`Context::request`] or [`Context::request_raw`].
+/// A lease or warm-up of library `L` on a stream of type `S`, from [`request`], a
+/// [`Pool`](super::Pool) or a [`Context`].
 ///
 /// `K` is the type of the key that has been given. A library with keys needs [`key`](Self::key)
 /// before the request can be made.
@@ -66,6 +66,8 @@ pub struct Request<'a, L: Library, S, K = ()> {
     stream: S,
     key: &'a K,
     timeout: Duration,
+    /// The number of a `Pool`, or zero for the process's.
+    pool: u64,
     _library: PhantomData<fn() -> L>,
 }
 
@@ -79,7 +81,12 @@ enum Source<'a> {
 impl<'a, L: Library, S> Request<'a, L, S> {
     #[inline(always)]
     fn new(source: Source<'a>, stream: S) -> Self {
-        Self { source, stream, key: &(), timeout: Duration::MAX, _library: PhantomData }
+        Self { source, stream, key: &(), timeout: Duration::MAX, pool: 0, _library: PhantomData }
+    }
+
+    #[inline(always)]
+    pub(super) fn in_pool(self, pool: u64) -> Self {
+        Self { pool, ..self }
     }
 }
 
@@ -87,8 +94,8 @@ impl<'a, L: Library, S, K> Request<'a, L, S, K> {
     /// Asks for a handle that was created for `key`.
     #[inline(always)]
     pub fn key(self, key: &'a L::Key) -> Request<'a, L, S, L::Key> {
-        let Self { source, stream, timeout, _library, .. } = self;
-        Request { source, stream, key, timeout, _library }
+        let Self { source, stream, timeout, pool, _library, .. } = self;
+        Request { source, stream, key, timeout, pool, _library }
     }
 
     /// Limits the wait for other threads' leases. Zero never waits, and a century or more is no limit.
@@ -207,7 +214,7 @@ impl<L: Library<Key = K>, S, K> Request<'_, L, S, K> {
         &self,
         stream: &dyn AnyStream,
     ) -> Result<CoreLease<KindOf<L>>, leasehold_model::Error<Error>> {
-        let request = leasehold_model::Request::new(self.key, stream).timeout(self.timeout);
+        let request = self.to_core(stream).timeout(self.timeout);
         match self.source {
             Source::Named(context) => request.lease(&context.0),
             Source::Cudarc(cuda) => request.lease_at(&TABLE, cuda.cu_ctx().addr(), || {
@@ -223,7 +230,15 @@ impl<L: Library<Key = K>, S, K> Request<'_, L, S, K> {
             Source::Named(context) => context.clone(),
             Source::Cudarc(cuda) => or_sleep(Context::unnamed(cuda))?,
         };
-        context.0.warm_up::<LibraryBackend<L>>(self.key, stream, count).map_err(Error::from_core)
+        self.to_core(stream).warm_up(&context.0, count).map_err(Error::from_core)
+    }
+
+    #[inline(always)]
+    fn to_core<'r>(
+        &'r self,
+        stream: &'r dyn AnyStream,
+    ) -> leasehold_model::Request<'r, LibraryBackend<L>> {
+        leasehold_model::Request::new(self.key, stream).pool(self.pool)
     }
 }
 

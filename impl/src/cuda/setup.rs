@@ -7,7 +7,8 @@ use crate::raw::thread::RelaxedCapture;
 
 impl<L: Library> Config<L> {
     /// Adds settings that every lease begins with. `setup` runs on each new handle, and again whenever
-    /// a handle's defaults have been restored, with its context current. Several run in the order given.
+    /// a handle's defaults have been restored, with its context current. Several run in the order given, and
+    /// together replace those of an earlier `Config`. So `setup(|_| Ok(()))` undoes them.
     ///
     /// If one fails, or panics and so gives [`Error::Panicked`](crate::Error::Panicked), the lease fails
     /// and the handle's next lease tries again. A setup must not lease from its own library. It cannot
@@ -27,7 +28,16 @@ impl<L: Library> Config<L> {
     /// # fn main() {}
     /// ```
     pub fn setup(self, setup: impl Fn(&L::Handle) -> Result<()> + Send + Sync + 'static) -> Self {
-        Self(self.0.setup(move |handle| {
+        self.setting("setup", setup)
+    }
+
+    /// A setup that replaces only what an earlier `Config` has set under this name.
+    pub(super) fn setting(
+        self,
+        name: &'static str,
+        setup: impl Fn(&L::Handle) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        Self(self.0.setting(name, move |handle| {
             let _relaxed = RelaxedCapture::new()?;
             handle.vendor.raw.as_ref().map_or(Ok(()), &setup)
         }))

@@ -6,7 +6,7 @@ use crate::support::driver::{new_context, reset};
 use crate::support::twin::Twin;
 use crate::support::work::RawSum;
 use crate::support::{configured, device, on_threads, wait_until};
-use leasehold::cuda::{self, Config, Context, Cublas, Library};
+use leasehold::cuda::{self, Config, Context, Cublas, Library, Request, request};
 use leasehold::cudarc::driver::{CudaContext, CudaStream};
 use leasehold::{Error, Policy};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
@@ -19,21 +19,22 @@ cases! {
         a_default_cap_outlasts_closes_under_workers,
         a_default_cap_outlasts_resets,
         a_contexts_own_configuration_comes_first,
-        a_library_that_has_handles_is_left_alone,
         an_invalid_default_leaves_the_last_one;
     TestDriver: a_per_thread_handle_is_not_destroyed_after_its_dropped_context;
 }
 
 /// More leases than any cap here allows.
-const UNCAPPED: usize = 5;
+const UNCAPPED: usize = 9;
 
-fn capped(cap: usize) -> Config<Cublas> {
+pub fn capped(cap: usize) -> Config<Cublas> {
     Config::new().policy(Policy::pooled().cap(cap))
 }
 
 /// How many leases can be held at once, up to [`UNCAPPED`].
-fn room<L: Library<Key = ()>>(stream: &Arc<CudaStream>) -> usize {
-    let lease = |_| match cuda::request::<L>(stream).timeout(Duration::ZERO).lease() {
+pub fn room<'a, L: Library<Key = ()>>(
+    request: impl Fn() -> Request<'a, L, &'a Arc<CudaStream>>,
+) -> usize {
+    let lease = |_| match request().timeout(Duration::ZERO).lease() {
         Err(Error::Exhausted { .. }) => None,
         other => Some(other.unwrap()),
     };
@@ -74,7 +75,7 @@ fn a_default_cap_outlasts_closes_under_workers() {
     let most = most.into_inner();
     println!("cap 2, 8 workers, {CLOSES} closes: at most {most} leases at once");
     assert!(most <= 2);
-    assert_eq!(room::<Cublas>(&stream), 2);
+    assert_eq!(room(|| request::<Cublas>(&stream)), 2);
 }
 
 /// Fault: the entry that follows a reset starts with no cap.
@@ -83,12 +84,12 @@ fn a_default_cap_outlasts_resets() {
     let cuda = CudaContext::new(0).unwrap();
     let stream = cuda.default_stream();
     for _ in 0..2 {
-        assert_eq!(room::<Cublas>(&stream), 2);
+        assert_eq!(room(|| request::<Cublas>(&stream)), 2);
         // SAFETY: the default stream is built in, and there is nothing else.
         unsafe { reset(&cuda) };
     }
     on_threads(8, |_| drop(leasehold::cublas(&stream).unwrap()), || ());
-    let handles = room::<Cublas>(&stream);
+    let handles = room(|| request::<Cublas>(&stream));
     println!("cap 2, 2 resets: room for {handles} leases");
     assert_eq!(handles, 2);
 }
@@ -98,34 +99,25 @@ fn a_contexts_own_configuration_comes_first() {
     let (cuda, stream) = device();
     let gpu = configured(&cuda, Policy::pooled().cap(3));
     cuda::set_default(capped(2)).unwrap();
-    assert_eq!([room::<Cublas>(&stream), room::<Twin>(&stream)], [3, UNCAPPED]);
+    assert_eq!(
+        [room(|| request::<Cublas>(&stream)), room(|| request::<Twin>(&stream))],
+        [3, UNCAPPED]
+    );
     gpu.close().unwrap();
 
     let gpu = Context::of(&cuda).unwrap();
     gpu.configure_with(capped(4)).unwrap();
-    assert_eq!(room::<Cublas>(&stream), 4);
+    assert_eq!(room(|| request::<Cublas>(&stream)), 4);
     gpu.close().unwrap();
-    assert_eq!(room::<Cublas>(&stream), 2);
-}
-
-/// Fault: a pool's policy changes under its handles, or an open context misses the default.
-fn a_library_that_has_handles_is_left_alone() {
-    let (cuda, stream) = device();
-    let gpu = Context::of(&cuda).unwrap();
-    drop(leasehold::cublas(&stream).unwrap());
-    cuda::set_default(capped(2)).unwrap();
-    cuda::set_default(Config::<Twin>::new().policy(Policy::shared())).unwrap();
-    assert_eq!([room::<Cublas>(&stream), room::<Twin>(&stream)], [UNCAPPED, 1]);
-    assert_eq!(gpu.configure_with(capped(3)), Err(Error::PolicyFixed { library: "cuBLAS" }));
-    gpu.close().unwrap();
-    assert_eq!(room::<Cublas>(&stream), 2);
+    assert_eq!(room(|| request::<Cublas>(&stream)), 2);
 }
 
 /// Fault: a refused default takes effect, or a later valid one does not.
 fn an_invalid_default_leaves_the_last_one() {
     [3, 2].into_iter().for_each(|cap| cuda::set_default(capped(cap)).unwrap());
     assert!(matches!(cuda::set_default(capped(0)), Err(Error::InvalidPolicy { .. })));
-    assert_eq!(room::<Cublas>(&device().1), 2);
+    let stream = device().1;
+    assert_eq!(room(|| request::<Cublas>(&stream)), 2);
 }
 
 /// Fault: a thread's exit destroys its handle in a context that has ended with its user's last

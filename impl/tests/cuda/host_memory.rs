@@ -1,18 +1,19 @@
 //! The host memory of Leasehold and cudarc, counted to the byte. The test driver has an allocator of
 //! its own, and is left out.
 
-use crate::harness::{cases, sanitized};
+use crate::harness::{cases, deep, sanitized};
 use crate::support::driver::new_context;
 use crate::support::twin::Twin;
 use crate::support::{configured, device, on_threads};
 use leasehold::Policy;
+use leasehold::cuda::{Config, Cublas, Pool};
 use leasehold::cudarc::driver::CudaContext;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::Barrier;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 cases! {
-    TestDriver: is_flat_over_threads, is_flat_over_streams, is_flat_over_context_lives;
+    TestDriver: is_flat_over_threads, is_flat_over_streams, is_flat_over_context_lives, is_flat_over_pools;
 }
 
 /// Relaxed: it is read only after the threads that changed it were joined.
@@ -39,7 +40,10 @@ unsafe impl GlobalAlloc for Counting {
 }
 
 fn assert_flat(what: &str, step: impl Fn(usize)) {
-    let last = if sanitized() { 10_000 } else { 100_000 };
+    assert_flat_until(if sanitized() { 10_000 } else { 100_000 }, what, step);
+}
+
+fn assert_flat_until(last: usize, what: &str, step: impl Fn(usize)) {
     let [early, late] = [0..last / 10, last / 10..last].map(|steps| {
         steps.for_each(&step);
         LIVE_BYTES.load(Relaxed)
@@ -82,5 +86,20 @@ fn is_flat_over_context_lives() {
         let gpu = configured(&cuda, crate::support::POLICIES[step % 3]);
         drop(leasehold::cublas(&cuda.default_stream()).unwrap());
         gpu.close().unwrap();
+    });
+}
+
+/// Fault: the table, a context or a long-lived thread keeps something for each pool that was dropped.
+fn is_flat_over_pools() {
+    let (_cuda, stream) = device();
+    assert_flat_until(if deep() { 1_000_000 } else { 10_000 }, "pools", |step| {
+        let policy = crate::support::POLICIES[step % 3];
+        let pool = Pool::new(crate::configuration::tf32().policy(policy)).unwrap();
+        pool.configure(Config::<Cublas>::new().reserve(step)).unwrap();
+        let _outlasts_the_pool = (step % 4 == 0).then(|| pool.request(&stream).lease().unwrap());
+        if step % 4 == 1 {
+            pool.request(&stream).with_cudarc(|_| ()).unwrap();
+        }
+        drop(pool);
     });
 }

@@ -10,6 +10,7 @@ mod support;
 
 mod caches;
 mod capture;
+mod configuration;
 mod contexts;
 mod declared;
 mod defaults;
@@ -32,7 +33,9 @@ mod one_cap;
 mod out_of_memory;
 mod ownership;
 mod plugin;
+mod pools;
 mod products;
+mod refusals;
 mod requests;
 mod scratch;
 mod settings;
@@ -50,6 +53,7 @@ fn main() -> std::process::ExitCode {
     harness::run(&[
         caches::CASES,
         capture::CASES,
+        configuration::CASES,
         contexts::CASES,
         declared::CASES,
         defaults::CASES,
@@ -88,7 +92,10 @@ fn main() -> std::process::ExitCode {
         out_of_memory::CASES,
         ownership::CASES,
         plugin::CASES,
+        pools::CASES,
+        pools::ends::CASES,
         products::CASES,
+        refusals::CASES,
         requests::CASES,
         scratch::CASES,
         settings::CASES,

@@ -21,7 +21,7 @@ cases! {
     Gpu: tf32_gives_the_bits_that_it_gives_a_cuda_blas;
 }
 
-fn modes(&handle: &cublasHandle_t) -> (cublasMath_t, cublasAtomicsMode_t) {
+pub fn modes(&handle: &cublasHandle_t) -> (cublasMath_t, cublasAtomicsMode_t) {
     let (mut math, mut atomics) = (CUBLAS_DEFAULT_MATH, CUBLAS_ATOMICS_NOT_ALLOWED);
     // SAFETY: the handle is leased, and both values are writable.
     unsafe {

@@ -1,8 +1,11 @@
 //! cuBLAS handles.
 
 mod modes;
+mod refusal;
 mod routines;
 mod wrapper;
+
+pub use refusal::last_refusal;
 
 use super::dylib::{Dylib, call_library, dylib};
 use super::forms::Wrapping;
@@ -74,7 +77,8 @@ unsafe fn read_defaults(handle: cublasHandle_t) {
 /// Leases a cuBLAS handle that is bound to `stream`, from any thread and with no set-up.
 ///
 /// The lease implements cudarc's `Gemm`, `Gemv` and `Asum`. For any other routine, use
-/// [`Lease::handle`]. The pool follows the policy set on the stream's [`Context`](super::Context).
+/// [`Lease::handle`]. The handle is from the process's pool. For settings and memory of your own, use a
+/// [`Pool`](super::Pool).
 ///
 /// ```no_run
 /// # fn f(stream: &std::sync::Arc<leasehold::cudarc::driver::CudaStream>) -> leasehold::Result<()> {
@@ -96,7 +100,8 @@ pub fn cublas(stream: &Arc<CudaStream>) -> Result<Lease<Cublas>> {
 
 /// cuBLAS. Its leases implement cudarc's `Gemm`, `Gemv` and `Asum`.
 ///
-/// Their methods return `CUBLAS_STATUS_NOT_INITIALIZED` wherever [`Lease::call`] would fail.
+/// Their methods return `CUBLAS_STATUS_NOT_INITIALIZED` wherever [`Lease::call`] would fail, and
+/// [`last_refusal`] then gives the cause.
 #[derive(Debug)]
 pub enum Cublas {}
 

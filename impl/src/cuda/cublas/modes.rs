@@ -7,9 +7,9 @@ use cudarc::cublas::sys;
 
 impl Config<Cublas> {
     /// Has every lease begin in this math mode. `CUBLAS_TF32_TENSOR_OP_MATH` lets `f32` routines use
-    /// tensor cores, at a lower precision.
+    /// tensor cores, at a lower precision. `CUBLAS_DEFAULT_MATH` undoes that.
     pub fn math_mode(self, mode: sys::cublasMath_t) -> Self {
-        self.setup(move |&handle| {
+        self.setting("math_mode", move |&handle| {
             // SAFETY: a setup is given a live handle that nobody else uses.
             unsafe { call_library!(cublasSetMathMode(handle, mode)) }
         })
@@ -17,7 +17,7 @@ impl Config<Cublas> {
 
     /// Has every lease begin in this atomics mode.
     pub fn atomics_mode(self, mode: sys::cublasAtomicsMode_t) -> Self {
-        self.setup(move |&handle| {
+        self.setting("atomics_mode", move |&handle| {
             // SAFETY: a setup is given a live handle that nobody else uses.
             unsafe { call_library!(cublasSetAtomicsMode(handle, mode)) }
         })

@@ -3,7 +3,7 @@
 //! Each routine keeps the guards from `device_ptr` until after its launch. Dropping them records
 //! the events that cudarc uses to order work on other streams.
 
-use super::Cublas;
+use super::{Cublas, refusal};
 use crate::cuda::Lease;
 use cudarc::cublas::result::{self, CublasError};
 use cudarc::cublas::sys::{self, cublasHandle_t, cublasPointerMode_t};
@@ -41,8 +41,10 @@ impl<S: Borrow<Arc<CudaStream>>> Lease<Cublas, S> {
 
     #[inline]
     fn call_cublas(&self, routine: impl FnOnce(cublasHandle_t) -> CublasResult) -> CublasResult {
-        let refused = Err(CublasError(sys::cublasStatus_t::CUBLAS_STATUS_NOT_INITIALIZED));
-        self.call_keeping_settings(|handle| routine(*handle)).unwrap_or(refused)
+        match self.call_keeping_settings(|handle| routine(*handle)) {
+            Ok(status) => status.inspect_err(|_| refusal::set_last(None)),
+            Err(cause) => Err(refusal::refused(&self.lease, cause)),
+        }
     }
 
     /// Runs a routine that reads two arrays and writes a third.

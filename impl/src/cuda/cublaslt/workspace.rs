@@ -40,10 +40,9 @@ pub struct Workspace<'a> {
 impl<S: Borrow<Arc<CudaStream>>> Lease<Cublaslt, S> {
     /// Allocates a workspace in stream order: 32 MiB on Hopper and later, else 4 MiB.
     ///
-    /// It comes from a CUDA memory pool, which keeps the memory for later workspaces until a `trim`
-    /// or `close`. Each such pool counts as one handle in
-    /// [`Context::stats`](crate::cuda::Context::stats) and
-    /// [`Context::trim`](crate::cuda::Context::trim).
+    /// It comes from a CUDA memory pool, which keeps the memory for later workspaces until a trim, a
+    /// close or the drop of the lease's [`Pool`](crate::cuda::Pool). Each memory pool counts as one handle
+    /// in the stats and trims of that `Pool` and of the [`Context`](crate::cuda::Context).
     ///
     /// To capture a matmul, take and drop the workspace inside the capture. The graph then owns
     /// that memory, and replays after any `trim`.
@@ -52,20 +51,21 @@ impl<S: Borrow<Arc<CudaStream>>> Lease<Cublaslt, S> {
     /// Those of [`call`](Self::call), and the driver's if memory is full or the device has no
     /// memory pools.
     pub fn workspace(&self) -> Result<Workspace<'_>> {
-        let stream = self.stream.borrow();
+        let (stream, pool) = (self.stream.borrow(), self.lease.0.pool());
         // SAFETY: this is inside a call.
-        let (address, size) = self.call_keeping_settings(|_| unsafe { allocate(stream) })??;
+        let (address, size) =
+            self.call_keeping_settings(|_| unsafe { allocate(stream, pool) })??;
         Ok(Workspace { lease: &self.lease, stream, address, size })
     }
 }
 
-/// Returns the address and size of a new workspace.
+/// Returns the address and size of a new workspace, from the `Pool` with this number.
 ///
 /// # Safety
 /// It runs inside a call of a lease on `owner`, so that the context is alive and current.
-unsafe fn allocate(owner: &Arc<CudaStream>) -> Result<(CUdeviceptr, usize)> {
+unsafe fn allocate(owner: &Arc<CudaStream>, pool: u64) -> Result<(CUdeviceptr, usize)> {
     let (stream, mut address) = (owner.cu_stream().cast(), 0);
-    let pooled = match request::<MemoryPool>(owner).lease() {
+    let pooled = match request::<MemoryPool>(owner).in_pool(pool).lease() {
         Ok(pool) => pool.call_keeping_settings(|&MemoryPool { raw, size }| {
             // SAFETY: the leases keep the pool and the stream alive. The driver lets an allocation
             // outlive its pool.
@@ -75,8 +75,8 @@ unsafe fn allocate(owner: &Arc<CudaStream>) -> Result<(CUdeviceptr, usize)> {
         Err(refused @ (Error::Closed | Error::ShutDown)) => Err(refused),
         Err(error) => return Err(error),
     };
-    // The device's own pool serves if ours is at its limit, or if the context is closing. The close is
-    // waiting for the caller's lease, whose holder must still be able to work.
+    // The device's own pool serves if ours is at its limit, or if the context is closing or the `Pool` has
+    // been dropped. The holder of a lease must still be able to work then.
     let size = pooled.or_else(|_| {
         let size = recommended_size(owner.context().cu_device())?;
         // SAFETY: the lease keeps the stream alive.

@@ -49,6 +49,8 @@ fn the_deterministic_mode_is_set_once() {
     let gpu = Context::of(&cuda).unwrap();
     for (deterministic, wanted) in [(false, 2), (true, 1)] {
         gpu.configure_with(Config::<Cusolver>::new().deterministic(deterministic)).unwrap();
+        // A later setup leaves the mode as it is.
+        gpu.configure_with(Config::<Cusolver>::new().setup(|_| Ok(()))).unwrap();
         for _ in 0..2 {
             let (lease, mut mode) = (leasehold::cusolver(&stream).unwrap(), 0_i32);
             // SAFETY: the handle is leased, and the mode is an `int`.

@@ -2,7 +2,7 @@
 
 use super::fft::Cufft;
 use super::sized;
-use leasehold::cuda;
+use leasehold::cuda::{self, Lease};
 use leasehold::cudarc::cufft::result as fft;
 use leasehold::cudarc::driver::{CudaContext, CudaSlice, CudaStream, DevicePtr};
 use std::sync::Arc;
@@ -38,12 +38,16 @@ impl Impulse {
 
     /// Runs `last` before the lease ends.
     pub fn queue_and<const ORDERED: bool>(&self, stream: &Arc<CudaStream>, last: impl FnOnce()) {
-        let [from, to] = [&self.input, &self.output].map(|array| array.device_ptr(stream).0);
         let plan = cuda::request::<Cufft<ORDERED>>(stream).key(&size()).lease().unwrap();
+        self.launch(&plan);
+        last();
+    }
+
+    pub fn launch<const ORDERED: bool>(&self, plan: &Lease<Cufft<ORDERED>, &Arc<CudaStream>>) {
+        let [from, to] = [&self.input, &self.output].map(|array| array.device_ptr(plan.stream()).0);
         // SAFETY: both arrays have the plan's size. -1 is the forward direction.
         let transform = |&plan: &_| unsafe { fft::exec_c2c(plan, from as _, to as _, -1) };
         plan.call_keeping_settings(transform).unwrap().unwrap();
-        last();
     }
 
     /// Checks the result, and clears it so that it cannot pass twice.
