@@ -12,17 +12,20 @@ use std::any::Any;
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-/// How cudarc wraps a library's handles, of type `H`. Each function needs a live context to be current.
+/// How cudarc wraps a library's handles, of type `H`.
 #[expect(missing_debug_implementations, reason = "it cannot be named outside this crate")]
 pub enum Wrapping<H> {
     /// There is only the raw form.
     None,
     /// The wrapper shows its raw handle, so one create gives both forms.
-    Open(unsafe fn() -> Result<(H, Box<dyn Wrapper>)>),
+    Open(Create<(H, Box<dyn Wrapper>)>),
     /// The wrapper hides its raw handle. So each form is a handle of its own, which is made when a lease
     /// first needs it.
-    Opaque { raw: unsafe fn() -> Result<H>, wrapper: unsafe fn() -> Result<Box<dyn Wrapper>> },
+    Opaque { raw: Create<H>, wrapper: Create<Box<dyn Wrapper>> },
 }
+
+/// A function that needs a live context to be current.
+type Create<T> = unsafe fn() -> Result<T>;
 
 /// cudarc's form of a handle. By default there is only host memory to free.
 pub trait Wrapper: Any {

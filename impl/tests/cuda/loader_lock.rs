@@ -3,7 +3,7 @@
 
 use crate::harness::{cases, child, finish};
 use crate::support::controls::Controls;
-use crate::support::{Folder, device, wait_until};
+use crate::support::{Folder, device, on_threads, wait_until};
 use leasehold::cudarc::driver::CudaStream;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -33,15 +33,17 @@ static MAIN_GOES_ON: AtomicBool = AtomicBool::new(false);
 fn a_first_lease_and_a_plugins_constructor_are_both_served() {
     let folder = Folder::new();
     let plugin = folder.compile("plugin.so", PLUGIN);
-    for call in 1.. {
+    let is_beyond_the_last = |call: usize| {
         let mut command = child("loader_lock::lease_beside_a_constructor");
         command.env("PLUGIN", &plugin).env("CALL", call.to_string());
         let (status, output) = finish(command);
         assert!(status.success(), "with the constructor before call {call}: {status}: {output}");
-        if output.contains(TOO_FEW_CALLS) {
-            return assert!(call > 3, "the hook does not work");
-        }
-    }
+        output.contains(TOO_FEW_CALLS)
+    };
+    let calls = (24..).step_by(8).find(|&call| is_beyond_the_last(call)).unwrap();
+    // All at once, since the constructor's lease waits a second for the other's create.
+    let run = |call| assert!(!is_beyond_the_last(call + 1) || call > 3, "the hook does not work");
+    on_threads(calls, run, || ());
 }
 
 fn lease_beside_a_constructor() {

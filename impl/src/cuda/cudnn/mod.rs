@@ -83,7 +83,7 @@ unsafe impl Library for Cudnn {
     const DEVICE_MEMORY: usize = 8 << 20;
     const CARRIES_CAPTURE: bool = true;
     const WRAPPING: Wrapping<cudnnHandle_t> =
-        // SAFETY: `Wrapping` asks for a current context.
+        // SAFETY: the caller has a live context current.
         Wrapping::Opaque { raw: || unsafe { Self::create(&()) }, wrapper: wrapper::create };
     type Key = ();
     type Handle = cudnnHandle_t;
