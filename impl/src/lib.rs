@@ -37,7 +37,7 @@
 //! | `cublaslt`, `cusolver`, `cusparse`, `cudnn` | a function and a `Library` for each |
 //! | `cuda` | contexts and the `Library` trait alone |
 //! | `opencl` | the `opencl` module, which needs none of the above |
-//! | `tracing` | `debug` events with the target `leasehold` |
+//! | `tracing` | the `debug` events `create`, `rebind`, `destroy`, `abandon`, `wait` and `close_wait`, with the target `leasehold` and the fields `event`, `library` and `context` |
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![warn(missing_docs, missing_debug_implementations, unreachable_pub)]
@@ -87,7 +87,6 @@ pub use {exit::guard_exit, raw::contexts::shutdown};
 /// [exit]: #the-other-pages
 /// [libraries]: #the-other-pages
 /// [migration]: #the-other-pages
-/// [opencl]: #the-other-pages
 /// [performance]: #the-other-pages
 /// [scratch]: #the-other-pages
 ///
@@ -104,6 +103,6 @@ pub mod guide {}
 #[doc = include_str!("../../README.md")]
 struct Readme;
 
-#[cfg(all(doctest, feature = "cublas", feature = "cublaslt", feature = "cudnn"))]
+#[cfg(all(doctest, feature = "cublas"))]
 #[doc = include_str!("../docs/migration.md")]
 struct Migration;

@@ -25,6 +25,24 @@ impl Request<'_, Cublaslt, &Arc<CudaStream>> {
     /// The workspace is cudarc's. It is allocated and freed in stream order, from the device's default
     /// memory pool, so run several matmuls in one `routine` where you can.
     ///
+    /// ```no_run
+    /// use leasehold::cuda::{self, Cublaslt};
+    /// use leasehold::cudarc::cublaslt::{Matmul, MatmulConfig};
+    /// use leasehold::cudarc::driver::{CudaSlice, CudaStream};
+    /// use std::sync::Arc;
+    ///
+    /// // The caller promises that `config` describes the three matrices.
+    /// unsafe fn product(
+    ///     stream: &Arc<CudaStream>,
+    ///     config: MatmulConfig,
+    ///     [a, b]: [&CudaSlice<f32>; 2],
+    ///     c: &mut CudaSlice<f32>,
+    /// ) -> leasehold::Result<()> {
+    ///     let request = cuda::request::<Cublaslt>(stream);
+    ///     Ok(request.with_cudarc(|lt| unsafe { lt.matmul(config, a, b, c, None, None) })??)
+    /// }
+    /// ```
+    ///
     /// # Errors
     /// Those of [`lease`](Self::lease) and of `call`, and the driver's if the workspace cannot be allocated.
     /// `routine` is then not called.

@@ -26,6 +26,25 @@ impl Request<'_, Cudnn, &Arc<CudaStream>> {
     /// made through such descriptors. If their context is not a primary one, or if they also outlive a `trim`
     /// or `close`, the last of them destroys the handle, as it would without Leasehold.
     ///
+    /// ```no_run
+    /// use leasehold::cuda::{self, Cudnn};
+    /// use leasehold::cudarc::cudnn::{ConvForward, sys};
+    /// use leasehold::cudarc::driver::CudaStream;
+    /// use std::sync::Arc;
+    ///
+    /// fn workspace_size(stream: &Arc<CudaStream>) -> leasehold::Result<usize> {
+    ///     let layout = sys::cudnnTensorFormat_t::CUDNN_TENSOR_NCHW;
+    ///     let mode = sys::cudnnConvolutionMode_t::CUDNN_CROSS_CORRELATION;
+    ///     cuda::request::<Cudnn>(stream).with_cudarc(|cudnn| {
+    ///         let conv = &cudnn.create_conv2d::<f32>([1; 2], [1; 2], [1; 2], mode)?;
+    ///         let image = &cudnn.create_4d_tensor::<f32>(layout, [1, 8, 32, 32])?;
+    ///         let w = &cudnn.create_4d_filter::<f32>(layout, [8, 8, 3, 3])?;
+    ///         let forward = ConvForward { conv, x: image, w, y: image };
+    ///         Ok(forward.get_workspace_size(forward.pick_algorithm()?)?)
+    ///     })?
+    /// }
+    /// ```
+    ///
     /// # Errors
     /// Those of [`lease`](Self::lease) and of `call`. `routine` is then not called.
     pub fn with_cudarc<R>(self, routine: impl FnOnce(&Arc<Wrapper>) -> R) -> Result<R> {
