@@ -218,12 +218,14 @@ impl<N: Native> Table<N> {
     ) -> Outcome<Lease<B>, N> {
         self.forked.check()?;
         let scope = Scope::Table(Arc::as_ptr(&self.shared).addr());
-        let held = context::take_cached(scope, address, want);
-        match held.map(|held| context::ready(held, want.stream, want.patience)) {
-            Some(Ok(ready)) => Ok(Lease::new(ready)),
-            None | Some(Err(Error::Closed)) => self.lease_cold(want, open),
-            Some(Err(error)) => Err(error),
+        if let Some(held) = context::take_cached(scope, address, want) {
+            match context::ready(held, want.stream, want.patience) {
+                Ok(ready) => return Ok(Lease::new(ready)),
+                Err(Error::Closed) => {}
+                Err(error) => return Err(error),
+            }
         }
+        self.lease_cold(want, open)
     }
 
     #[cold]
