@@ -2,7 +2,8 @@
 //!
 //! Each lease waits in a *place*, whose serial is that of its ticket. Whoever swaps that serial for zero has
 //! the lease, so of two threads with copies of a ticket only one does. The thread that began the lease finds the
-//! place in its [`Book`], with no lock. Any other thread finds it in the [`Ledger`].
+//! place in its [`Book`], with no lock. Any other thread finds it in the [`Ledger`]. Until
+//! that has returned, the lease counts as its first thread's, for a cap and for the exit gate.
 
 use crate::number::fresh_number;
 use crate::slot::Held;

@@ -239,6 +239,8 @@ impl<N: Native> SharedContext<N> {
         }
         // SAFETY: passed on from the caller.
         unsafe { held.pass(holder) };
+        // The exit gate may be waiting for the old holder, and does not wait for an owned lease.
+        state.inspect(|state| self.wake_closers(state));
     }
 
     /// Gives back a slot that is frozen. A forked child keeps it instead.

@@ -231,7 +231,7 @@ impl<N: Native> SharedContext<N> {
         }
     }
 
-    fn wake_closers(&self, state: &Locked<N>) {
+    pub(super) fn wake_closers(&self, state: &Locked<N>) {
         if !state.is_open() {
             self.changed.notify_all();
         }
