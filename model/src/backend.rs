@@ -1,7 +1,7 @@
 //! What a platform implements.
 
 use crate::{Sharing, Stream};
-use std::any::{Any, TypeId};
+use std::any::Any;
 use std::hash::Hash;
 use std::sync::Weak;
 
@@ -81,15 +81,6 @@ pub trait Backend: 'static {
     type Handle: Send + 'static;
     /// What a handle is bound to while it is leased; `()` if nothing.
     type Stream: Stream + ?Sized;
-
-    /// The backend whose configuration and counts this one shares, if it serves the same library's
-    /// handles in another form. It still has pools of its own. If its `Handle` is another type, it
-    /// needs a [setup of its own](crate::Config::setup_of).
-    #[doc(hidden)]
-    #[must_use]
-    fn counts_as() -> TypeId {
-        TypeId::of::<Self>()
-    }
 
     /// For a backend that serves many libraries which are known only at run time: the number and the
     /// name of the one that `key` belongs to. Each has a configuration and counts of its own.

@@ -19,13 +19,13 @@ pub(crate) struct LibraryId {
 impl LibraryId {
     /// The library of a backend that serves only one.
     pub(crate) fn of<B: Backend>() -> Self {
-        Self { backend: B::counts_as(), number: 0, pool: OF_PROCESS, name: B::NAME }
+        Self { backend: TypeId::of::<B>(), number: 0, pool: OF_PROCESS, name: B::NAME }
     }
 
     /// The library that `key` belongs to. This runs the backend's code, so call it under no lock.
     pub(crate) fn of_key<B: Backend>(key: &B::Key, pool: u64) -> Self {
         let (number, name) = B::library_of(key);
-        Self { backend: B::counts_as(), number, pool, name }
+        Self { backend: TypeId::of::<B>(), number, pool, name }
     }
 }
 

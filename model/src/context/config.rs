@@ -95,27 +95,9 @@ impl<B: Backend> Config<B> {
     /// Like [`setup`](Self::setup), but it replaces only the steps that an earlier `Config` gave this name.
     #[doc(hidden)]
     pub fn setting(
-        self,
-        name: &'static str,
-        setup: impl Fn(&B::Handle) -> Result<(), Vendor<B>> + Send + Sync + 'static,
-    ) -> Self {
-        self.setting_of::<B>(name, setup)
-    }
-
-    /// Like [`setup`](Self::setup), for the handles of a backend that
-    /// [counts as](Backend::counts_as) `B`.
-    #[doc(hidden)]
-    pub fn setup_of<Other: Backend<Native = B::Native>>(
-        self,
-        setup: impl Fn(&Other::Handle) -> Result<(), Vendor<B>> + Send + Sync + 'static,
-    ) -> Self {
-        self.setting_of::<Other>("setup", setup)
-    }
-
-    fn setting_of<Other: Backend<Native = B::Native>>(
         mut self,
         name: &'static str,
-        setup: impl Fn(&Other::Handle) -> Result<(), Vendor<B>> + Send + Sync + 'static,
+        setup: impl Fn(&B::Handle) -> Result<(), Vendor<B>> + Send + Sync + 'static,
     ) -> Self {
         let step = Arc::new(move |handle: &dyn Any| handle.downcast_ref().map_or(Ok(()), &setup));
         let setup = Setup::after(self.choices.setup.as_deref(), name, step);

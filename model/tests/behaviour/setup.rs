@@ -1,9 +1,6 @@
-//! Settings that are made once, and backends that share them.
+//! Settings that are made once.
 
 use crate::rig::*;
-use leasehold_model::Backend;
-use leasehold_model::testing::Tracked;
-use std::any::TypeId;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 
@@ -132,40 +129,4 @@ fn a_close_lets_go_of_a_setup_that_holds_the_context() {
     assert_eq!(Arc::strong_count(&token), 2);
     rig.finish();
     assert_eq!(Arc::strong_count(&token), 1);
-}
-
-/// The handles of `Blas` in another form, with the same types.
-enum Twin {}
-
-impl Backend for Twin {
-    const NAME: &'static str = "twin";
-    type Native = Checker<Device>;
-    type Key = Key;
-    type Handle = Tracked<Library<false>>;
-    type Stream = Queue;
-
-    fn counts_as() -> TypeId {
-        TypeId::of::<Blas>()
-    }
-
-    fn create(checker: &Self::Native, key: &Key) -> Result<Self::Handle, Failure<&'static str>> {
-        Blas::create(checker, key)
-    }
-
-    fn destroy(checker: &Self::Native, handle: Self::Handle) -> Result<(), Failure<&'static str>> {
-        Blas::destroy(checker, handle)
-    }
-}
-
-#[test]
-fn a_twin_has_the_librarys_configuration_and_counts_but_pools_of_its_own() {
-    let runs = Runs::default();
-    let rig = Rig::with(runs.add_to(Config::new().policy(Policy::shared()).max_keys(1), 'a'));
-    let lease_twin = || rig.gpu.try_lease::<Twin>(&Key::of(0), &MAIN);
-    let (plain, twin) = (rig.touch(&MAIN), lease_twin().unwrap());
-    assert_eq!(runs.take(), [('a', plain), ('a', twin.handle().inner().number)]);
-    assert_eq!(lease_twin().err(), Some(Error::Exhausted { library: "twin" }));
-    drop(twin);
-    assert_eq!((rig.gpu.stats_of::<Blas>().idle, rig.gpu.trim_of::<Blas>()), (2, 2));
-    rig.gpu.close().unwrap();
 }
