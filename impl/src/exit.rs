@@ -24,11 +24,10 @@ macro_rules! each_table {
 /// Makes it safe for the process to exit. It permanently refuses new leases and calls, abandons the
 /// handles without destroying them, and waits up to `timeout` for other threads to drop their
 /// leases, and for OpenCL launches to end. Returns whether they all did. If this thread holds a lease,
-/// give a real limit: two such threads with none would wait for each other.
+/// it must not use that afterwards.
 ///
-/// With glibc there is no need for it when `main` returns or the main thread calls `process::exit`.
-/// Before any other exit, call this or else `guard_exit`. Threads that it refuses get their error at
-/// once, so join those that use a per-thread stream: the driver can hang if they end during the exit.
+/// With glibc a program that uses CUDA does not need it. Elsewhere, or with OpenCL when a thread other than the
+/// main one exits, call it just before the exit. Threads that it refuses get their error at once.
 ///
 /// ```no_run
 /// # fn f() -> leasehold::Result<()> {
@@ -64,14 +63,10 @@ pub fn exit_gave_up() -> bool {
     each_table!(|table| table.exit_gave_up()).contains(&true)
 }
 
-/// Makes it safe for any thread to exit the process while others use CUDA through Leasehold. Call it
-/// once, early, if a signal handler's thread or an async task may call `process::exit`, or from a
-/// plugin that may be loaded off the main thread. Further calls, from any thread, do no harm.
+/// Installs now the guard that lets any thread exit the process, and says whether that worked. The first lease
+/// does so anyway, unless `LEASEHOLD_GUARD_EXIT` is `0`. `docs/exit.md` says what the guard changes.
 ///
-/// It loads the driver and each CUDA library whose feature is on, and redirects their imports of
-/// `__cxa_atexit`, so that the exit gate shuts before any exit handler of theirs. It does the same for
-/// the CUDA libraries that a later create loads. It touches no other library. From then on neither
-/// they nor the calling plugin are ever unloaded.
+/// This loads the driver and each CUDA library whose feature is on, which also protects an exit during the first lease.
 ///
 /// ```no_run
 /// leasehold::guard_exit()?;
@@ -80,35 +75,23 @@ pub fn exit_gave_up() -> bool {
 /// ```
 ///
 /// # Errors
-/// [`Error::CannotGuardExit`] on any system but glibc on x86-64 or aarch64, if a CUDA library is linked
-/// statically, or if the system forbids the change. Call [`prepare_exit`](crate::prepare_exit) before
-/// exiting then.
+/// [`Error::CannotGuardExit`] on any system but glibc on x86-64 or aarch64, or if the system has forbidden a
+/// change. Call [`prepare_exit`](crate::prepare_exit) before exiting then. [`Error::Forked`].
 #[cfg(feature = "cuda-raw")]
 pub fn guard_exit() -> Result<()> {
-    let is_supported = cfg!(all(
-        target_os = "linux",
-        target_env = "gnu",
-        any(target_arch = "x86_64", target_arch = "aarch64"),
-        not(target_feature = "crt-static")
-    ));
-    if !is_supported {
-        return Err(Error::cannot_guard_exit(
-            "it needs a dynamically linked glibc, on x86-64 or aarch64",
-        ));
+    use crate::process::guard;
+    // In a forked child, a thread that no longer exists may have the loader's lock.
+    if crate::raw::contexts::TABLE.is_forked() {
+        return Err(Error::Forked);
     }
-    #[cfg(target_os = "linux")]
-    crate::process::redirect::start()?;
-    // A library's exit handlers would race its own loading, so that is best done now.
+    guard::turn_on()?;
     drop(crate::raw::driver::driver());
     #[cfg(feature = "cuda")]
     for dylib in crate::cuda::DYLIBS {
-        if dylib.load().is_ok() && dylib.is_static() {
-            return Err(Error::cannot_guard_exit(format!("{} is linked statically", dylib.name())));
-        }
+        guard::cover_around(crate::process::Code::At(dylib.code().addr()), || ());
     }
-    #[cfg(target_os = "linux")]
-    crate::process::redirect::resume()?;
-    Ok(())
+    guard::cover_cuda();
+    guard::outcome()
 }
 
 /// Runs when the program or plugin is loaded.

@@ -1,6 +1,6 @@
 //! What a platform implements.
 
-use crate::{Sharing, Stream};
+use crate::{Sharing, Stream, StreamId, ThreadEnd};
 use std::any::Any;
 use std::hash::Hash;
 use std::sync::Weak;
@@ -150,6 +150,28 @@ pub trait Backend: 'static {
     ) -> Result<(), Vendor<Self>> {
         let _ = (native, handle, stream, needs);
         Ok(())
+    }
+
+    /// Whether the stream of another thread's lease has unfinished work. The exit gate asks this about a bare
+    /// handle, while the context is alive and the lease cannot end. `watched` is what the stream's
+    /// [`watch`](Stream::watch) refers to, if that is alive. Unlike the other functions it runs under the
+    /// context's lock, so it must not call the core.
+    #[doc(hidden)]
+    fn has_work(
+        native: &Self::Native,
+        stream: StreamId,
+        watched: Option<&(dyn Any + Send + Sync)>,
+    ) -> bool {
+        let _ = (native, stream, watched);
+        false
+    }
+
+    /// What the end of the calling thread needs, now that it has leased on `stream`. With `Some`, that end is kept
+    /// apart from the end of the process. It is asked by each lease that is not warm.
+    #[doc(hidden)]
+    fn thread_end(stream: &Self::Stream) -> Option<ThreadEnd<Self::Native>> {
+        let _ = stream;
+        None
     }
 
     /// Destroys a handle while its context is alive.

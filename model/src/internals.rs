@@ -64,7 +64,8 @@
 //! Four rules hold everywhere.
 //!
 //! 1. No thread has two locks. (That of an `Overflow` does not count here or in rule 2, since nobody waits for it.)
-//! 2. No code of a backend or a user runs under a lock, except a key's `Eq`. Values with a user's
+//! 2. No code of a backend or a user runs under a lock, except a key's `Eq`, and the exit gate's two
+//!    questions: whether a stream has work, and whether a thread is gone. Values with a user's
 //!    destructor are dropped after the unlock.
 //! 3. A thread makes a vendor call only while a closer can see that it does. It holds a slot, is on the
 //!    context's list of `callers`, is the thread that finishes the close, or is inside `Table::admit`.
@@ -72,8 +73,7 @@
 //!    busy threads are waited for, and they wait for nothing without a limit, so no cycle lasts. In a
 //!    pool's queue, the limit is that the pool grows, or else refuses the lease after a minute.
 //!    (A key's `Eq` may run while its thread holds a slot, which is why it must not call the core.)
-//!    `Table::exit` takes its limit from its caller, so two busy threads that both give it none would
-//!    wait for each other.
+//!    `Table::exit` may have no limit, so busy threads that call it do not wait for each other.
 //!
 //! # A slot's states
 //!
@@ -221,11 +221,16 @@
 //! that is asleep, and a call may last a minute. So each slot has two flags that say what its holder
 //! is doing: making a call, using the bare handle, or neither. `gate/activity.rs` explains why the gate
 //! cannot miss a call that is just beginning. The end of a call wakes nobody, which keeps it cheap, and
-//! so this gate looks again every 5 ms.
+//! so this gate looks again every 5 ms. A bare handle gets only a short time, which begins anew while its
+//! stream has work. Neither kind of gate waits for a lease that belongs to no thread.
 //!
 //! A thread that the gate refuses sleeps until the gate has passed, and then for a fixed time. It may
 //! be busy, which is an exception to rule 4. No cycle forms, because it first puts itself on the
 //! gate's list of *excused* threads, which the gate does not wait for.
+//!
+//! The end of a thread that has used its per-thread stream must not overlap the exit handlers either. Its exit
+//! hook takes the table's lock. If the gate has shut by itself, the thread sleeps. Otherwise it joins a list, and
+//! a later gate waits until it is gone. `gate/ending.rs` has more.
 //!
 //! Some vendors go on working on threads of their own, as an OpenCL driver does with a queued launch.
 //! A [`Pending`](crate::Pending) value stands for such work, and the gate waits until each is dropped.

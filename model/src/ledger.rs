@@ -88,6 +88,8 @@ impl<B: Backend> Ledger<B> {
         // SAFETY: the `Held` goes straight to a place, which is new.
         unsafe {
             held.context().pass(&held, ThreadId::OWNED);
+            // Its stream may end first, so the exit gate must not ask about that while a thread ends the lease.
+            held.activity().lease_begins(false);
             place.fill(held, 1)
         }
     }

@@ -62,7 +62,7 @@
 //!   first of them for up to 2 ms, and then the next handle is handed to it. A pool with no cap grants
 //!   every lease, even if its leases can only end together. A thread's exit waits for no lease and no
 //!   close. Backend calls, callbacks and destructors run under no lock, and may call the core, fail or
-//!   panic.
+//!   panic. (The exit gate alone asks the CUDA layer about a stream under a lock.)
 //! - **Clean.** A lease begins bound to its stream, with the pool's settings: the defaults, and then
 //!   whatever its [setup](Config::setup) sets. Its context is entered then, and again at each [`Lease::enter`].
 //! - **Owned.** An owned native object is released once, after its children, and a borrowed one
@@ -123,6 +123,8 @@ pub use backend::{Backend, Native, Ownership, Prepare};
 pub use context::{CloseToken, Config, Context};
 pub use error::Error;
 pub use gate::ExitLimits;
+#[doc(hidden)]
+pub use gate::{SystemThread, ThreadEnd};
 pub use identity::Identity;
 pub use lease::Lease;
 #[doc(hidden)]

@@ -107,6 +107,10 @@ unsafe impl Library for Cusolver {
     type Key = ();
     type Handle = cusolverDnHandle_t;
 
+    fn code() -> Option<*const ()> {
+        Some(DYLIB.code())
+    }
+
     unsafe fn create((): &()) -> Result<cusolverDnHandle_t> {
         DYLIB.load()?;
         let mut handle = null_mut();

@@ -54,6 +54,10 @@ unsafe impl Library for Cusparse {
     type Key = ();
     type Handle = cusparseHandle_t;
 
+    fn code() -> Option<*const ()> {
+        Some(DYLIB.code())
+    }
+
     unsafe fn create((): &()) -> Result<cusparseHandle_t> {
         DYLIB.load()?;
         let mut handle = null_mut();

@@ -1,10 +1,12 @@
 //! Finds a shared library that cudarc calls, and detects a missing library or function, on which
 //! cudarc would panic.
 
-use crate::raw::{self, cover_new_libraries};
+use crate::process::guard;
+use crate::raw::{self, contexts::TABLE};
 use crate::{Error, Result};
 use libloading::Library;
 use std::mem::ManuallyDrop;
+use std::ptr;
 use std::sync::OnceLock;
 
 /// A shared library that cudarc loads, or has linked.
@@ -12,11 +14,12 @@ pub(crate) struct Dylib {
     name: &'static str,
     stems: &'static [&'static str],
     required: &'static [&'static str],
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     caller: fn() -> *const (),
     /// Set only on success, so that a later call can find a library that was missing. It holds
     /// `None` if the library is linked, and either statically or on a system other than Linux.
     loaded: OnceLock<Option<ManuallyDrop<Library>>>,
+    /// The address of the first required function.
+    first: OnceLock<usize>,
 }
 
 /// Builds a [`Dylib`] from its name in errors, its file names as cudarc spells them, and every function
@@ -57,16 +60,13 @@ impl Dylib {
         required: &'static [&'static str],
         caller: fn() -> *const (),
     ) -> Self {
-        Self { name, stems, required, caller, loaded: OnceLock::new() }
+        Self { name, stems, required, caller, loaded: OnceLock::new(), first: OnceLock::new() }
     }
 
-    pub(crate) fn name(&self) -> &'static str {
-        self.name
-    }
-
-    /// On Linux, whether `load` has found the library to be part of the program.
-    pub(crate) fn is_static(&self) -> bool {
-        matches!(self.loaded.get(), Some(None))
+    /// Loads the library, and gives an address in the file that holds its code. Null if it is missing.
+    pub(crate) fn code(&'static self) -> *const () {
+        let first = || self.address_of(self.required[0], &self.first).map(ptr::without_provenance);
+        self.load().map_or(ptr::null(), |()| first().unwrap_or_else(self.caller))
     }
 
     /// Succeeds if cudarc can call each required function.
@@ -75,7 +75,13 @@ impl Dylib {
             let files: Vec<String> =
                 self.stems.iter().flat_map(|stem| candidate_files(stem)).collect();
             let library = if files.is_empty() { self.linked() } else { Some(self.open(&files)?) };
-            cover_new_libraries();
+            guard::cover_cuda();
+            // No file can be covered while it loads, so an exit may have run some of its handlers by now.
+            if TABLE.is_exiting() {
+                std::mem::forget(library);
+                TABLE.sleep_if_exiting();
+                return Err(Error::ShutDown);
+            }
             // If another thread has set this first, it loaded the same library.
             let _ = self.loaded.set(library.map(ManuallyDrop::new));
         }
@@ -99,9 +105,11 @@ impl Dylib {
     fn linked(&self) -> Option<Library> {
         use crate::process::loaded::{Loaded, ask_owner, pin_owner};
         let (caller, function) = ((self.caller)().addr(), self.required[0]);
-        // SAFETY: the word is part of a loaded file.
-        let bound =
-            |file: &Loaded| file.imports_of(function).first().map(|it| unsafe { it.read() });
+        let bound = |file: &Loaded| {
+            let import = file.imports().into_iter().find(|it| it.name == function.as_bytes());
+            // Relaxed: the loader wrote it before this code could run.
+            import.map(|it| it.word.load(std::sync::atomic::Ordering::Relaxed))
+        };
         let handle = pin_owner(ask_owner(caller, bound)??)?;
         // SAFETY: the handle came from `dlopen`, and is never closed.
         Some(unsafe { libloading::os::unix::Library::from_raw(handle.as_ptr()) }.into())

@@ -26,6 +26,10 @@ unsafe impl<L: Library> Kind for KindOf<L> {
     type Handle = Forms<L>;
     type Stream = dyn AnyStream;
 
+    fn code(_: &Self::Key) -> Option<usize> {
+        L::code().map(<*const ()>::addr)
+    }
+
     unsafe fn create(key: &L::Key, stream: Option<&dyn AnyStream>) -> Result<Forms<L>> {
         // SAFETY: passed on from the caller.
         unsafe { Forms::create(key, stream) }

@@ -58,6 +58,13 @@ pub unsafe trait Library: 'static {
     /// What [`Lease::handle`](super::Lease::handle) lends.
     type Handle: 'static;
 
+    /// An address in the file that holds the library's code, such as that of one of its functions. That file's
+    /// exit handlers then wait for calls in progress. `None` suits a library that is linked, or that `create` loads.
+    #[must_use]
+    fn code() -> Option<*const ()> {
+        None
+    }
+
     /// Creates a handle with default settings.
     ///
     /// # Errors

@@ -59,6 +59,14 @@ impl LeaseStream for dyn AnyStream {
     fn raw(&self) -> *mut c_void {
         self.cu_stream().cast()
     }
+
+    fn allocates_in_order(&self) -> bool {
+        self.as_cudarc().is_some()
+    }
+
+    fn raw_of_watched(watched: &dyn Any) -> Option<*mut c_void> {
+        watched.downcast_ref::<CudaStream>().map(|stream| stream.cu_stream().cast())
+    }
 }
 
 impl Stream for dyn AnyStream {

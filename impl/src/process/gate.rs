@@ -2,14 +2,28 @@
 
 use crate::{Error, Result};
 use leasehold_model::{Native, Table};
+#[cfg(target_os = "linux")]
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// Shuts the gate of every platform. It is set as the program or plugin is loaded.
 #[cfg(target_os = "linux")]
 pub(crate) static SHUT_GATES: std::sync::OnceLock<fn()> = std::sync::OnceLock::new();
 
+#[cfg(target_os = "linux")]
+static HAS_SHUT: AtomicBool = AtomicBool::new(false);
+
+/// Whether some thread has called `shut_gate`. It takes no lock, so a forked child may ask.
+#[cfg(all(target_os = "linux", feature = "cuda-raw"))]
+pub(super) fn has_shut() -> bool {
+    // Relaxed: it publishes nothing.
+    HAS_SHUT.load(Relaxed)
+}
+
 /// Shuts the exit gate, because the calling thread is exiting the process.
 #[cfg(target_os = "linux")]
 pub(super) fn shut_gate() {
+    // Relaxed: see `has_shut`.
+    HAS_SHUT.store(true, Relaxed);
     SHUT_GATES.get().inspect(|shut| shut());
 }
 
@@ -36,6 +50,9 @@ pub(crate) fn admit<N: Native<Error = Error>, R>(
 /// An `atexit` handler would run too late, because cuBLAS registers its own as it runs, and the newest
 /// runs first. glibc runs the main thread's thread-local destructors before all exit handlers. The
 /// first one registered runs last, so the user's destructors can still lease.
+///
+/// The exit guard does not replace this. It leaves out OpenCL, can be off or forbidden, and cannot cover a
+/// library that is still being loaded.
 #[cfg(target_os = "linux")]
 pub(crate) fn arm<N: Native>(table: &Table<N>) {
     struct ExitGate;

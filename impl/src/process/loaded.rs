@@ -25,6 +25,20 @@ pub(crate) fn for_each<F: FnMut(&Loaded)>(mut visit: F) {
     unsafe { libc::dl_iterate_phdr(Some(step::<F>), (&raw mut visit).cast()) };
 }
 
+/// How many files the loader has ever loaded or unloaded.
+#[cfg(feature = "cuda-raw")]
+pub(super) fn changes() -> u64 {
+    unsafe extern "C" fn first(info: *mut dl_phdr_info, _: usize, count: *mut c_void) -> c_int {
+        // SAFETY: the loader passes its record of one file, and the pointer that it was given.
+        unsafe { *count.cast::<u64>() = (*info).dlpi_adds + (*info).dlpi_subs };
+        1
+    }
+    let mut count = 0_u64;
+    // SAFETY: the callback matches its data, which outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(first), (&raw mut count).cast()) };
+    count
+}
+
 /// Asks `question` of the file that has `address` in its code or data.
 pub(crate) fn ask_owner<R>(address: usize, question: impl Fn(&Loaded) -> R) -> Option<R> {
     let mut answer = None;
@@ -38,7 +52,7 @@ pub(crate) fn ask_owner<R>(address: usize, question: impl Fn(&Loaded) -> R) -> O
 
 /// Keeps a loaded file in memory for good, and returns its handle. If another thread is still loading
 /// it, this waits. The program's own path is empty.
-pub(crate) fn pin(path: &CStr) -> Option<NonNull<c_void>> {
+fn pin(path: &CStr) -> Option<NonNull<c_void>> {
     let path = if path.is_empty() { ptr::null() } else { path.as_ptr() };
     // SAFETY: with `RTLD_NOLOAD` no initialiser runs.
     NonNull::new(unsafe { libc::dlopen(path, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE) })
@@ -65,6 +79,13 @@ impl Loaded {
         let name = NonNull::new(self.0.dlpi_name.cast_mut());
         // SAFETY: the loader keeps the string for as long as the file.
         name.map(|name| unsafe { CStr::from_ptr(name.as_ptr()) }).unwrap_or_default()
+    }
+
+    /// The last part of its path, or nothing if that is not UTF-8.
+    #[cfg(feature = "cuda-raw")]
+    pub(super) fn name(&self) -> &str {
+        let name = self.path().to_bytes().rsplit(|&byte| byte == b'/').next();
+        name.and_then(|name| str::from_utf8(name).ok()).unwrap_or_default()
     }
 
     /// What the loader has added to each address in the file.

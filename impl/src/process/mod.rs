@@ -1,21 +1,25 @@
 //! How Leasehold meets the loader and the end of the process. It knows no platform.
 
 mod gate;
+#[cfg(feature = "cuda-raw")]
+#[cfg_attr(not(target_os = "linux"), path = "no_guard.rs")]
+pub(crate) mod guard;
 #[cfg(all(target_os = "linux", feature = "cuda-raw"))]
 pub(crate) mod imports;
 #[cfg(target_os = "linux")]
 pub(crate) mod loaded;
-#[cfg(all(target_os = "linux", feature = "cuda-raw"))]
-pub(crate) mod redirect;
 
 pub(crate) use gate::admit;
 #[cfg(target_os = "linux")]
 pub(crate) use gate::{SHUT_GATES, arm};
 
-/// After `guard_exit`, covers the CUDA libraries that have been loaded since. Otherwise it does nothing.
+/// Where a library's code is, for the exit guard.
 #[cfg(feature = "cuda-raw")]
-pub fn cover_new_libraries() {
-    // The caller's request does not depend on this, and a later `guard_exit` reports the failure.
-    #[cfg(target_os = "linux")]
-    drop(redirect::resume());
+#[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Code {
+    /// In the file that has this address, if any does.
+    At(usize),
+    /// In that file, in one that it links, or in one that the library's create loads.
+    Near(usize),
 }

@@ -248,7 +248,7 @@ extern "C" fn test_driver_starve_creates(pause_micros: u64) {
 
 #[unsafe(no_mangle)]
 extern "C" fn test_driver_watch_thread_ends() {
-    crate::process::WATCHES_THREAD_ENDS.store(true, SeqCst);
+    crate::thread_end::IS_WATCHED.store(true, SeqCst);
 }
 
 #[unsafe(no_mangle)]

@@ -13,3 +13,4 @@ mod process;
 mod state;
 mod status;
 mod thread;
+mod thread_end;

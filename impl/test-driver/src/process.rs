@@ -8,7 +8,7 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
-use crate::thread;
+use crate::{thread, thread_end};
 
 /// How long the exit handler stays, so that a racing worker runs into it.
 const LINGER: Duration = Duration::from_millis(10);
@@ -19,9 +19,6 @@ static INIT: Once = Once::new();
 static FORKED: AtomicBool = AtomicBool::new(false);
 static EXITING: AtomicBool = AtomicBool::new(false);
 static IN_FLIGHT: AtomicU64 = AtomicU64::new(0);
-pub static WATCHES_THREAD_ENDS: AtomicBool = AtomicBool::new(false);
-static ENDING_THREADS: AtomicU64 = AtomicU64::new(0);
-static TEARING_DOWN: AtomicBool = AtomicBool::new(false);
 
 /// Aborts, where a real driver would crash, lose memory or be undefined.
 pub fn die(reason: Arguments) -> ! {
@@ -77,39 +74,10 @@ fn register_exit_handler() {
             thread::FUNCTION.set("exit");
             die(format_args!("a library call was in flight when the exit handlers started"));
         }
-        if ENDING_THREADS.load(SeqCst) > 0 {
-            hang();
-        }
-        TEARING_DOWN.store(true, SeqCst);
-        std::thread::sleep(LINGER);
-        TEARING_DOWN.store(false, SeqCst);
+        thread_end::tear_down(|| std::thread::sleep(LINGER));
     }
     // SAFETY: this library is never unloaded, so the handler stays valid.
     unsafe { libc::atexit(at_exit) };
-}
-
-/// Has the end of the calling thread take a while, as it does on a GPU.
-pub fn note_per_thread_stream() {
-    struct ThreadEnd;
-    impl Drop for ThreadEnd {
-        fn drop(&mut self) {
-            ENDING_THREADS.fetch_add(1, SeqCst);
-            if TEARING_DOWN.load(SeqCst) {
-                hang();
-            }
-            std::thread::sleep(5 * LINGER);
-            ENDING_THREADS.fetch_sub(1, SeqCst);
-        }
-    }
-    thread_local!(static END: ThreadEnd = const { ThreadEnd });
-    if WATCHES_THREAD_ENDS.load(SeqCst) {
-        let _ = END.try_with(|_| ());
-    }
-}
-
-fn hang() -> ! {
-    thread::FUNCTION.set("exit");
-    die(format_args!("a thread with a per-thread stream ended during the teardown, which hangs"))
 }
 
 /// Marks a library call, which must not overlap or follow the exit handlers.

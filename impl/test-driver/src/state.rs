@@ -33,6 +33,9 @@ pub struct State {
     pub descriptors: BTreeMap<usize, Shape>,
     /// The user workspaces that unsynchronised work is using, and on which stream.
     pub workspaces: BTreeMap<usize, Queue>,
+    /// The per-thread streams that have allocated in stream order, each with the time of its newest work that the
+    /// program has not waited for.
+    pub allocating: Vec<(Queue, Option<usize>)>,
 }
 
 impl State {

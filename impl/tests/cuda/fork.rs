@@ -43,6 +43,7 @@ extern "C" fn leave_without_vendor_calls() {
 fn a_child_is_refused_and_the_parent_goes_on() {
     let (cuda, stream) = device();
     let (gpu, mut product) = (configured(&cuda, Policy::per_thread()), Product::new(&stream, 0));
+    leasehold::guard_exit().unwrap();
     product.compute();
     // Found now, so that the child need not load anything.
     Controls::find();
@@ -74,8 +75,9 @@ fn a_child_is_refused_and_the_parent_goes_on() {
                     gpu.close_timeout(Duration::from_secs(60)).err(),
                     gpu.stats().last_error,
                     leasehold::shutdown().err(),
+                    leasehold::guard_exit().err(),
                 ];
-                assert_eq!(refusals, [const { Some(Error::Forked) }; 7]);
+                assert_eq!(refusals, [const { Some(Error::Forked) }; 8]);
                 assert_eq!(gpu.trim(), 0);
                 gpu.abandon();
             });

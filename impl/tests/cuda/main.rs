@@ -61,6 +61,8 @@ fn main() -> std::process::ExitCode {
         exit::gate::CASES,
         exit::guard::CASES,
         exit::matrix::CASES,
+        exit::own::CASES,
+        exit::thread_end::CASES,
         fork::CASES,
         full::CASES,
         #[cfg(feature = "cudnn")]

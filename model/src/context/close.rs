@@ -171,6 +171,7 @@ impl<N: Native> SharedContext<N> {
 
     pub(super) fn abandon_as(&self, fate: Fate) {
         if let Ok(mut state) = self.lock() {
+            state.is_dead |= fate == Fate::Abandon || state.fate == Fate::Abandon;
             let ended = self.mark_abandoned(&mut state, fate);
             self.end_and_unlock(state, ended);
         }

@@ -1,11 +1,13 @@
 //! One context's part in the exit gate.
 
-use super::SharedContext;
 use super::state::{Fate, Phase};
+use super::{Registration, SharedContext};
+use crate::contain::{contain, quietly};
 use crate::deadline::{Deadline, Patience};
-use crate::gate::{GateWait, Look};
-use crate::thread::ThreadId;
-use crate::{Error, Native};
+use crate::gate::{Activity, GateWait, Look, is_awaited};
+use crate::thread::{self, Busy, OwnStream, ThreadId};
+use crate::{Backend, Error, Native, ThreadEnd};
+use std::sync::Arc;
 
 impl<N: Native> SharedContext<N> {
     /// The first half of the gate: no vendor call is begun for this context again.
@@ -29,6 +31,70 @@ impl<N: Native> SharedContext<N> {
             drop(state.wait(&self.changed, deadline));
         }
         look
+    }
+
+    /// Whether the stream of an exposed handle has work, once the gate has shut.
+    ///
+    /// It asks the backend under the lock. A holder needs that lock to end its lease, so it cannot go on to
+    /// destroy the stream meanwhile.
+    pub(crate) fn has_work(&self, excused: &[ThreadId]) -> bool {
+        let state = self.relock();
+        let mut kept = Vec::new();
+        let has_work = state.pools().flat_map(|pool| &pool.handles).any(|handle| {
+            let slot = &handle.slot;
+            if state.is_dead
+                || !is_awaited(slot.peek().holder(), excused)
+                || slot.activity() != Activity::Exposed
+            {
+                return false;
+            }
+            let (alive, (stream, watched)) = (self.keep_alive(), handle.stream.upgrade());
+            let ask = || Ok::<_, ()>(slot.has_work(stream, watched.as_deref()));
+            let has_work = alive.is_some() && contain(ask).unwrap_or(false);
+            kept.push((alive, watched));
+            has_work
+        });
+        drop(state);
+        quietly(|| drop(kept));
+        has_work
+    }
+
+    /// Has the end of the calling thread do what a lease on `stream` needs of it, if anything.
+    pub(super) fn watch_thread_end<B: Backend<Native = N>>(self: &Arc<Self>, stream: &B::Stream) {
+        let Some(Registration { table, forked, .. }) = &self.registration else { return };
+        let Some(ThreadEnd { drain, thread: system }) = B::thread_end(stream) else { return };
+        // The thread must pass the gate even if the context has been closed and dropped.
+        let (table, forked, weak) = (Arc::clone(table), Arc::clone(forked), Arc::downgrade(self));
+        thread::finish_at_exit(OwnStream {
+            context: Arc::<Self>::downgrade(self),
+            table: self.table_address(),
+            drains: drain.is_some(),
+            finish: Box::new(move || {
+                let drain = || drain.zip(weak.upgrade()).map_or((), |(drain, it)| it.drain(drain));
+                if forked.check::<()>().is_ok() {
+                    table.end_thread(system, &drain);
+                }
+            }),
+        });
+    }
+
+    /// Runs `drain` where a close waits for it, unless the context has ended or is just ending. One that the user
+    /// has shut with `exit` is still alive, and its threads may be joined.
+    fn drain(&self, drain: fn(&N)) {
+        let mut state = self.relock();
+        let has_ended = state.is_dead || state.fate == Fate::Abandon;
+        if has_ended || !matches!(state.phase, Phase::Open | Phase::Closing) {
+            return;
+        }
+        let (me, _busy) = (ThreadId::current(), Busy::new());
+        state.callers.push(me);
+        drop(state);
+        if let Some(_alive) = self.keep_alive() {
+            quietly(|| drain(&self.native));
+        }
+        let mut state = self.relock();
+        me.remove_one(&mut state.callers);
+        self.end_and_unlock(state, Vec::new());
     }
 
     /// Returns the error of a call that has failed, after the sleep that is due if the process is

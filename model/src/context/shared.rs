@@ -6,6 +6,7 @@ use super::{Checked, DefaultConfig, PoolId};
 use crate::contain::{contain, is_alive, quietly};
 use crate::deadline::Deadline;
 use crate::error::Outcome;
+use crate::gate::SystemThread;
 use crate::library_id::{LibraryId, Which};
 use crate::sync::{AtomicBool, Condvar, Mutex};
 use crate::{Error, Identity, Native, Ownership, Policy, Stats};
@@ -21,6 +22,9 @@ pub(crate) trait Registry<N: Native>: Send + Sync + RefUnwindSafe {
 
     /// Sleeps if the exit gate has shut by itself, but not past `deadline`.
     fn sleep_at_gate(&self, deadline: Deadline);
+
+    /// Takes the end of the calling thread past the exit gate, which runs `drain` unless the process is exiting.
+    fn end_thread(&self, system: SystemThread, drain: &dyn Fn());
 }
 
 /// Set in the child of a fork, where a thread that no longer exists may have any lock.

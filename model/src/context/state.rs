@@ -40,6 +40,8 @@ pub(super) type Callback<N> = Box<dyn FnOnce() -> Result<(), <N as Native>::Erro
 pub(crate) struct State<N: Native> {
     pub(crate) phase: Phase,
     pub(crate) fate: Fate,
+    /// Whether the native object is known to be dead, once `Fate::Exit` no longer shows that.
+    pub(super) is_dead: bool,
     pub(crate) libraries: Libraries<N>,
     /// The counts of the libraries that have been removed.
     pub(super) past: Stats<()>,
@@ -62,6 +64,7 @@ impl<N: Native> State<N> {
         Self {
             phase: Phase::Open,
             fate: Fate::Destroy,
+            is_dead: false,
             libraries: Libraries::new(),
             past: Stats::default(),
             callers: Vec::new(),

@@ -29,7 +29,8 @@ impl ExitLimits {
         Self { calls, ..self }
     }
 
-    /// Sets how long the gate waits for the end of a lease whose bare handle has been taken.
+    /// Sets how long the gate waits for the end of a lease whose bare handle has been taken. While that
+    /// lease's stream has work the time begins anew, up to the limit for calls.
     pub const fn bare_handles(self, bare_handles: Duration) -> Self {
         Self { bare_handles, ..self }
     }

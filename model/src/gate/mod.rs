@@ -4,15 +4,18 @@
 //! as they are told to. [`internals`](crate::internals) explains the gate as a whole.
 
 mod activity;
+mod ending;
 mod limits;
 mod wait;
 
 pub(crate) use activity::{Activity, ActivityFlags};
+pub use ending::{SystemThread, ThreadEnd};
 pub use limits::ExitLimits;
-pub(crate) use wait::{GateWait, Look};
+pub(crate) use wait::{GateWait, Look, is_awaited};
 
 use crate::deadline::Deadline;
 use crate::thread::ThreadId;
+use ending::Endings;
 use std::time::Duration;
 
 /// The gate's state, under its table's lock.
@@ -25,6 +28,9 @@ pub(crate) struct Gate {
     /// The threads that are exiting the process, or sleep or have slept at the gate. They make no
     /// vendor call while it waits, so it does not wait for them. None of them sleeps again.
     excused: Vec<ThreadId>,
+    /// The threads that have called `exit` while they were busy. They do not wait for each other.
+    askers: Vec<ThreadId>,
+    endings: Endings,
     /// How many [`Pending`](crate::Pending) values there are.
     pub(crate) pending: usize,
 }
@@ -45,9 +51,30 @@ impl Gate {
         self.limits = limits;
     }
 
-    /// Notes that the user has shut the table, after which nobody begins to sleep.
+    /// Notes that the user has shut the table, after which no refused thread begins to sleep.
     pub(crate) fn mark_asked_for(&mut self) {
         self.asked_for = true;
+    }
+
+    pub(crate) fn add_asker(&mut self, thread: ThreadId) {
+        if !self.askers.contains(&thread) {
+            self.askers.push(thread);
+        }
+    }
+
+    pub(crate) fn askers(&self) -> &[ThreadId] {
+        &self.askers
+    }
+
+    /// Notes that a thread has begun to end. The gate waits for it as for a call, until `end_drain`.
+    pub(crate) fn begin_drain(&mut self, thread: ThreadId, system: SystemThread) {
+        self.endings.note(thread, system, None);
+    }
+
+    /// From now on the gate waits until the thread is gone. It cannot see what the thread does, and so gives it
+    /// as long as it gives a bare handle.
+    pub(crate) fn end_drain(&mut self, thread: ThreadId, system: SystemThread) {
+        self.endings.note(thread, system, Some(Deadline::after(self.limits.bare_handles)));
     }
 
     pub(crate) fn begin_pending(&mut self) {
@@ -97,17 +124,30 @@ impl Gate {
         };
     }
 
-    /// Looks at a table: at the threads that are inside `admit`, and the work that they have left.
+    /// Looks at a table: at the threads that are inside `admit`, the work that they have left, and the threads
+    /// that are ending.
     pub(crate) fn look(&self, wait: GateWait, admitted: &[ThreadId], excused: &[ThreadId]) -> Look {
         let ended = self.pending == 0 && admitted.iter().all(|thread| excused.contains(thread));
-        wait.until((!ended).then_some(wait.for_calls()))
+        let endings = match wait {
+            GateWait::Use { calls, .. } => self.endings.deadline(calls, excused),
+            GateWait::Leases { .. } => None,
+        };
+        wait.until((!ended).then_some(wait.for_calls()).max(endings))
     }
 
     /// The sleep that is due, if any, for a refused thread whose call has this deadline.
     pub(crate) fn begin_sleep(&mut self, thread: ThreadId, deadline: Deadline) -> Option<Sleep> {
+        if self.asked_for { None } else { self.begin_any_sleep(thread, deadline) }
+    }
+
+    /// The same whether or not the user has shut the table, which is how a thread that is ending sleeps.
+    pub(crate) fn begin_any_sleep(
+        &mut self,
+        thread: ThreadId,
+        deadline: Deadline,
+    ) -> Option<Sleep> {
         let time = self.limits.sleep;
-        if !self.is_exiting() || self.asked_for || self.excused.contains(&thread) || time.is_zero()
-        {
+        if !self.is_exiting() || self.excused.contains(&thread) || time.is_zero() {
             return None;
         }
         // A thread with a timeout could wake while the gate still waits, so it cannot be excused.

@@ -54,7 +54,7 @@ pub(crate) struct Handle<S> {
     /// `None` if no stream has leased it yet, or all that did are gone.
     pub(crate) lane: Option<LaneId>,
     /// The stream that it was last given to.
-    stream: KnownStream,
+    pub(crate) stream: KnownStream,
     /// The number of the waiter that it is kept for.
     pub(crate) promised: Option<u64>,
     /// Nobody has taken it or given it back since this time, if such a time is known.

@@ -25,7 +25,7 @@ use crate::key::SharedKey;
 use crate::setup::Setup;
 use crate::sync::UnsafeCell;
 use crate::thread::{Binding, KeptSlot, Overflow};
-use crate::{Backend, Native, Prepare};
+use crate::{Backend, Native, Prepare, StreamId};
 use crossbeam_utils::CachePadded;
 use state::StateWord;
 use std::any::Any;
@@ -84,6 +84,9 @@ pub(crate) trait AnySlot<N: Native>: Any + Send + Sync {
     /// What the holder is doing. Only the exit gate may ask, and only of a slot that is held.
     fn activity(&self) -> Activity;
 
+    /// Asks the slot's [`Backend::has_work`].
+    fn has_work(&self, stream: StreamId, watched: Option<&(dyn Any + Send + Sync)>) -> bool;
+
     /// Ends a slot that `freeze` has just found idle.
     fn end_idle(&self) -> Box<dyn EndedHandle<N>>;
 }
@@ -99,6 +102,10 @@ impl<B: Backend> AnySlot<B::Native> for Slot<B> {
 
     fn activity(&self) -> Activity {
         self.cells.activity.read()
+    }
+
+    fn has_work(&self, stream: StreamId, watched: Option<&(dyn Any + Send + Sync)>) -> bool {
+        B::has_work(&self.context.native, stream, watched)
     }
 
     fn end_idle(&self) -> Box<dyn EndedHandle<B::Native>> {

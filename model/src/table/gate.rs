@@ -1,11 +1,12 @@
 //! A table's part in the exit gate: the public calls, which lock and wait as the gate decides.
 
-use super::{SharedTable, Table};
+use super::{Rows, SharedTable, Table};
 use crate::Native;
 use crate::context::SharedContext;
 use crate::deadline::{Deadline, wait_while};
 use crate::error::Outcome;
-use crate::gate::{ExitLimits, GateWait, Look};
+use crate::gate::{ExitLimits, GateWait, Look, Sleep, SystemThread};
+use crate::sync::Guard;
 use crate::thread::{self, ThreadId};
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,10 +31,17 @@ impl<N: Native> Table<N> {
     /// Shuts the exit gate at the user's request, ahead of the vendor's exit handlers. It abandons
     /// every handle, and waits up to `timeout` for the leases and vendor calls of other threads.
     /// Returns whether those all ended.
+    ///
+    /// A thread that holds a lease must not use its handle afterwards. Two such threads do not wait for each other.
     pub fn exit(&self, timeout: Duration) -> bool {
-        let wait = GateWait::Leases(Deadline::after(timeout));
-        let me = ThreadId::current();
-        self.shut().map_or(true, |contexts| self.pass_gate(&contexts, wait, || vec![me]))
+        let (me, is_busy) = (ThreadId::current(), thread::is_busy());
+        let wait = GateWait::Leases { deadline: Deadline::after(timeout), polls: is_busy };
+        let Ok(contexts) = self.shut() else { return true };
+        if !is_busy {
+            return self.pass_gate(&contexts, wait, || vec![me]);
+        }
+        self.shared.rows.lock().gate.add_asker(me);
+        self.pass_gate(&contexts, wait, || self.shared.rows.lock().gate.askers().to_vec())
     }
 
     /// Shuts the exit gate because the calling thread is exiting the process. Call it from the hook
@@ -45,7 +53,7 @@ impl<N: Native> Table<N> {
     ///   leases, whose next call is refused.
     /// - A thread that it refuses sleeps before it gets the error, so that it neither ends nor panics
     ///   during the vendor's teardown. Each thread sleeps once, and the gate does not wait for it. A
-    ///   call with a timeout sleeps no longer than that. Nobody begins to sleep after `exit` or
+    ///   call with a timeout sleeps no longer than that. No refused thread begins to sleep after `exit` or
     ///   [`shutdown`](Self::shutdown).
     pub fn exit_by_itself(&self) {
         let Ok(mut rows) = self.lock_rows() else { return };
@@ -68,12 +76,14 @@ impl<N: Native> Table<N> {
     fn pass_gate(
         &self,
         contexts: &[Arc<SharedContext<N>>],
-        wait: GateWait,
+        mut wait: GateWait,
         excused: impl Fn() -> Vec<ThreadId>,
     ) -> bool {
         contexts.iter().for_each(|context| context.shut_gate());
-        let settle = |round: &dyn Fn(&[ThreadId]) -> Look| loop {
-            match round(&excused()) {
+        let mut settle = |round: &dyn Fn(GateWait, &[ThreadId]) -> Look| loop {
+            let excused = excused();
+            wait.extend_if(|| contexts.iter().any(|context| context.has_work(&excused)));
+            match round(wait, &excused) {
                 Look::Quiet => return true,
                 Look::TimedOut => return false,
                 Look::Again(_) => {}
@@ -82,9 +92,9 @@ impl<N: Native> Table<N> {
         // Once a context is quiet it stays so. One that is not must not cut short the wait for others.
         let mut ended = true;
         for context in contexts {
-            ended &= settle(&|excused| context.await_gate(wait, excused));
+            ended &= settle(&|wait, excused| context.await_gate(wait, excused));
         }
-        ended & settle(&|excused| self.await_admitted_once(wait, excused))
+        ended & settle(&|wait, excused| self.await_admitted_once(wait, excused))
     }
 
     /// Like a context's `await_gate`, for the threads that are inside `admit` and the work that they left.
@@ -159,10 +169,29 @@ impl<N: Native> SharedTable<N> {
             return;
         }
         let (me, mut rows) = (ThreadId::current(), self.rows.lock());
-        let Some(sleep) = rows.gate.begin_sleep(me, deadline) else { return };
+        if let Some(sleep) = rows.gate.begin_sleep(me, deadline) {
+            self.sleep_out(rows, &sleep);
+        }
+    }
+
+    fn sleep_out<'a>(&'a self, mut rows: Guard<'a, Rows<N>>, sleep: &Sleep) {
         while sleep.waits_for(&rows.gate) {
             rows = self.changed.wait(rows, None);
         }
         wait_while(&self.changed, rows, sleep.end(), |_| true);
+    }
+
+    /// The end of a thread that has leased on its per-thread stream. Either it comes before the exit, which then
+    /// waits for `drain` and for the rest of that end, or it sleeps.
+    pub(super) fn pass_thread(&self, system: SystemThread, drain: &dyn Fn()) {
+        let (me, mut rows) = (ThreadId::current(), self.rows.lock());
+        if !rows.gate.is_exiting() {
+            rows.gate.begin_drain(me, system);
+            drop(rows);
+            drain();
+            self.rows.lock().gate.end_drain(me, system);
+        } else if let Some(sleep) = rows.gate.begin_any_sleep(me, Deadline::Never) {
+            self.sleep_out(rows, &sleep);
+        }
     }
 }

@@ -13,7 +13,7 @@ use crate::contain::is_alive;
 use crate::context::{self, DefaultConfig, ForkFlag, Registration, Registry, SharedContext};
 use crate::deadline::{Deadline, Patience};
 use crate::error::Outcome;
-use crate::gate::Gate;
+use crate::gate::{Gate, SystemThread};
 use crate::sync::{AtomicBool, Condvar, Guard, Mutex};
 use crate::thread::{Scope, ThreadId};
 use crate::want::Want;
@@ -81,6 +81,10 @@ impl<N: Native> Registry<N> for SharedTable<N> {
 
     fn sleep_at_gate(&self, deadline: Deadline) {
         self.sleep(deadline);
+    }
+
+    fn end_thread(&self, system: SystemThread, drain: &dyn Fn()) {
+        self.pass_thread(system, drain);
     }
 }
 

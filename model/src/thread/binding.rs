@@ -4,7 +4,7 @@ use super::ThreadId;
 use super::exit::watch_thread;
 use crate::{Stream, StreamId};
 use std::any::Any;
-use std::sync::Weak;
+use std::sync::{Arc, Weak};
 
 /// A [`StreamId`] in which "the per-thread stream" says whose it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -47,6 +47,16 @@ impl KnownStream {
     /// ranks slots that the caller must still take.
     pub(crate) fn is_gone(&self) -> bool {
         self.watch.as_ref().is_some_and(|watch| watch.strong_count() == 0)
+    }
+
+    /// The stream's name on its own thread, and what its watch refers to if that is alive.
+    pub(crate) fn upgrade(&self) -> (StreamId, Option<Arc<dyn Any + Send + Sync>>) {
+        let id = match self.binding {
+            Binding::Pinned(number) => StreamId::Pinned(number),
+            Binding::Unpinned(number) => StreamId::Unpinned(number),
+            Binding::Thread(_) => StreamId::PerThread,
+        };
+        (id, self.watch.as_ref().and_then(Weak::upgrade))
     }
 
     /// Has the stream count as gone.

@@ -11,6 +11,16 @@ pub(crate) trait ExitListener {
     fn thread_exits(&self);
 }
 
+/// A thread's per-thread stream in one context.
+pub(crate) struct OwnStream {
+    pub(crate) context: Weak<dyn ExitListener>,
+    /// The address of that context's table.
+    pub(crate) table: usize,
+    /// Whether `finish` waits for the stream, besides passing the table's exit gate.
+    pub(crate) drains: bool,
+    pub(crate) finish: Box<dyn FnOnce()>,
+}
+
 impl Local {
     /// The thread-exit hook.
     pub(crate) fn exit(&self) {
@@ -25,6 +35,7 @@ impl Local {
         }
         let overflow = self.overflow.take();
         quietly(|| drop((cache, overflow)));
+        self.streams.take().into_iter().for_each(|stream| quietly(stream.finish));
     }
 
     /// Whether the exit hook will still run, and free what is stored now.
@@ -63,6 +74,25 @@ pub(crate) fn tell_of_exit(listener: Weak<dyn ExitListener>) -> bool {
         listeners.push(listener);
         true
     })
+}
+
+/// Has this thread's exit hook finish `stream`, where it may.
+pub(crate) fn finish_at_exit(stream: OwnStream) {
+    with_local(|local| {
+        // The main thread ends only with the process, and Windows runs the hook under the loader lock.
+        if local.is_main.get() || cfg!(windows) || !local.can_store() {
+            return;
+        }
+        let mut streams = local.streams.borrow_mut();
+        let is_same = |it: &OwnStream| it.context.ptr_eq(&stream.context);
+        if !streams.iter().any(|it| is_same(it) && it.drains >= stream.drains) {
+            // The new entry passes the gate for its table's contexts that are gone (guarantee Bounded).
+            let is_gone =
+                |it: &OwnStream| it.table == stream.table && it.context.strong_count() == 0;
+            streams.retain(|it| !is_same(it) && !is_gone(it));
+            streams.push(stream);
+        }
+    });
 }
 
 /// A reference that dies with this thread.

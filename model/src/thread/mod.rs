@@ -4,13 +4,17 @@ mod binding;
 mod cache;
 mod exit;
 mod id;
+#[cfg(all(not(checker), target_os = "linux", target_env = "gnu"))]
+mod late;
 mod overflow;
 #[cfg(not(checker))]
 mod storage;
 
 pub(crate) use binding::{Binding, KnownStream};
 pub(crate) use cache::{Label, Lookup, Origin, Scope, Visit, remember, visit_others, visit_recent};
-pub(crate) use exit::{ExitListener, is_exiting, mark_exiting, mark_main, tell_of_exit};
+pub(crate) use exit::{
+    ExitListener, OwnStream, finish_at_exit, is_exiting, mark_exiting, mark_main, tell_of_exit,
+};
 pub(crate) use id::ThreadId;
 pub(crate) use overflow::{Overflow, visit_overflow};
 
@@ -42,6 +46,8 @@ pub(crate) struct Local {
     overflow: RefCell<Option<Arc<Overflow>>>,
     /// The contexts in which the thread has had a slot under `per_thread`.
     listeners: RefCell<Vec<Weak<dyn ExitListener>>>,
+    /// The per-thread streams that need something of the thread's end.
+    streams: RefCell<Vec<OwnStream>>,
     /// Dropped at exit, which tells the pools that this thread's per-thread stream is gone.
     alive: RefCell<Option<Arc<()>>>,
     /// Set by the exit hook. Nothing is stored after that, because nobody would free it.
@@ -61,6 +67,7 @@ impl Local {
             cache: RefCell::new(Cache::new()),
             overflow: RefCell::new(None),
             listeners: RefCell::new(Vec::new()),
+            streams: RefCell::new(Vec::new()),
             alive: RefCell::new(None),
             exited: Cell::new(false),
             exiting: Cell::new(false),

@@ -7,7 +7,11 @@ use std::mem::ManuallyDrop;
 // order they run. `EXIT` has one, which empties `LOCAL`.
 thread_local! {
     static LOCAL: ManuallyDrop<Local> = const { ManuallyDrop::new(Local::new()) };
-    static EXIT: ExitHook = const { ExitHook };
+    static EXIT: ExitHook = {
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        super::late::run_late_destructors();
+        ExitHook
+    };
 }
 
 struct ExitHook;

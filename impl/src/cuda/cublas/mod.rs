@@ -113,6 +113,10 @@ unsafe impl Library for Cublas {
     type Key = ();
     type Handle = cublasHandle_t;
 
+    fn code() -> Option<*const ()> {
+        Some(DYLIB.code())
+    }
+
     unsafe fn create((): &()) -> Result<cublasHandle_t> {
         DYLIB.load()?;
         let mut handle: cublasHandle_t = null_mut();

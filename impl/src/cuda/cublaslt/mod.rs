@@ -56,6 +56,10 @@ unsafe impl Library for Cublaslt {
     type Key = ();
     type Handle = cublasLtHandle_t;
 
+    fn code() -> Option<*const ()> {
+        Some(DYLIB.code())
+    }
+
     unsafe fn create((): &()) -> Result<cublasLtHandle_t> {
         DYLIB.load()?;
         let mut handle = null_mut();

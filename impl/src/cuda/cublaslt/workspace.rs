@@ -130,6 +130,10 @@ unsafe impl Library for MemoryPool {
     type Key = ();
     type Handle = Self;
 
+    fn code() -> Option<*const ()> {
+        Some(std::ptr::null())
+    }
+
     unsafe fn create((): &()) -> Result<Self> {
         const RELEASE_THRESHOLD: i32 = 4;
         let (mut device, mut version, mut raw, mut threshold) = (0, 0, null_mut(), u64::MAX);

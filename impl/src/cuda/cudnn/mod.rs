@@ -88,6 +88,10 @@ unsafe impl Library for Cudnn {
     type Key = ();
     type Handle = cudnnHandle_t;
 
+    fn code() -> Option<*const ()> {
+        Some(DYLIB.code())
+    }
+
     unsafe fn create((): &()) -> Result<cudnnHandle_t> {
         load()?;
         let mut handle = null_mut();

@@ -1,14 +1,17 @@
 //! The core's one `Backend` for CUDA, over any kind of handle.
 
+use super::contexts::TABLE;
 use super::driver::RawStream;
+use super::exit;
 use super::graph::GraphHold;
 use super::native::NativeContext;
 use super::scratch::ScratchOrder;
 use super::stream::{self, LeaseStream};
 use super::thread::{PushedContext, RelaxedCapture};
-use crate::process::cover_new_libraries;
+use crate::process::{Code, guard};
 use crate::{Error, Result, call_driver};
-use leasehold_model::{Backend, Prepare, Sharing};
+use leasehold_model::{Backend, Prepare, Sharing, Stream, StreamId, ThreadEnd};
+use std::any::Any;
 use std::cell::Cell;
 use std::hash::Hash;
 use std::marker::PhantomData;
@@ -68,6 +71,11 @@ pub unsafe trait Kind: 'static {
         Self::DECLARED.unwrap_or(Declared::DEFAULT)
     }
 
+    /// An address in the file that holds the library's code.
+    fn code(_: &Self::Key) -> Option<usize> {
+        None
+    }
+
     unsafe fn create(key: &Self::Key, stream: Option<&Self::Stream>) -> Result<Self::Handle>;
 
     unsafe fn prepare(it: &mut Self::Handle, stream: &Self::Stream, needs: Prepare) -> Result<()>;
@@ -119,6 +127,7 @@ impl<K: Kind> Pooled<K> {
         stream: Option<&K::Stream>,
     ) -> Result<Self> {
         let Declared { owns_scratch, carries_capture, .. } = K::declared(key);
+        let near = Code::Near((K::create as *const ()).addr());
         // SAFETY: the push makes the context current, and what is destroyed here is new.
         unsafe {
             let _guards = (PushedContext::new(context.raw())?, RelaxedCapture::new()?);
@@ -126,8 +135,8 @@ impl<K: Kind> Pooled<K> {
             let _outer = scopeguard::guard(PRIVATE_STREAM.replace(Some(null_mut())), |outer| {
                 drop(stream::destroy(PRIVATE_STREAM.replace(outer).unwrap_or_default()));
             });
-            let handle = K::create(key, stream);
-            cover_new_libraries();
+            let code = K::code(key).map_or(near, Code::At);
+            let handle = guard::cover_around(code, || K::create(key, stream));
             let vendor = ManuallyDrop::new(handle?);
             let scratch_order = match owns_scratch.then(|| ScratchOrder::new()).transpose() {
                 Ok(order) => order,
@@ -156,6 +165,10 @@ impl<K: Kind> Backend for Pooling<K> {
     }
 
     fn sharing(key: &K::Key) -> Sharing {
+        // This may need the loader's lock. If it were left to the create, other leases would wait for that too.
+        if !TABLE.is_forked() {
+            guard::cover_new_libraries();
+        }
         let it = K::declared(key);
         let streams = if it.owns_scratch { usize::MAX } else { it.streams_per_handle };
         let sharing = Sharing::new().streams(streams).device_memory(it.device_memory);
@@ -214,6 +227,20 @@ impl<K: Kind> Backend for Pooling<K> {
         // SAFETY: the core has just made the context current, and the lease's caller has checked or
         // promised that the stream belongs to it.
         unsafe { K::prepare(&mut it.vendor, stream, needs) }
+    }
+
+    fn has_work(
+        context: &NativeContext,
+        id: StreamId,
+        watched: Option<&(dyn Any + Send + Sync)>,
+    ) -> bool {
+        let stream = stream::raw_of::<K::Stream>(id, watched.map(|it| it as _));
+        // SAFETY: the core keeps the context and a watched stream alive, and any other outlives its lease.
+        stream.is_some_and(|stream| unsafe { exit::has_work(context, stream) })
+    }
+
+    fn thread_end(stream: &K::Stream) -> Option<ThreadEnd<NativeContext>> {
+        (stream.id() == StreamId::PerThread).then(|| exit::thread_end(stream.allocates_in_order()))
     }
 
     fn destroy(context: &NativeContext, handle: Pooled<K>) -> Result<()> {

@@ -1,7 +1,7 @@
 //! The driver's functions, all found at once.
 
 use super::dylib;
-use crate::process::cover_new_libraries;
+use crate::process::guard;
 use crate::{Error, Result};
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::sync::OnceLock;
@@ -53,7 +53,7 @@ macro_rules! functions {
                 }
             };
             std::mem::forget(library);
-            cover_new_libraries();
+            guard::cover_cuda();
             // If another thread has filled the cell first, it found the same functions.
             Ok(DRIVER.get_or_init(|| driver))
         }
@@ -83,6 +83,7 @@ functions! {
     cuStreamCreate(*mut RawStream, c_uint);
     cuStreamDestroy_v2(RawStream);
     cuStreamGetCtx(RawStream, *mut RawContext);
+    cuStreamQuery(RawStream);
     cuStreamSynchronize(RawStream);
     cuStreamWaitEvent(RawStream, Object, c_uint);
     cuStreamGetCaptureInfo_v2(RawStream, *mut c_int, *mut u64, *mut Object, *mut Object, *mut usize);

@@ -9,6 +9,7 @@ pub mod backend;
 pub mod contexts;
 pub mod driver;
 pub(crate) mod dylib;
+mod exit;
 mod graph;
 pub mod lease;
 pub mod native;
@@ -16,6 +17,6 @@ mod scratch;
 pub mod stream;
 pub mod thread;
 
-pub use crate::process::cover_new_libraries;
+pub use crate::process::guard::cover_new_libraries;
 #[cfg(target_os = "linux")]
 pub use crate::process::loaded::pin_owner;

@@ -28,6 +28,10 @@ unsafe impl Send for NativeContext {}
 // SAFETY: as for `Send`, and no field is ever modified.
 unsafe impl Sync for NativeContext {}
 
+// The watched value is only ever asked whether it is alive, which a panic cannot leave half done.
+impl std::panic::RefUnwindSafe for NativeContext {}
+impl std::panic::UnwindSafe for NativeContext {}
+
 impl NativeContext {
     /// `id` is what `cuCtxGetId` has just answered for `raw`.
     ///

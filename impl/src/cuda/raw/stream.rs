@@ -3,15 +3,40 @@
 use super::driver::{RawContext, RawStream, check, driver};
 use crate::{Result, call_driver};
 use leasehold_model::{Stream, StreamId};
-use std::ptr::null_mut;
+use std::any::Any;
+use std::ptr::{self, null_mut};
 
-const LEGACY: usize = 1;
-const PER_THREAD: usize = 2;
+pub(super) const LEGACY: usize = 1;
+pub(super) const PER_THREAD: usize = 2;
 
 /// The stream of a lease, in whatever form an adapter has it.
 pub trait LeaseStream: Stream {
     /// The driver's name for it.
     fn raw(&self) -> RawStream;
+
+    /// Whether its owner is known to allocate in stream order.
+    fn allocates_in_order(&self) -> bool {
+        false
+    }
+
+    /// The driver's name for the stream whose watch refers to this value.
+    fn raw_of_watched(_: &dyn Any) -> Option<RawStream> {
+        None
+    }
+}
+
+/// The driver's name for a stream as the core knows it, unless that stream has been dropped.
+pub(super) fn raw_of<S: LeaseStream + ?Sized>(
+    id: StreamId,
+    watched: Option<&dyn Any>,
+) -> Option<RawStream> {
+    match id {
+        StreamId::PerThread => Some(ptr::without_provenance_mut(PER_THREAD)),
+        StreamId::Unpinned(address) | StreamId::Pinned(address @ ..=LEGACY) => {
+            Some(ptr::with_exposed_provenance_mut(address))
+        }
+        _ => S::raw_of_watched(watched?),
+    }
 }
 
 /// Whether this is the null, legacy or per-thread stream, which each context has.

@@ -3,6 +3,7 @@
 use super::block::Block;
 use super::device::{self, DEVICES, MIB, TOTAL_MEMORY};
 use super::memory::Source;
+use super::stream::Queue;
 use crate::ffi::{In, Out};
 use crate::state::{self, State};
 use crate::status::*;
@@ -76,7 +77,8 @@ impl State {
 
 fn allocate(out: &Out<usize>, len: usize, pool: Option<usize>, stream: usize) -> Result {
     let mut state = state::lock();
-    let context = state.queue(stream)?.context;
+    let queue @ Queue { context, .. } = state.queue(stream)?;
+    state.note_allocation(queue);
     let address = pool.unwrap_or(FIRST_DEFAULT + state.context(context)?.device);
     let &mut Pool { device, reserved, used, limit, .. } = state.pool(address)?;
     out.set(0)?;

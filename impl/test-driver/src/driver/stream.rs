@@ -5,6 +5,7 @@ use std::sync::{Arc, MutexGuard};
 use super::context::{self, ContextId};
 use crate::control::Tally;
 use crate::ffi::Out;
+use crate::library::handle::Handle;
 use crate::process::die;
 use crate::state::{self, State};
 use crate::status::*;
@@ -44,7 +45,7 @@ impl Queue {
         match address {
             0 | LEGACY => Some(Self { context, kind: Kind::Legacy }),
             PER_THREAD => {
-                crate::process::note_per_thread_stream();
+                crate::thread_end::note_per_thread_stream();
                 Some(Self { context, kind: Kind::PerThread(thread::id()) })
             }
             _ => None,
@@ -80,7 +81,19 @@ impl State {
             handle.busy.retain(|&(queue, launched)| !waited(queue) || launched > time);
         }
         self.workspaces.retain(|_, queue| !waited(*queue));
+        for (_, unfinished) in self.allocating.iter_mut().filter(|(queue, _)| waited(*queue)) {
+            unfinished.take_if(|queued| *queued <= time);
+        }
         self.release_pools();
+    }
+
+    /// Notes an allocation in stream order.
+    pub fn note_allocation(&mut self, queue: Queue) {
+        if matches!(queue.kind, Kind::PerThread(_))
+            && self.allocating.iter().all(|it| it.0 != queue)
+        {
+            self.allocating.push((queue, None));
+        }
     }
 
     /// A stream lost to a reset keeps its address, so that its owner's late destroy hits no other.
@@ -102,6 +115,9 @@ pub fn submit(mut state: MutexGuard<State>, queue: Queue, work: Work) -> Result 
     if let Some(capture) = state.capture_on(queue) {
         return capture.record(work);
     }
+    if let Some(at) = state.allocating.iter().position(|it| it.0 == queue) {
+        state.allocating[at].1 = Some(state.serial());
+    }
     drop(state);
     work();
     Ok(())
@@ -122,6 +138,20 @@ fn create(out: &Out<usize>, context: ContextId, flags: u32) -> Result {
 fn synchronize(address: usize) -> Result {
     let mut state = state::lock();
     let queue = state.uncaptured(address)?;
+    state.settle(usize::MAX, |other| other == queue);
+    Ok(())
+}
+
+/// A stream has unfinished work while a thread is inside a call on a handle that is bound to it. The legacy
+/// stream also answers for the per-thread ones, which it waits for.
+fn query(address: usize) -> Result {
+    let mut state = state::lock();
+    let queue = state.uncaptured(address)?;
+    let is_its = |it: &Handle| match queue.kind {
+        Kind::Legacy => it.bound.is_none() && it.context == queue.context,
+        _ => it.bound == Some(queue),
+    };
+    require(!state.handles.values().any(|it| it.entered && is_its(it)), NOT_READY)?;
     state.settle(usize::MAX, |other| other == queue);
     Ok(())
 }
@@ -153,7 +183,7 @@ exports! {
         Ok(())
     }
     fn cuStreamSynchronize(address: usize) { synchronize(address) }
-    fn cuStreamQuery(address: usize) { synchronize(address) }
+    fn cuStreamQuery(address: usize) { query(address) }
     fn cuStreamGetId(address: usize, id: Out<u64>) {
         let queue = state::lock().uncaptured(address)?;
         id.set(match queue.kind {

@@ -21,7 +21,7 @@ pub struct Handle {
     pub context: ContextId,
     bytes: usize,
     /// Whether a thread is inside a call on it.
-    entered: bool,
+    pub entered: bool,
     /// The address of its stream.
     pub stream: usize,
     /// The stream that had that address when it was set; `None` for a default stream.

@@ -2,10 +2,11 @@
 
 use std::cell::RefCell;
 use std::ptr::null_mut;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::{process, thread};
 
 use cudarc::cublas::result::create_handle;
+use cudarc::driver::CudaStream;
 
 use crate::support::*;
 
@@ -98,6 +99,49 @@ fn thread_local_gate_is_in_time() {
         }
         thread_local!(static ARMED: RefCell<Option<Gate>> = const { RefCell::new(None) });
         exit_during(gemms(), || ARMED.set(Some(Gate)));
+    });
+}
+
+/// A thread allocates on its per-thread stream and ends, with a thread-local that may wait for that stream.
+fn end_a_thread_with_work_queued(waits: bool) {
+    struct Waiter(Arc<CudaStream>);
+    impl Drop for Waiter {
+        fn drop(&mut self) {
+            self.0.synchronize().unwrap();
+        }
+    }
+    thread_local!(static WAITER: RefCell<Option<Waiter>> = const { RefCell::new(None) });
+    let stream = stream().context().per_thread_stream();
+    call!("test_driver_watch_thread_ends"; ());
+    let work = move || {
+        // It is the thread's oldest thread-local, and so the last to be destroyed.
+        WAITER.set(waits.then(|| Waiter(stream.clone())));
+        std::mem::forget(stream.alloc_zeros::<f32>(1).unwrap());
+    };
+    thread::spawn(work).join().unwrap();
+}
+
+#[test]
+fn thread_end_with_work_queued() {
+    aborts("ended with work queued", || end_a_thread_with_work_queued(false));
+}
+
+#[test]
+fn thread_end_follows_the_thread_local_destructors() {
+    passes(|| end_a_thread_with_work_queued(true));
+}
+
+#[test]
+fn a_stream_is_not_ready_during_a_call_on_it() {
+    passes(|| {
+        let (busy, blas, mut squares) = setup();
+        let idle = stream();
+        let query = |it: &CudaStream| call!("cuStreamQuery", it.cu_stream() => _; i32);
+        let caller = block(c"cublasSgemm", || thread::spawn(move || squares.run(&blas).unwrap()));
+        assert_eq!([query(&busy), query(&idle)], [600, 0]);
+        call!("test_driver_release", c"cublasSgemm".as_ptr() => _; ());
+        caller.join().unwrap();
+        assert_eq!(query(&busy), 0);
     });
 }
 

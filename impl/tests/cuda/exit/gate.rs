@@ -3,12 +3,13 @@
 use super::assert_clean;
 use crate::harness::cases;
 use crate::support::children::{runs, seed};
-use crate::support::device;
+use crate::support::controls::Controls;
 use crate::support::work::{Product, shape};
+use crate::support::{device, on_threads};
 use leasehold::ExitLimits;
 use leasehold::cuda::{Cublas, Lease};
 use leasehold::cudarc::cublas::{Asum, AsumConfig, Gemm};
-use std::sync::{OnceLock, mpsc};
+use std::sync::{Barrier, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 use std::{process, thread};
 
@@ -17,9 +18,11 @@ cases! {
         the_exiting_threads_own_lease_is_not_waited_for,
         a_resting_lease_is_not_waited_for,
         the_wait_for_a_bare_handle_is_bounded,
-        the_wait_for_a_call_can_be_limited;
+        the_wait_for_a_call_can_be_limited,
+        two_threads_that_hold_leases_may_both_prepare_to_exit;
+    TestDriver: a_long_call_on_a_bare_handle_is_waited_for;
     Gpu: a_call_behind_seconds_of_gemms_is_waited_for;
-    Parent: holding, resting, bare, calling, behind_gemms;
+    Parent: holding, resting, bare, calling, behind_gemms, long_bare_call;
 }
 
 /// Less than any of the default limits.
@@ -48,6 +51,36 @@ fn the_wait_for_a_call_can_be_limited() {
 /// Fault: the exit handlers run while `asum` waits for the device.
 fn a_call_behind_seconds_of_gemms_is_waited_for() {
     assert_clean("exit::gate::behind_gemms", 6);
+}
+
+/// Fault: the gate gives up after 2 s, although the lease's stream has work.
+fn a_long_call_on_a_bare_handle_is_waited_for() {
+    assert_clean("exit::gate::long_bare_call", 3);
+}
+
+fn long_bare_call() {
+    let ((cuda, created), controls) = (device(), Controls::find().unwrap());
+    let stream =
+        [created, cuda.default_stream(), cuda.per_thread_stream()][seed() as usize].clone();
+    controls.delay("cublasSgemm", Duration::from_secs(3));
+    thread::spawn(move || {
+        let mut product = Product::new(&stream, 0);
+        product.launch_raw(*leasehold::cublas(&stream).unwrap().handle()).unwrap();
+        thread::sleep(Duration::MAX);
+    });
+    crate::support::wait_until(|| controls.counter("cublasSgemm") == 1);
+}
+
+/// Fault: each waits for the other's lease.
+fn two_threads_that_hold_leases_may_both_prepare_to_exit() {
+    let ((cuda, _), both_hold) = (device(), Barrier::new(2));
+    let prepare = |_| {
+        let _blas = leasehold::cublas(&cuda.new_stream().unwrap()).unwrap();
+        both_hold.wait();
+        assert!(leasehold::prepare_exit(Duration::MAX));
+        both_hold.wait();
+    };
+    on_threads(2, prepare, || ());
 }
 
 /// The milliseconds that a program's gate took, and whether it gave up.

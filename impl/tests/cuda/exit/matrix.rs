@@ -14,9 +14,15 @@ use std::time::Duration;
 use workers::{Moment, Plan, Stream};
 
 cases! {
-    AnyDriver: every_cell_exits_cleanly, workers_on_per_thread_streams_need_no_special_code;
-    TestDriver: each_cell_that_is_said_to_need_the_guard_does, per_thread_streams_need_the_sleep;
-    Parent: guarded_where_needed, unguarded, per_thread_workers, sleepless;
+    AnyDriver:
+        every_cell_exits_cleanly,
+        an_exit_may_come_during_the_first_lease,
+        workers_on_per_thread_streams_need_no_special_code;
+    TestDriver:
+        without_the_guard_only_the_main_thread_may_exit,
+        per_thread_streams_need_the_sleep,
+        threads_that_end_just_before_the_exit_need_the_wait;
+    Parent: cell, first_lease, unguarded, per_thread_workers, sleepless, impatient;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,37 +47,50 @@ struct Cell {
     moment: Moment,
 }
 
-const CELLS: u64 = 81;
+/// `scripts/gpu-exits.sh` relies on this number.
+const CELLS: u64 = 108;
 
 impl Cell {
     fn of(seed: u64) -> Self {
-        let digit = |place| (seed / 3_u64.pow(place) % 3) as usize;
+        use Moment::{BetweenLeases, FirstCall, LongCall, SteadyState};
+        let digit = |place| (seed / 4 / 3_u64.pow(place) % 3) as usize;
         Self {
-            moment: [Moment::FirstCall, Moment::SteadyState, Moment::LongCall][digit(0)],
-            stream: [Stream::Created, Stream::Default, Stream::PerThread][digit(1)],
-            host: [Host::Program, Host::PluginOfMain, Host::PluginOfWorker][digit(2)],
-            exiter: [Exiter::Main, Exiter::Worker, Exiter::Stranger][digit(3)],
+            moment: [FirstCall, SteadyState, LongCall, BetweenLeases][seed as usize % 4],
+            stream: [Stream::Created, Stream::Default, Stream::PerThread][digit(0)],
+            host: [Host::Program, Host::PluginOfMain, Host::PluginOfWorker][digit(1)],
+            exiter: [Exiter::Main, Exiter::Worker, Exiter::Stranger][digit(2)],
         }
     }
 
-    /// The table in `docs/exit.md`.
+    fn seeds(is_chosen: impl Fn(Self) -> bool) -> Vec<u64> {
+        (0..CELLS).filter(|&seed| is_chosen(Self::of(seed))).collect()
+    }
+
+    /// Whether the main thread's own hook is not enough.
     fn needs_guard(self) -> bool {
         self.exiter != Exiter::Main || self.host == Host::PluginOfWorker
     }
 
     fn run(self, seed: u64, guards: bool) {
+        println!("{self:?}");
         let Self { exiter, stream, host, moment } = self;
         let plan = Plan { stream, moment, workers: 4, side: sized(256, 8), guards, unwraps: true };
-        let (start, lease) = match host {
-            Host::Program => (workers::workers_start as _, workers::workers_lease as _),
+        let (start, [lease, warn]) = match host {
+            Host::Program => (
+                workers::workers_start as _,
+                [workers::workers_lease as _, workers::workers_warn as _],
+            ),
             Host::PluginOfMain => load_plugin(),
             Host::PluginOfWorker => on_thread(load_plugin),
         };
         slow_down_the_test_driver();
         on_thread(|| start(plan));
-        // On a GPU the first calls, which load cuBLAS and its kernels, take some hundreds of milliseconds.
         let wait = || {
-            jitter(seed, if moment == Moment::FirstCall { sized(600_000, 3_000) } else { 20_000 })
+            // On a GPU the first calls, which load cuBLAS and its kernels, take some hundreds of milliseconds.
+            let is_early = matches!(moment, Moment::FirstLease | Moment::FirstCall);
+            jitter(seed, if is_early { sized(600_000, 3_000) } else { 20_000 });
+            warn();
+            jitter(seed, 1 << (seed / 4 % 14));
         };
         match exiter {
             Exiter::Main => wait(),
@@ -86,17 +105,31 @@ impl Cell {
     }
 }
 
-fn load_plugin() -> (extern "C" fn(Plan), extern "C" fn()) {
+fn load_plugin() -> (extern "C" fn(Plan), [extern "C" fn(); 2]) {
     // SAFETY: the signatures are the fixture's, which is never unloaded.
     unsafe {
         let plugin = Box::leak(Box::new(Library::new(fixtures::plugin()).unwrap()));
-        (*plugin.get("workers_start").unwrap(), *plugin.get("workers_lease").unwrap())
+        let others = ["workers_lease", "workers_warn"].map(|name| *plugin.get(name).unwrap());
+        (*plugin.get("workers_start").unwrap(), others)
     }
 }
 
+const STEADY: Plan = Plan {
+    stream: Stream::Created,
+    moment: Moment::SteadyState,
+    workers: 4,
+    side: 8,
+    guards: false,
+    unwraps: true,
+};
+
+pub fn start_workers() {
+    slow_down_the_test_driver();
+    workers::workers_start(STEADY);
+}
+
 pub fn start_plugin_workers() {
-    let (stream, moment) = (Stream::Created, Moment::SteadyState);
-    load_plugin().0(Plan { stream, moment, workers: 4, side: 8, guards: false, unwraps: true });
+    load_plugin().0(STEADY);
 }
 
 fn slow_down_the_test_driver() {
@@ -106,13 +139,7 @@ fn slow_down_the_test_driver() {
     }
 }
 
-fn guarded_where_needed() {
-    let (seed, cell) = (seed(), Cell::of(seed()));
-    println!("{cell:?}");
-    cell.run(seed, cell.needs_guard());
-}
-
-fn unguarded() {
+fn cell() {
     Cell::of(seed()).run(seed(), false);
 }
 
@@ -120,27 +147,36 @@ fn unguarded() {
 fn every_cell_exits_cleanly() {
     fixtures::share_plugin();
     let seeds = (0..CELLS * if deep() { 9 } else { 1 }).collect();
-    let runs = runs_of("exit::matrix::guarded_where_needed", seeds, sized(32, 14));
-    for first in (0..CELLS).step_by(9) {
-        let Cell { exiter, host, .. } = Cell::of(first);
-        let row: Vec<_> = runs.iter().filter(|run| run.seed % CELLS / 9 == first / 9).collect();
-        let clean = row.iter().filter(|run| run.status.success()).count();
-        let guard = if Cell::of(first).needs_guard() { "with" } else { "without" };
-        println!("{exiter:?} exits, {host:?}, {guard} guard_exit: {clean} of {}", row.len());
-    }
-    assert_all_clean(&runs);
+    assert_all_clean(&runs_of("exit::matrix::cell", seeds, sized(32, 28)));
 }
 
-/// Fault: the matrix would pass without the guard, and so says nothing of it.
-fn each_cell_that_is_said_to_need_the_guard_does() {
+fn first_lease() {
+    let cell = Cell { moment: Moment::FirstLease, ..Cell::of(seed()) };
+    cell.run(seed(), cell.needs_guard());
+}
+
+/// Fault: an exit overtakes the guard that the first lease installs, on the main thread or after `guard_exit`.
+fn an_exit_may_come_during_the_first_lease() {
     fixtures::share_plugin();
-    let is_chosen = |cell: Cell| cell.needs_guard() && cell.moment == Moment::SteadyState;
-    let seeds = (0..CELLS).filter(|&seed| is_chosen(Cell::of(seed))).collect();
-    let runs = runs_of("exit::matrix::unguarded", seeds, 4);
+    let seeds = Cell::seeds(|cell| cell.moment == Moment::FirstCall);
+    assert_all_clean(&runs_of("exit::matrix::first_lease", seeds, 14));
+}
+
+fn unguarded() {
+    // SAFETY: the process has one thread.
+    unsafe { std::env::set_var("LEASEHOLD_GUARD_EXIT", "0") };
+    cell();
+}
+
+/// Fault: the matrix would pass without the guard, and so says nothing of it; or the switch does nothing.
+fn without_the_guard_only_the_main_thread_may_exit() {
+    fixtures::share_plugin();
+    let seeds = Cell::seeds(|cell| cell.moment == Moment::SteadyState);
     // A run can be lucky, if every worker is between two calls. Three in a row are not.
-    for streams in runs.chunks(3) {
+    for streams in runs_of("exit::matrix::unguarded", seeds, 4).chunks(3) {
+        let cell = Cell::of(streams[0].seed);
         let crashed = streams.iter().any(|run| run.output.contains("test driver:"));
-        assert!(crashed, "{:?}", Cell::of(streams[0].seed));
+        assert_eq!(crashed, cell.needs_guard(), "{cell:?}");
     }
 }
 
@@ -179,5 +215,18 @@ fn sleepless() {
 /// Fault: the case above would pass without the sleep.
 fn per_thread_streams_need_the_sleep() {
     let runs = runs_of("exit::matrix::sleepless", vec![0, 3, 6, 9], 1);
+    assert!(runs.iter().any(|run| run.output.contains("which hangs")));
+}
+
+fn impatient() {
+    leasehold::set_exit_limits(ExitLimits::new().bare_handles(Duration::ZERO)).unwrap();
+    cell();
+}
+
+/// Fault: the cells in which workers end by themselves would pass if the gate did not wait for those ends.
+fn threads_that_end_just_before_the_exit_need_the_wait() {
+    let Cell { stream, moment, .. } = Cell::of(11);
+    assert_eq!((stream, moment), (Stream::PerThread, Moment::BetweenLeases));
+    let runs = runs_of("exit::matrix::impatient", (0..14).map(|it| 11 + it * CELLS).collect(), 1);
     assert!(runs.iter().any(|run| run.output.contains("ended during the teardown")));
 }

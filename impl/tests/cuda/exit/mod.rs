@@ -5,6 +5,8 @@
 pub mod gate;
 pub mod guard;
 pub mod matrix;
+pub mod own;
+pub mod thread_end;
 
 use crate::harness::{cases, deep, on_gpu, sanitized};
 use crate::support::children::{assert_all_clean, runs, seed};
