@@ -7,7 +7,7 @@ PREFIX ?= /usr/local
 MUTANTS := cargo run --quiet -p leasehold-mutants --
 
 .PHONY: help demo test deep tools loom shuttle proptest prove mutants explain sanitize races \
-	test-cuda test-opencl test-c test-install test-cross test-driver lint bench plot gpu-bundle \
+	test-cuda test-opencl test-c test-install test-cross test-driver lint interface bench plot gpu-bundle \
 	install dist doc
 
 help: ## This list
@@ -42,6 +42,7 @@ deep: export LEASEHOLD_DEEP = 1
 # `prove` runs the ties.
 deep: SHUTTLE_OPTIONS = --skip tie::
 deep: loom shuttle proptest prove mutants test-cuda sanitize races ## The checks at full length
+	cargo test -p leasehold-model --test memory pools
 
 tools: ## Install the programs that the tests need, or name the command that does
 	@scripts/install-tools.sh
@@ -92,7 +93,11 @@ test-cross: ## The core on aarch64 under qemu, and the build for Windows
 test-driver: ## Build the test driver, and print its folder for LD_LIBRARY_PATH
 	@$(DRIVER)
 
-lint: ## rustfmt, clippy, rustdoc, and each feature on its own
+interface: tools ## Refuse a break of the released Rust API or C interface
+	scripts/interface/test.py
+	scripts/interface/check.py
+
+lint: interface ## That, and rustfmt, clippy, rustdoc, and each feature on its own
 	scripts/lint.sh
 
 # Showing the feature that each item needs is unstable in rustdoc.
