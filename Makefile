@@ -102,7 +102,7 @@ lint: interface ## That, and rustfmt, clippy, rustdoc, and each feature on its o
 
 # Showing the feature that each item needs is unstable in rustdoc.
 doc: ## Write the guide and the reference to target/doc/leasehold/index.html
-	RUSTC_BOOTSTRAP=leasehold,leasehold_model RUSTDOCFLAGS="-D warnings --cfg docsrs" \
+	RUSTDOC="$(CURDIR)/scripts/unstable-rustdoc.sh" RUSTDOCFLAGS="-D warnings --cfg docsrs" \
 	cargo doc --no-deps --all-features -p leasehold -p leasehold-model
 
 bench: ## The core beside its peers on the CPU; writes target/bench/cpu.json

@@ -22,4 +22,4 @@ each_feature() { # package, folder, features that are always on
 each_feature leasehold-model model ""
 each_feature leasehold impl detect-cuda-version
 echo "checking leasehold with the CUDA 12.0 bindings"
-CUDARC_CUDA_VERSION=12000 cargo check --quiet -p leasehold --all-features --target-dir "${CARGO_TARGET_DIR:-target}/cuda-12"
+cargo check --quiet -p leasehold --all-features --features cudarc/cuda-12000

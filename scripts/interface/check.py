@@ -24,18 +24,17 @@ HERE = Path(__file__).resolve().parent
 PACKAGES = ("leasehold", "leasehold-model")
 # These only joined the packages of this repository to each other.
 PRIVATE_FEATURES = ("c-api", "cuda-raw")
+RUSTDOC = HERE.parent / "unstable-rustdoc.sh"
 RUSTDOC_JSON = ("-Zunstable-options", "--output-format=json", "--document-hidden-items")
 
 
 def rust_promises():
     workspace = json.loads(c.output("cargo", "metadata", "--no-deps", "--format-version=1"))
-    # rustdoc's JSON is unstable. Naming the crates leaves their dependencies as `make doc` has built them.
-    crates = [package.replace("-", "_") for package in PACKAGES]
     c.output(
-        *("env", f"RUSTC_BOOTSTRAP={','.join(crates)}", f"RUSTDOCFLAGS={' '.join(RUSTDOC_JSON)}"),
+        *("env", f"RUSTDOC={RUSTDOC}", f"RUSTDOCFLAGS={' '.join(RUSTDOC_JSON)}"),
         *("cargo", "doc", "--quiet", "--no-deps", "--all-features", *(f"--package={name}" for name in PACKAGES)),
     )
-    for crate in crates:
+    for crate in (package.replace("-", "_") for package in PACKAGES):
         yield from rust.promises(json.loads(Path(workspace["target_directory"], "doc", f"{crate}.json").read_text()))
     for package in workspace["packages"]:
         if package["name"] in PACKAGES:

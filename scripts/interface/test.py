@@ -77,7 +77,7 @@ void leasehold_@(int «handles|floor») {}
 def read_crate(source, folder):
     (folder / "sample.rs").write_text(source)
     options = ("--edition=2024", "--cap-lints=allow", *check.RUSTDOC_JSON)
-    c.output("env", "RUSTC_BOOTSTRAP=1", "rustdoc", *options, folder / "sample.rs", "-o", folder)
+    c.output(check.RUSTDOC, *options, folder / "sample.rs", "-o", folder)
     return rust.promises(json.loads((folder / "sample.json").read_text()))
 
 

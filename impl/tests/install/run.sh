@@ -88,10 +88,9 @@ echo 'void abort(void); int cublasGetEmulationStrategy(void) { abort(); }' |
     cc -shared -fPIC -x c -o "$work/libcublas.so.11" -
 LD_PRELOAD=$work/libcublas.so.11 check "linked, beside another cuBLAS" linked libraries,cudarc/dynamic-linking
 check "beside cudarc with cuda-12000" loaded libraries,cudarc/cuda-12000 12000
-check "beside cudarc with dynamic-loading and cuda-13000" loaded \
-    libraries,cudarc/dynamic-loading,cudarc/cuda-13000 13000
 
 # The oldest cudarc that the manifest accepts.
 oldest=$(sed -n 's/^cudarc = { version = "\([0-9.]*\)".*/\1/p' "$root/Cargo.toml")
 cargo update --quiet cudarc --precise "$oldest"
-check "with cudarc $oldest" loaded libraries,leasehold/f16
+check "beside cudarc $oldest with dynamic-loading and cuda-13000" loaded \
+    libraries,leasehold/f16,cudarc/dynamic-loading,cudarc/cuda-13000 13000
