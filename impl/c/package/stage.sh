@@ -38,6 +38,6 @@ ln -s "libleasehold.so.$major" libleasehold.so
 # Files that have not changed keep their dates, so that nothing is rebuilt for them.
 if ! diff -r --no-dereference "$new" "$stage" &>/dev/null; then
     [ ! -e "$stage" ] || mv "$stage" "$work/old"
-    mv "$new" "$stage"
+    mv -T "$new" "$stage"
 fi
 echo "$stage"
