@@ -344,6 +344,44 @@ fn against_an_admitted_thread() {
     });
 }
 
+/// The time for a bare handle is up at once. That for an admitted thread is not.
+#[test]
+fn giving_up_on_a_bare_handle_beside_an_admitted_thread() {
+    Model::bounded(3, 5).reaches("opener", "calls the vendor").check(|| {
+        let (process, idler) = (Process::start(SLEEP), Thread::new("idler"));
+        process.gpu.table.set_exit_limits(ExitLimits::new().bare_handles(Duration::ZERO)).unwrap();
+        let bare = idler.earlier(|| process.gpu.lease(0).unwrap());
+        idler.earlier(|| bare.enter().unwrap());
+        let opener = process.clone();
+        spawn("opener", move || {
+            note_if_refused(opener.gpu.table.admit(|| {
+                opener.routine();
+                Ok(())
+            }));
+        });
+        process.exit_regardless();
+        idler.earlier(|| drop(bare));
+    });
+}
+
+/// An admitted thread that is refused a lease sleeps until the gate has passed, so the gate must not wait for it.
+#[test]
+fn against_a_sleeper_that_is_admitted() {
+    Model::bounded(3, 5).check(|| {
+        let process = Process::start(SLEEP);
+        let exiter = process.clone();
+        keep_looking("exiter");
+        fire_timeouts("main", 1);
+        let calls = || {
+            spawn("exiter", move || exiter.exit());
+            await_wait("exiter");
+            assert!(process.gpu.lease(0).is_err());
+            Ok(())
+        };
+        process.gpu.table.admit(calls).unwrap();
+    });
+}
+
 /// A driver's own thread goes on with a command after the call that queued it has returned.
 #[test]
 fn against_pending_work() {

@@ -1,8 +1,12 @@
 //! Process exit against each thing that another thread may be doing.
 
 use leasehold_loom_tests::{Gpu, Model, afterwards};
-use leasehold_model::control::{fire_timeouts, note, thread_name};
+use leasehold_model::control::{
+    Thread, after_next_lock, fire_timeouts, keep_looking, note, thread_name,
+};
 use leasehold_model::{Error, Ownership, Policy};
+use std::cell::Cell;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -121,6 +125,27 @@ fn while_holding_a_lease() {
         assert!(gpu.table.exit(PATIENT));
         assert_eq!(gpu.checker.tally().abandoned, 1);
         assert_eq!(own.enter(), Err(Error::Closed));
+    });
+}
+
+/// Neither lease ends until both calls have returned. The second call begins once the first is on the gate's list,
+/// which is at its second lock.
+#[test]
+fn twice_while_holding_leases() {
+    Model::bounded(3, 5).reaches("main", "exit() returns").check(|| {
+        let (gpu, second) = (Gpu::open(Policy::pooled()), Thread::new("second"));
+        let _own = gpu.lease(0).unwrap();
+        let other = second.earlier(|| gpu.lease(1).unwrap());
+        let (table, twin, started) = (gpu.table.clone(), second.clone(), Rc::new(Cell::new(None)));
+        let handle = Rc::clone(&started);
+        let start =
+            move || handle.set(Some(twin.spawn(move || assert!(table.exit(Duration::MAX)))));
+        keep_looking("main");
+        after_next_lock(|| after_next_lock(start));
+        assert!(gpu.table.exit(Duration::MAX));
+        note("exit() returns");
+        started.take().unwrap().join();
+        second.earlier(|| drop(other));
     });
 }
 

@@ -7,6 +7,7 @@ mod defaults;
 mod eviction;
 mod exit_by_itself;
 mod exit_gate;
+mod exit_streams;
 mod growth;
 mod hand_off;
 mod harness;

@@ -166,3 +166,28 @@ fn a_destroy_at_thread_exit_may_lease() {
     assert_eq!((rig.counts(), rig.gpu.stats().last_error), ([2, 2, 0, 0, 0], None));
     rig.finish();
 }
+
+/// glibc runs no thread-local destructor that is registered so late, unless it is asked to.
+#[test]
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn the_destructor_of_a_pthread_key_may_be_the_threads_first_use_of_the_core() {
+    use std::ffi::{c_int, c_uint};
+    unsafe extern "C" {
+        fn pthread_key_create(key: &mut c_uint, destructor: extern "C" fn(Box<Rig>)) -> c_int;
+        fn pthread_setspecific(key: c_uint, value: Box<Rig>) -> c_int;
+    }
+    extern "C" fn lease(rig: Box<Rig>) {
+        rig.touch(&MAIN);
+    }
+    let (rig, mut key) = (Rig::new(Policy::per_thread()), 0);
+    // SAFETY: a box is passed as a pointer, and the destructor is given the thread's value once.
+    unsafe {
+        assert_eq!(pthread_key_create(&mut key, lease), 0);
+        for _ in 0..200 {
+            rig.spawn(move |rig| assert_eq!(pthread_setspecific(key, Box::new(rig.clone())), 0))
+                .join();
+        }
+    }
+    assert_eq!(rig.counts(), [200, 200, 0, 0, 0]);
+    rig.finish();
+}
