@@ -32,6 +32,7 @@ if [ "$contents" = all ]; then
     pack -p leasehold -p leasehold-bench --all-features --test cuda --test opencl --examples --bins
     cargo build --release -p leasehold-fixtures --lib
     strip -o "$bundle/plugin.so" "$target/release/libleasehold_plugin.so"
+    cp scripts/gpu-exits.sh "$bundle/exits"
 else
     pack -p leasehold-bench --bins
 fi

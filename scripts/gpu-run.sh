@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# Runs a GPU bundle: run [examples] [cuda] [opencl] [c] [sanitizer] [bench]. With no argument, all.
+# Runs a GPU bundle: run [examples] [cuda] [opencl] [c] [exits] [sanitizer] [bench]. With no argument, all.
 # A list narrows a part: cuda=load::,full:: runs the tests whose names contain either word, as
 # opencl= does, and bench=sweep,load runs those sections of the benchmark. Arguments that begin
 # with -- go to the benchmark, as in: run bench=sweep --language=rust --threads=16,32
+# exits=100 runs that many exits beside busy workers, and not 1,000.
 # The benchmark writes gpu.json to LEASEHOLD_BENCH_OUT, or to the current folder.
 set -u
 here=$(cd "$(dirname "$0")" && pwd)
@@ -55,7 +56,7 @@ parts=() options=()
 for argument; do
     if [[ $argument == --* ]]; then options+=("$argument"); else parts+=("$argument"); fi
 done
-[ ${#parts[@]} -gt 0 ] || parts=(examples cuda opencl c sanitizer bench)
+[ ${#parts[@]} -gt 0 ] || parts=(examples cuda opencl c exits sanitizer bench)
 for argument in "${parts[@]}"; do
     part=${argument%%=*} filters=()
     [ "$part" = "$argument" ] || IFS=, read -ra filters <<<"${argument#*=}"
@@ -67,6 +68,13 @@ for argument in "${parts[@]}"; do
             step "$here/c/tests/run.sh" "$here/c/installed" "$build/c"
         else
             skip "the C and C++ clients need nvcc and cmake on the PATH"
+        fi
+        ;;
+    exits)
+        if command -v cmake >/dev/null; then
+            step "$here/exits" "$here" "${filters[0]:-1000}"
+        else
+            skip "the exits need cmake on the PATH"
         fi
         ;;
     sanitizer)

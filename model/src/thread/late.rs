@@ -7,8 +7,8 @@
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::ptr::{dangling, null_mut};
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 type Destructor = unsafe extern "C" fn(*mut c_void);
 
@@ -19,35 +19,29 @@ unsafe extern "C" {
     fn pthread_setspecific(key: c_uint, value: *const c_void) -> c_int;
 }
 
-const NO_KEY: c_uint = c_uint::MAX;
-
-/// It is no `OnceLock`, because `dlsym` needs the loader's lock, whose holder may be leasing.
-static KEY: AtomicU32 = AtomicU32::new(NO_KEY);
+/// `None` if glibc lacks the function, or has no key left.
+static KEY: OnceLock<Option<c_uint>> = OnceLock::new();
+static IS_DELETED: AtomicBool = AtomicBool::new(false);
 
 /// Has the calling thread run its thread-local destructors once more among those of its keys, if glibc allows.
 pub(super) fn run_late_destructors() {
-    if let Some(key) = key() {
+    // Relaxed: it publishes nothing.
+    if let Some(key) = key().filter(|_| !IS_DELETED.load(Relaxed)) {
         // SAFETY: the value is never dereferenced.
         unsafe { pthread_setspecific(key, dangling()) };
     }
 }
 
 fn key() -> Option<c_uint> {
-    // Acquire: pairs with the exchange below, so that the key's creation comes before its use.
-    let mut key = KEY.load(Acquire);
-    if key != NO_KEY {
-        return Some(key);
+    if let Some(&key) = KEY.get() {
+        return key;
     }
-    // SAFETY: the function takes no argument and so ignores one. A key that loses the race is known to nobody.
+    // SAFETY: the function takes no argument and so ignores one, and `key` is writable.
     unsafe {
-        let run_destructors = dlsym(null_mut(), c"__call_tls_dtors".as_ptr())?;
-        (pthread_key_create(&raw mut key, run_destructors) == 0).then_some(())?;
-        // AcqRel: see the load above.
-        if let Err(first) = KEY.compare_exchange(NO_KEY, key, AcqRel, Acquire) {
-            pthread_key_delete(std::mem::replace(&mut key, first));
-        }
+        // This is outside the cell, because it needs the loader's lock, whose holder may be leasing.
+        let (destructor, mut key) = (dlsym(null_mut(), c"__call_tls_dtors".as_ptr()), 0);
+        *KEY.get_or_init(|| (pthread_key_create(&raw mut key, destructor?) == 0).then_some(key))
     }
-    Some(key)
 }
 
 /// A process has only 1,024 keys, so a plugin gives its own back as it is unloaded.
@@ -57,10 +51,10 @@ fn key() -> Option<c_uint> {
 static ON_UNLOAD: extern "C" fn() = on_unload;
 
 extern "C" fn on_unload() {
-    // AcqRel: see `key`.
-    let key = KEY.swap(NO_KEY, AcqRel);
-    if key != NO_KEY {
-        // SAFETY: the key is ours, and no later call finds it.
+    // Relaxed: it publishes nothing.
+    IS_DELETED.store(true, Relaxed);
+    if let Some(&Some(key)) = KEY.get() {
+        // SAFETY: the key is ours, and no later call uses it.
         unsafe { pthread_key_delete(key) };
     }
 }

@@ -47,7 +47,7 @@ struct Cell {
     moment: Moment,
 }
 
-/// `scripts/gpu-exits.sh` relies on this number.
+/// `scripts/gpu-exits.sh` runs them too, through the case `cell`.
 const CELLS: u64 = 108;
 
 impl Cell {
