@@ -125,7 +125,8 @@ void with_lease(cudaStream_t stream, void (*during)(void *, uintptr_t), void *da
 
 void lease_and_trim_slow_library(cudaStream_t stream) noexcept {
     static const leasehold_library slow = {
-        sizeof(leasehold_library), "slow", nullptr, 0, slow_create, slow_prepare, slow_destroy, 0, 0, 0, nullptr};
+        sizeof(leasehold_library), "slow", nullptr, 0, slow_create, slow_prepare, slow_destroy,
+        0, 0, 0, nullptr, 0};
     leasehold::acquire<void *>(slow, stream);
     leasehold::check(leasehold_trim(nullptr, &slow, nullptr));
 }

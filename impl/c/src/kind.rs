@@ -42,8 +42,12 @@ unsafe impl Kind for Described {
 
     /// Pinning takes the loader's lock. Inside a create, other leases would wait for that too.
     fn declared(description: &Description) -> Declared {
-        description.keep().pin();
-        description.declared
+        description.pin_unless_in_a_pool(&[]);
+        description.declared()
+    }
+
+    fn code(description: &Description) -> Option<usize> {
+        Some(description.identity())
     }
 
     unsafe fn create(description: &Description, _: Option<&Visit>) -> Result<Handle> {

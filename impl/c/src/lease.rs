@@ -3,7 +3,7 @@
 use crate::description::Description;
 use crate::kind::{Backend, Described};
 use crate::lookup;
-use crate::visit::Visit;
+use crate::visit::{Visit, if_legal};
 use leasehold::Result;
 use leasehold::raw::contexts::{TABLE, from_core, or_sleep, with_driver};
 use leasehold::raw::driver::RawStream;
@@ -23,32 +23,42 @@ thread_local! {
     static LAST_CONTEXT: [Cell<usize>; GUESSES] = const { [const { Cell::new(0) }; GUESSES] };
 }
 
+/// What the flags and the timeout of `leasehold_acquire_within` ask for.
+#[derive(Clone, Copy)]
+pub(crate) struct Options {
+    pub(crate) timeout: Option<Duration>,
+    /// The handle's next lease has no settings to restore.
+    pub(crate) keeps_settings: bool,
+    pub(crate) is_owned: bool,
+}
+
 /// The exclusive use of a handle, with its context current and the thread in relaxed capture mode.
-/// Dropping it gives the handle back, but only [`leave`](Self::leave) restores those two.
+/// Dropping it gives the handle back, but only leaving its visit restores those two.
 pub(crate) struct Lease {
-    core: lease::Lease<Described>,
-    visit: Visit,
+    pub(crate) core: lease::Lease<Described>,
+    pub(crate) visit: Visit,
 }
 
 impl Lease {
-    /// Leases a handle that is bound to `stream`. With `keeps_settings`, the handle's next lease has no
-    /// settings to restore.
+    /// Leases a handle that is bound to `stream`.
     ///
     /// # Safety
-    /// `stream` is built in, or outlives the lease. Its context stays alive until it is closed.
+    /// `stream` is built in, or lives until the lease has ended or left it. Its context stays alive until it
+    /// is closed.
     #[inline(always)]
     pub(crate) unsafe fn acquire(
         library: &Description,
         stream: RawStream,
-        timeout: Duration,
-        keeps_settings: bool,
+        Options { timeout, keeps_settings, is_owned }: Options,
     ) -> Result<Self> {
         // SAFETY: passed on from the caller.
         let visit = unsafe { Visit::new(stream) };
         let entry = stream.addr() % GUESSES;
         let guess = LAST_CONTEXT.with(|contexts| contexts[entry].get());
         let request = || {
-            Request::<Backend>::new(library, &visit).timeout(timeout).lease_located(
+            let request = Request::<Backend>::new(library, &visit).pool(library.pool());
+            let request = if is_owned { request.owned() } else { request };
+            if let Some(it) = timeout { request.timeout(it) } else { request }.lease_located(
                 &TABLE,
                 guess,
                 || visit.locate().map(<*mut _>::addr),
@@ -61,7 +71,9 @@ impl Lease {
         if visit.context().addr() != guess {
             LAST_CONTEXT.with(|contexts| contexts[entry].set(visit.context().addr()));
         }
-        let core = leased.inspect_err(|_| leave_if_legal(&visit))?;
+        let core = leased.inspect_err(|_| {
+            if_legal(|| if is_owned { visit.leave_no_trace() } else { visit.leave() })
+        })?;
         if !keeps_settings {
             core.0.mark_dirty();
         }
@@ -73,30 +85,6 @@ impl Lease {
     pub(crate) fn handle(&self) -> *mut c_void {
         self.core.0.handle().vendor.raw
     }
-
-    /// Restores the thread's context and capture mode, just before the lease is dropped. `later` are this
-    /// thread's leases that are newer than this one, oldest first.
-    #[inline]
-    pub(crate) fn leave<'a>(
-        &self,
-        later: impl DoubleEndedIterator<Item = &'a Self> + ExactSizeIterator + Clone,
-    ) {
-        self.core.finish();
-        // The handle is given back afterwards, so the exit gate waits for these driver calls.
-        match later.len() {
-            _ if TABLE.is_forked() => {}
-            0 => self.visit.leave(),
-            _ => self.visit.leave_to(later.map(|lease| &lease.visit)),
-        }
-    }
-}
-
-/// Ends a visit that has no lease, unless the process is exiting or is a forked child.
-#[cold]
-fn leave_if_legal(visit: &Visit) {
-    if !TABLE.is_forked() && !TABLE.is_exiting() {
-        visit.leave();
-    }
 }
 
 /// Gives `stream` handles until it has `count` of them.
@@ -106,8 +94,9 @@ fn leave_if_legal(visit: &Visit) {
 pub(crate) unsafe fn warm_up(library: &Description, stream: RawStream, count: usize) -> Result<()> {
     // SAFETY: the caller vouches for the stream and its context.
     let (visit, open) = unsafe { (Visit::new(stream), |context| lookup::open(context)) };
+    let request = Request::<Backend>::new(library, &visit).pool(library.pool());
     let outcome = or_sleep(with_driver(|| visit.locate()).and_then(open))
-        .and_then(|context| context.warm_up::<Backend>(library, &visit, count).map_err(from_core));
-    leave_if_legal(&visit);
+        .and_then(|context| request.warm_up(&context, count).map_err(from_core));
+    if_legal(|| visit.leave());
     outcome
 }

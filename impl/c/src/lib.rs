@@ -7,6 +7,7 @@
 #![cfg(target_os = "linux")]
 
 mod arguments;
+mod config;
 mod contexts;
 mod description;
 mod kind;
@@ -14,6 +15,7 @@ mod lease;
 mod leases;
 mod ledger;
 mod lookup;
+mod own_pools;
 mod pools;
 mod process;
 mod status;

@@ -1,34 +1,15 @@
 //! The functions that configure, fill, count and trim pools.
 
-use crate::arguments::{self, Data, Library, require_size};
-use crate::kind::{Backend, check};
-use crate::status::{Failure, Outcome, Status, answer};
+use crate::arguments::{self, has_size, require_size};
+use crate::config::{self, Config};
+use crate::description::Library;
+use crate::kind::Backend;
+use crate::status::{Status, answer};
 use crate::{lease, lookup};
+use leasehold::Stats;
 use leasehold::raw::contexts::{TABLE, from_core, or_sleep};
 use leasehold::raw::driver::{RawContext, RawStream};
-use leasehold::raw::pin_owner;
-use leasehold::{Policy, Stats};
-use std::ffi::c_void;
-
-type Built = leasehold_model::Config<Backend>;
-
-const POOLED: i32 = 0;
-const PER_THREAD: i32 = 1;
-const SHARED: i32 = 2;
-
-/// `leasehold_config`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct Config {
-    size: u32,
-    policy: i32,
-    keep: u32,
-    cap: u32,
-    reserve: i64,
-    setup: Option<unsafe extern "C" fn(*mut c_void, Data) -> i32>,
-    on_out_of_memory: Option<unsafe extern "C" fn(RawContext, Data) -> i32>,
-    data: Data,
-}
+use std::mem::offset_of;
 
 /// `leasehold_counts`.
 #[repr(C)]
@@ -43,50 +24,13 @@ struct Counts {
     peak: u64,
     waits: u64,
     rebinds: u64,
+    device_bytes: u64,
+    wait_ns: u64,
 }
 
-impl Config {
-    fn policy(&self) -> Outcome<Policy> {
-        match (self.policy, self.keep as usize, self.cap as usize) {
-            (POOLED, keep, cap) => {
-                let kept = if keep == 0 { Policy::pooled() } else { Policy::pooled().keep(keep) };
-                Ok(if cap == 0 { kept } else { kept.cap(cap) })
-            }
-            (PER_THREAD, 0, 0) => Ok(Policy::per_thread()),
-            (SHARED, 0, 0) => Ok(Policy::shared()),
-            (PER_THREAD | SHARED, ..) => {
-                Err(Failure::invalid("only LEASEHOLD_POOLED takes keep and cap"))
-            }
-            (unknown, ..) => Err(Failure::invalid(&format!("{unknown} is not a policy"))),
-        }
-    }
-}
-
-/// # Safety
-/// Each pointer is null, or as the header asks.
-unsafe fn configuration(library: *const Library, config: *const Config) -> Outcome<Built> {
-    // SAFETY: the struct is read only once its size is known to be right.
-    let (library, config) = unsafe {
-        let library = arguments::description(library)?;
-        require_size(config, "the configuration")?;
-        (library, config.read())
-    };
-    let (data, kept) = (config.data, library.keep().pin());
-    let mut built = Built::new().for_library_of(&library).policy(config.policy()?);
-    if config.reserve != 0 {
-        built = built.reserve(usize::try_from(config.reserve).unwrap_or(0));
-    }
-    if let Some(setup) = config.setup {
-        pin_owner(setup as usize);
-        // SAFETY: the caller vouches for the callback and its data, and its code stays loaded.
-        built = built.setup(move |it| check(kept, "setup", unsafe { setup(it.vendor.raw, data) }));
-    }
-    if let Some(hook) = config.on_out_of_memory {
-        pin_owner(hook as usize);
-        // SAFETY: as above.
-        built = built.on_out_of_memory(move |it| unsafe { hook(it.native().raw(), data) } != 0);
-    }
-    Ok(built)
+impl Counts {
+    /// Its size in the headers of release 0.1.1.
+    const SHORT: usize = offset_of!(Self, device_bytes);
 }
 
 #[unsafe(no_mangle)]
@@ -97,7 +41,7 @@ unsafe extern "C" fn leasehold_configure(
 ) -> Status {
     // SAFETY: the caller vouches for all three.
     answer(|| unsafe {
-        let built = configuration(library, config)?;
+        let built = config::build(&arguments::description(library)?, config)?;
         Ok(or_sleep(lookup::open(context))?.configure_with(built).map_err(from_core)?)
     })
 }
@@ -109,7 +53,8 @@ unsafe extern "C" fn leasehold_set_default(
 ) -> Status {
     answer(|| {
         // SAFETY: the caller vouches for both.
-        Ok(TABLE.set_default(unsafe { configuration(library, config) }?).map_err(from_core)?)
+        let built = unsafe { config::build(&arguments::description(library)?, config) }?;
+        Ok(TABLE.set_default(built).map_err(from_core)?)
     })
 }
 
@@ -133,16 +78,19 @@ unsafe extern "C" fn leasehold_stats(
 ) -> Status {
     // SAFETY: the caller vouches for the library, and for the counts once their size is right.
     answer(|| unsafe {
-        require_size(counts, "the counts")?;
+        let size = match has_size(counts, Counts::SHORT) {
+            true => Counts::SHORT,
+            false => require_size(counts, "the counts").map(|()| size_of::<Counts>())?,
+        };
         let stats = match (arguments::one_or_all(library)?, lookup::find_alive(context)?) {
             (_, None) => Stats::default(),
             (Some(library), Some(it)) => {
-                it.stats_of_library::<Backend>(&library, 0).map_error(from_core)
+                it.stats_of_library::<Backend>(&library, library.pool()).map_error(from_core)
             }
             (None, Some(it)) => it.stats().map_error(from_core),
         };
-        counts.write(Counts {
-            size: size_of::<Counts>() as u32,
+        let whole = Counts {
+            size: size as u32,
             last_status: stats.last_error.as_ref().map_or(Status::Ok, Status::of),
             created: stats.created,
             destroyed: stats.destroyed,
@@ -152,7 +100,10 @@ unsafe extern "C" fn leasehold_stats(
             peak: stats.peak as u64,
             waits: stats.waits,
             rebinds: stats.rebinds,
-        });
+            device_bytes: stats.device_bytes as u64,
+            wait_ns: stats.wait_time.as_nanos().try_into().unwrap_or(u64::MAX),
+        };
+        counts.cast::<u8>().copy_from_nonoverlapping((&raw const whole).cast(), size);
         Ok(())
     })
 }
@@ -163,12 +114,40 @@ unsafe extern "C" fn leasehold_trim(
     library: *const Library,
     destroyed: *mut u64,
 ) -> Status {
+    // SAFETY: the contracts are the same.
+    unsafe { trim_to(context, library, 0, destroyed) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn leasehold_trim_to(
+    context: RawContext,
+    library: *const Library,
+    handles: u64,
+    destroyed: *mut u64,
+) -> Status {
+    // SAFETY: the contracts are the same.
+    unsafe { trim_to(context, library, handles, destroyed) }
+}
+
+/// An exported function never calls another, which the loader might take from another copy of the library.
+///
+/// # Safety
+/// As for `leasehold_trim_to`.
+unsafe fn trim_to(
+    context: RawContext,
+    library: *const Library,
+    handles: u64,
+    destroyed: *mut u64,
+) -> Status {
+    let floor = usize::try_from(handles).unwrap_or(usize::MAX);
     // SAFETY: the caller vouches for the library, and for a number that is not null.
     answer(|| unsafe {
         let count = match (arguments::one_or_all(library)?, lookup::find_alive(context)?) {
             (_, None) => 0,
-            (Some(library), Some(it)) => it.trim_of_library::<Backend>(&library, 0, 0),
-            (None, Some(it)) => it.trim(),
+            (Some(library), Some(it)) => {
+                it.trim_of_library::<Backend>(&library, library.pool(), floor)
+            }
+            (None, Some(it)) => it.trim_each_to(floor),
         };
         if !destroyed.is_null() {
             destroyed.write(count as u64);

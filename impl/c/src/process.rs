@@ -1,12 +1,13 @@
 //! The functions that concern the whole process.
 
 use crate::arguments::{milliseconds, timeout};
-use crate::status::{Failure, Status, answer};
+use crate::status::{Failure, Status, answer, note_call};
 use leasehold::ExitLimits;
 use std::ffi::c_char;
 
 #[unsafe(no_mangle)]
 extern "C" fn leasehold_version() -> *const c_char {
+    note_call();
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
 }
 

@@ -1,6 +1,8 @@
 //! Statuses, and each thread's latest failure.
 
+use crate::ledger::{self, Caller};
 use leasehold::Error;
+use leasehold::raw::cancel::NoCancel;
 use leasehold::raw::driver::DRIVER_NAME;
 use std::cell::Cell;
 use std::ffi::c_char;
@@ -12,7 +14,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 pub(crate) enum Status {
     Ok = 0,
     Invalid = 1,
-    WrongThread = 2,
     Stale = 3,
     Closed = 4,
     ShutDown = 5,
@@ -98,18 +99,31 @@ impl From<Error> for Failure {
     }
 }
 
-/// Runs the body of an exported function, from which no panic may escape.
+/// Runs the body of an exported function, which neither a panic nor a `pthread_cancel` may unwind.
 #[inline(always)]
 pub(crate) fn answer(body: impl FnOnce() -> Outcome) -> Status {
+    let _whole = NoCancel::new();
+    answer_caller(|_| body())
+}
+
+/// Like [`answer`], for a body that has the thread's leases, and itself sees to `pthread_cancel`.
+#[inline(always)]
+pub(crate) fn answer_caller(body: impl FnOnce(&Caller) -> Outcome) -> Status {
     // Unwind safety: the core stays consistent across a panic, and so does a thread's ledger.
-    let outcome = catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| {
+    let outcome = catch_unwind(AssertUnwindSafe(|| ledger::enter(body))).unwrap_or_else(|_| {
         Err(Failure::new(Status::Internal, "Leasehold panicked, which is a bug"))
     });
     outcome.map_or_else(|Failure(status)| status, |()| Status::Ok)
 }
 
+/// Does for a function with no status what every call does for the thread's leases.
+pub(crate) fn note_call() {
+    answer(|| Ok(()));
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn leasehold_last_error(vendor_status: *mut i32) -> *const c_char {
+    note_call();
     // SAFETY: the caller passes null or a writable number.
     if let Some(vendor_status) = unsafe { vendor_status.as_mut() } {
         *vendor_status = VENDOR_STATUS.get();

@@ -1,14 +1,15 @@
 //! A thread's stay in the context of a raw stream: finding that context, and what to restore afterwards.
 
 use crate::lookup;
+use leasehold::raw::contexts::{TABLE, with_driver};
 use leasehold::raw::driver::{RawContext, RawStream, driver};
 use leasehold::raw::native::primary_device;
 use leasehold::raw::stream::{self, LeaseStream};
-use leasehold::raw::thread::{RelaxedCapture, current, pop};
-use leasehold::{Result, call_driver};
+use leasehold::raw::thread::{current, pop};
+use leasehold::{Error, Result, call_driver};
 use leasehold_model::{Stream, StreamId};
 use std::cell::Cell;
-use std::mem::ManuallyDrop;
+use std::ffi::c_int;
 use std::ptr::null_mut;
 
 /// Dropping it restores nothing, since a driver call may be illegal by then.
@@ -18,7 +19,32 @@ pub(crate) struct Visit {
     context: Cell<RawContext>,
     /// The context that this one was pushed over, if it was. That may be dead by now, so it is only compared.
     below: Cell<Option<RawContext>>,
-    relaxed: Cell<Option<ManuallyDrop<RelaxedCapture>>>,
+    /// Whether the thread had no context, and has been given this one to keep.
+    is_first: Cell<bool>,
+    /// The capture mode that the thread had, once it is in relaxed mode.
+    mode: Cell<Option<c_int>>,
+}
+
+const RELAXED: c_int = 2;
+
+/// Sets the thread's capture mode, and returns the one that it had.
+#[inline]
+fn exchange_mode(mut mode: c_int) -> Result<c_int> {
+    // SAFETY: `mode` is valid and writable.
+    unsafe { call_driver!(cuThreadExchangeStreamCaptureMode(&raw mut mode)) }.map(|()| mode)
+}
+
+/// Runs `leave` for a visit that has no lease, unless the process is exiting or is a forked child.
+#[cold]
+pub(crate) fn if_legal(leave: impl Fn()) {
+    let admitted = with_driver(|| {
+        leave();
+        Ok(())
+    });
+    // After a shutdown nothing is admitted, but the driver is still there.
+    if admitted == Err(Error::ShutDown) && !TABLE.is_exiting() {
+        leave();
+    }
 }
 
 impl Visit {
@@ -27,7 +53,7 @@ impl Visit {
     #[inline]
     pub(crate) unsafe fn new(stream: RawStream) -> Self {
         let (context, below) = (Cell::new(null_mut()), Cell::new(None));
-        Self { stream, context, below, relaxed: Cell::new(None) }
+        Self { stream, context, below, is_first: Cell::new(false), mode: Cell::new(None) }
     }
 
     /// Null until `locate` has succeeded.
@@ -52,6 +78,7 @@ impl Visit {
                 }
             }
         } else if current.is_null() {
+            self.is_first.set(true);
             context = lookup::start_first_primary()?.native().raw();
         }
         self.context.set(context);
@@ -70,6 +97,7 @@ impl Visit {
         unsafe {
             if current.is_null() && NOT_KEPT.get() != context {
                 if primary_device(context)? == Some(0) {
+                    self.is_first.set(true);
                     return call_driver!(cuCtxSetCurrent(context));
                 }
                 NOT_KEPT.set(context);
@@ -83,23 +111,51 @@ impl Visit {
     /// Puts the thread in relaxed capture mode until `leave`. The context must be current.
     #[inline]
     pub(crate) fn relax_capture(&self) -> Result<()> {
-        let relaxed = match self.relaxed.take() {
-            Some(relaxed) => relaxed,
-            None => ManuallyDrop::new(RelaxedCapture::new()?),
-        };
-        self.relaxed.set(Some(relaxed));
+        if self.mode.get().is_none() {
+            self.mode.set(Some(exchange_mode(RELAXED)?));
+        }
         Ok(())
     }
 
     /// Restores the thread's capture mode and context. Call it where the exit gate waits for it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn leave(&self) {
-        drop(self.relaxed.take().map(ManuallyDrop::into_inner));
-        self.undo_push();
+        if let Some(mode) = self.mode.take() {
+            // Nothing could be done about a failure.
+            drop(exchange_mode(mode));
+        }
+        if self.below.get().is_some() {
+            self.undo_push();
+        }
+    }
+
+    /// Like `leave`, and a thread that had no context has none again.
+    pub(crate) fn leave_no_trace(&self) {
+        self.leave();
+        if self.is_first.take() {
+            pop();
+        }
+    }
+
+    /// Like `leave`, beside this thread's `other` visits, oldest first. Those from `newer` on began after this one.
+    #[inline(always)]
+    pub(crate) fn leave_among<'a>(&self, others: impl Visits<'a>, newer: usize) {
+        if newer == others.len() { self.leave() } else { self.leave_to(others.skip(newer)) }
+    }
+
+    /// Like `leave_among`, some time after another thread has ended the lease. A capture mode that the program
+    /// has chosen since then stays.
+    pub(crate) fn leave_late<'a>(&self, others: impl Visits<'a>, newer: usize) {
+        if newer == others.len()
+            && let Ok(chosen) = exchange_mode(RELAXED)
+            && chosen != RELAXED
+        {
+            self.mode.set(Some(chosen));
+        }
+        self.leave_among(others, newer);
     }
 
     /// Takes this visit's context off the stack. One that the program has made current since stays so.
-    #[inline]
     fn undo_push(&self) {
         let Some(below) = self.below.take() else { return };
         let top = pop();
@@ -119,8 +175,8 @@ impl Visit {
     /// Takes the place of `leave` while `later` visits of this thread go on, oldest first. The current
     /// context and the capture mode stay as they are, and those visits will restore what this one would have.
     #[cold]
-    pub(crate) fn leave_to<'a>(&self, later: impl DoubleEndedIterator<Item = &'a Self> + Clone) {
-        later.clone().take(1).for_each(|next| next.relaxed.set(self.relaxed.take()));
+    fn leave_to<'a>(&self, later: impl Visits<'a>) {
+        later.clone().take(1).for_each(|next| next.mode.set(self.mode.take()));
         if self.below.get().is_none() {
             return;
         }
@@ -138,6 +194,14 @@ impl Visit {
         }
     }
 }
+
+/// Some of one thread's visits.
+pub(crate) trait Visits<'a>:
+    DoubleEndedIterator<Item = &'a Visit> + ExactSizeIterator + Clone
+{
+}
+
+impl<'a, T: DoubleEndedIterator<Item = &'a Visit> + ExactSizeIterator + Clone> Visits<'a> for T {}
 
 impl Stream for Visit {
     #[inline(always)]

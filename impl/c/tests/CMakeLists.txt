@@ -47,6 +47,22 @@ target_link_libraries(behind_a_stub PRIVATE leasehold::shared)
 add_test(NAME behind_a_stub COMMAND sh -c [[LD_LIBRARY_PATH=$0:$LD_LIBRARY_PATH exec "$1"]]
   $<TARGET_FILE_DIR:stub> $<TARGET_FILE:behind_a_stub>)
 
+# One plugin that links the shared library, and two that each have a private copy of the static one.
+add_library(plugin OBJECT plugins/plugin.cpp)
+set_target_properties(plugin PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_compile_options(plugin PRIVATE -O0)
+target_link_libraries(plugin PUBLIC CUDA::cublas)
+add_library(sharing MODULE)
+target_link_libraries(sharing PRIVATE plugin leasehold::shared)
+foreach(copy first second)
+  add_library(${copy} MODULE)
+  target_link_libraries(${copy} PRIVATE plugin leasehold::static -Wl,--exclude-libs,ALL)
+endforeach()
+add_executable(plugin_host plugins/host.c)
+target_link_libraries(plugin_host PRIVATE leasehold::shared)
+add_test(NAME plugins/reload COMMAND plugin_host reload $<TARGET_FILE:sharing>)
+add_test(NAME plugins/copies COMMAND plugin_host copies $<TARGET_FILE:first> $<TARGET_FILE:second>)
+
 add_library(callbacks MODULE callbacks.c)
 add_library(on_load MODULE on_load.c)
 add_library(second_copy MODULE second_copy.c)
@@ -91,7 +107,7 @@ function(add_variant variant)
   foreach(name ${it_WITHOUT})
     list(FILTER sources EXCLUDE REGEX "/${name}$")
   endforeach()
-  add_executable(${variant} ${sources} clients/setting_lists.c
+  add_executable(${variant} ${sources} clients/setting_lists.c clients/manual.c
     $<TARGET_OBJECTS:legacy_file> $<TARGET_OBJECTS:per_thread_file>)
   add_dependencies(${variant} callbacks on_load second_copy)
   target_compile_definitions(${variant} PRIVATE VERSION="${leasehold_VERSION}"
@@ -113,6 +129,13 @@ endfunction()
 
 if(TEST_DRIVER)
   add_test(NAME two_versions COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/two_versions/run.sh" "${headers}")
+  # The optimised library, from which the compiler may drop what is only stored.
+  add_executable(leak_check leak_check.c)
+  target_link_libraries(leak_check PRIVATE leasehold::shared -fsanitize=leak)
+  add_test(NAME leak_check/finds_nothing COMMAND leak_check)
+  add_test(NAME leak_check/finds_a_lost_block COMMAND leak_check lose)
+  set_tests_properties(leak_check/finds_a_lost_block PROPERTIES
+    PASS_REGULAR_EXPRESSION " 100 byte.s. leaked in 1 allocation")
   add_variant(shared LINK leasehold::shared)
   add_variant(sanitized OPTIONS -DCUDA_API_PER_THREAD_DEFAULT_STREAM -DCUBLAS_VER_MAJOR=12
     -fsanitize=address -g1 LINK ${SANITIZED_LEASEHOLD} -fsanitize=address)

@@ -27,4 +27,5 @@ int32_t set_nothing(void *handle, void *data) {
 
 void do_nothing(void *data) { (void)data; }
 
-const leasehold_library library = {sizeof library, "counted", NULL, 0, create, prepare, destroy, 0, 0, 0, NULL};
+const leasehold_library library = {
+    .size = sizeof library, .name = "counted", .create = create, .prepare = prepare, .destroy = destroy};

@@ -8,6 +8,8 @@
 #include <leasehold/cusparse.hpp>
 
 bool has_handle(cudaStream_t stream) { return static_cast<bool>(leasehold::cublas(stream, std::nothrow)); }
+
+template class leasehold::pool<cublasHandle_t>;
 #else
 #include <leasehold/cublas.h>
 #include <leasehold/cublaslt.h>

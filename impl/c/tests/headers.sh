@@ -27,13 +27,20 @@ for compiler in gcc clang; do
     echo "ok: $compiler takes the headers without a warning, and refuses each misuse"
 done
 
-blocks=$(mktemp -d)
-trap 'rm -rf "$blocks"' EXIT
-awk -v to="$blocks" '/^```/ {file = /^```(c|cpp)$/ ? to "/" NR "." substr($0, 4) : ""; next} file {print >file}' \
-    "$here"/../../../{README.md,docs/c.md}
-gcc -std=c99 "${with_cuda[@]}" "$blocks"/*.c
-g++ -std=c++14 "${with_cuda[@]}" "$blocks"/*.cpp
-echo "ok: the manual's C and C++ compile"
+[[ $(clang -x c++ -std=c++14 "${with_cuda[@]}" -DDANGLES "$here/must_not_compile.cpp" 2>&1 |
+    grep -c 'error: address of stack memory') == 3 ]] || fail "clang lets a getter return a local lease's handle"
+echo "ok: clang warns of each getter whose result dangles"
+
+# Prints the C and C++ blocks of a page, each ended by a zero byte.
+blocks() { awk '/^```/ {if (inside) printf "%c", 0; inside = /^```(c|cpp)$/; next} inside' "$here/../../../$1"; }
+blocks README.md | tr -d '\0' | g++ -x c++ -std=c++14 "${with_cuda[@]}" -
+tested=$(cat "$here"/clients/manual.{c,cpp})$'\n'
+mapfile -d '' snippets < <(blocks docs/c.md)
+((${#snippets[@]} > 0)) || fail "docs/c.md has no code"
+for snippet in "${snippets[@]}"; do
+    [[ $tested == *"$snippet"* ]] || fail "clients/manual.c and .cpp lack this code of docs/c.md: $snippet"
+done
+echo "ok: the README's C++ compiles, and the clients run the ${#snippets[@]} blocks of docs/c.md"
 
 declared=$(gcc -E -P "$prefix/include/leasehold/leasehold.h" | grep -o 'leasehold_[a-z_]*(' | tr -d '(' | sort)
 for exports in "nm --dynamic $prefix/lib/libleasehold.so" "nm --extern-only $prefix/lib/libleasehold.a"; do

@@ -33,3 +33,21 @@ void misuses(cudaStream_t stream) {
 #endif
     use(handle);
 }
+
+// With DANGLES set, clang must warn of each of these.
+#ifdef DANGLES
+cublasHandle_t by_get(cudaStream_t stream) {
+    auto blas = leasehold::cublas(stream);
+    return blas.get();
+}
+
+cublasHandle_t by_conversion(cudaStream_t stream) {
+    auto blas = leasehold::cublas(stream);
+    return static_cast<cublasHandle_t>(blas);
+}
+
+const leasehold_library *of_a_pool() {
+    leasehold::pool<cublasHandle_t> pool(*leasehold_cublas());
+    return pool.library();
+}
+#endif

@@ -90,7 +90,7 @@ static inline const leasehold_library *leasehold_cublas(void) {
     static const leasehold_library library = {
         sizeof(leasehold_library), "cuBLAS", (void (*)(void))cublasCreate, 0,
         leasehold_cublas_create_, leasehold_cublas_prepare_, leasehold_cublas_destroy_,
-        64 << 20, 2, LEASEHOLD_CREATE_STARVES, NULL};
+        64 << 20, 2, LEASEHOLD_CREATE_STARVES, NULL, 0};
     return &library;
 }
 

@@ -36,7 +36,7 @@ static inline const leasehold_library *leasehold_cublaslt(void) {
     static const leasehold_library library = {
         sizeof(leasehold_library), "cuBLASLt", (void (*)(void))cublasLtCreate, 0,
         leasehold_cublaslt_create_, leasehold_cublaslt_prepare_, leasehold_cublaslt_destroy_,
-        -1, 2, 0, NULL};
+        -1, 2, 0, NULL, 0};
     return &library;
 }
 

@@ -35,7 +35,7 @@ static inline const leasehold_library *leasehold_cudnn(void) {
     static const leasehold_library library = {
         sizeof(leasehold_library), "cuDNN", (void (*)(void))cudnnCreate, 0,
         leasehold_cudnn_create_, leasehold_cudnn_prepare_, leasehold_cudnn_destroy_,
-        8 << 20, 2, LEASEHOLD_CARRIES_CAPTURE, NULL};
+        8 << 20, 2, LEASEHOLD_CARRIES_CAPTURE, NULL, 0};
     return &library;
 }
 

@@ -83,7 +83,7 @@ static inline const leasehold_library *leasehold_cusolver(void) {
     static const leasehold_library library = {
         sizeof(leasehold_library), "cuSOLVER", (void (*)(void))cusolverDnCreate, 0,
         leasehold_cusolver_create_, leasehold_cusolver_prepare_, leasehold_cusolver_destroy_,
-        96 << 20, 2, LEASEHOLD_CREATE_STARVES, NULL};
+        96 << 20, 2, LEASEHOLD_CREATE_STARVES, NULL, 0};
     return &library;
 }
 

@@ -38,7 +38,7 @@ static inline const leasehold_library *leasehold_cusparse(void) {
     static const leasehold_library library = {
         sizeof(leasehold_library), "cuSPARSE", (void (*)(void))cusparseCreate, 0,
         leasehold_cusparse_create_, leasehold_cusparse_prepare_, leasehold_cusparse_destroy_,
-        -1, 2, 0, NULL};
+        -1, 2, 0, NULL, 0};
     return &library;
 }
 

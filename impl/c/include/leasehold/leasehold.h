@@ -5,9 +5,12 @@
  * <leasehold/cublas.h> or one of its neighbours, each of which describes a library.
  *
  * Any thread may call any function. One that returns a status gives LEASEHOLD_OK, or else leaves a
- * message for leasehold_last_error. A callback must return: it may not throw or end its thread. The
- * code of a callback that Leasehold keeps is never unloaded. That comes too late for a plugin that is
- * already being unloaded, so its static destructors must not take its first lease. */
+ * message for leasehold_last_error. None is a cancellation point, whatever its callbacks do. A callback
+ * must return on its own thread: it may not throw, end the thread or switch to another fiber.
+ *
+ * The code of a callback that Leasehold keeps is never unloaded, unless it is kept for a leasehold_pool.
+ * That comes too late for a plugin that is already being unloaded, so its static destructors must not
+ * take its first lease. */
 
 #ifndef LEASEHOLD_LEASEHOLD_H
 #define LEASEHOLD_LEASEHOLD_H
@@ -29,15 +32,15 @@ typedef int32_t leasehold_status;
 enum {
     LEASEHOLD_OK = 0,
     LEASEHOLD_INVALID = 1,           /* An argument is wrong. Nothing was changed. */
-    LEASEHOLD_WRONG_THREAD = 2,      /* Another thread acquired this lease. */
+    LEASEHOLD_WRONG_THREAD = 2,      /* No function returns this. */
     LEASEHOLD_STALE = 3,             /* This is a copy of a lease that has ended. */
-    LEASEHOLD_CLOSED = 4,            /* The context is being closed, or was abandoned. */
+    LEASEHOLD_CLOSED = 4,            /* The context is closing or abandoned, or the pool is gone. */
     LEASEHOLD_SHUT_DOWN = 5,         /* Leasehold was shut down, or the process is exiting. */
     LEASEHOLD_FORKED = 6,            /* The parent of this process had used Leasehold. */
     LEASEHOLD_WOULD_DEADLOCK = 7,    /* This thread holds a lease, and could wait for ever. */
     LEASEHOLD_EXHAUSTED = 8,         /* All handles are in use, and the policy allows no more. */
     LEASEHOLD_TIMED_OUT = 9,         /* Leases were still held when the time was up. */
-    LEASEHOLD_POLICY_FIXED = 10,     /* The pool has had a handle under another policy. */
+    LEASEHOLD_POLICY_FIXED = 10,     /* A used pool cannot change to or from LEASEHOLD_PER_THREAD. */
     LEASEHOLD_BEYOND_CAP = 11,       /* The policy does not allow that many handles. */
     LEASEHOLD_NO_DRIVER = 12,        /* The CUDA driver is missing, or older than CUDA 12. */
     LEASEHOLD_NO_DEVICE = 13,        /* The driver has no device. */
@@ -69,7 +72,9 @@ const char *leasehold_version(void);
 typedef struct leasehold_library {
     uint32_t size; /* sizeof(leasehold_library) */
     const char *name; /* for messages */
-    void (*identity)(void); /* With `variant`, names the pool. NULL means `create`. Never called. */
+    /* With `variant`, names the pool. It is never called. It is an address in the file that holds the
+     * library's code, whose exit handlers then wait for leases. NULL means `create`. */
+    void (*identity)(void);
     uint64_t variant; /* Tells apart handles that are configured differently. */
     /* These return 0, or the vendor's status. */
     int32_t (*create)(void **handle);
@@ -85,6 +90,7 @@ typedef struct leasehold_library {
     /* Takes the place of `destroy` once the handle's context is dead, with any context or none current.
      * It may free what outlives a context. NULL leaks the handle. It is not called at process exit. */
     void (*salvage)(void *handle);
+    uint64_t pool; /* 0, except in the result of leasehold_pool_library. */
 } leasehold_library;
 
 enum {
@@ -107,7 +113,7 @@ leasehold_status leasehold_private_stream(leasehold_stream *stream);
 
 /* ---- Leases ---- */
 
-/* All zero is empty. A lease may be copied, but only its own thread can release it, and only once. */
+/* All zero is empty. A lease may be copied, but released only once. */
 typedef struct leasehold_lease {
     void *handle;
     uint64_t opaque[3];
@@ -117,7 +123,19 @@ enum {
     /* Never wait for another thread's lease. This is a timeout of zero. */
     LEASEHOLD_NO_WAIT = 1,
     /* A promise to change no setting of the handle, so that its next lease has none to restore. */
-    LEASEHOLD_KEEP_SETTINGS = 2
+    LEASEHOLD_KEEP_SETTINGS = 2,
+    /* The lease takes the place of a handle of your own. It belongs to no thread, and may last as long as
+     * an object does. It leaves the thread's context and capture mode as they were, and the thread does
+     * not count as holding a lease. You may bind the handle to other streams, and any stream may end first.
+     *
+     * It counts towards a cap but not towards `keep`, and below the cap it creates rather than waits. A
+     * close waits for it. An exit does not, and so does not protect its calls. Releasing it after a reset
+     * or during the exit is harmless.
+     *
+     * Release it only where you could destroy the handle: not during a capture that it has worked in.
+     * With LEASEHOLD_OWNS_SCRATCH, keep it as long as the graphs that have captured it. Its release then
+     * waits for the work in the context, and spoils any graph capture there. */
+    LEASEHOLD_OWNED = 4
 };
 
 /* Fills the empty `lease` with a handle that is bound to `stream` and has the pool's settings.
@@ -142,11 +160,17 @@ leasehold_status leasehold_acquire_within(const leasehold_library *library, leas
                                           leasehold_lease *lease);
 
 /* Gives the handle back, restores the thread's context and capture mode, and empties `lease`. A
- * thread that had no context keeps device 0's primary one, as after a call of the CUDA runtime. Work
- * that was queued goes on running. Leases may end in any order, and an empty one succeeds. Returns
- * LEASEHOLD_STALE, LEASEHOLD_WRONG_THREAD, or LEASEHOLD_INVALID for a lease that this copy of the
- * library did not make; none of them changes anything. A lease that its thread never releases ends
- * when that thread does. */
+ * context that you have made current meanwhile stays so. A thread that had no context keeps device 0's
+ * primary one, as after a call of the CUDA runtime. Work that was queued goes on running. Leases may
+ * end in any order, and an empty one succeeds.
+ *
+ * Any thread may release a lease, as a fiber does that has moved. The thread that acquired it is then
+ * restored at its own next call of any function here. Unless it is LEASEHOLD_OWNED, a lease counts as that
+ * thread's until the release has returned: the thread's end releases it, and under a cap the thread gets
+ * LEASEHOLD_WOULD_DEADLOCK rather than wait for it.
+ *
+ * Returns LEASEHOLD_STALE, or LEASEHOLD_INVALID for a lease that this copy of the library did not make.
+ * Neither changes anything. */
 leasehold_status leasehold_release(leasehold_lease *lease);
 
 /* Tells the pools that `stream` gets no more leases, so that other streams may have its handles.
@@ -161,13 +185,17 @@ enum {
     LEASEHOLD_SHARED = 2      /* One handle, on which threads take turns. */
 };
 
-/* Set `size`, and leave 0 in each field that should keep its default. */
+/* Set `size`, and what you want to change. A field that is 0 changes nothing, so one part of a program
+ * can set TF32 and another a cap. */
 typedef struct leasehold_config {
     uint32_t size; /* sizeof(leasehold_config) */
+    /* `policy`, `keep` and `cap` are one setting, which any of them replaces whole. LEASEHOLD_POOLED is 0,
+     * so to go back to the default policy, set `cap` to UINT32_MAX. */
     int32_t policy;
     /* For LEASEHOLD_POOLED only: how many handles may be made for speed alone, and the most that there
      * may ever be (default no limit). By default the first 8 streams have a handle each, and later ones
-     * share up to 16. With `keep` set, that many streams have one each. */
+     * share up to 16. With `keep` set, that many streams have one each. Handles beyond a lowered cap
+     * are not leased, and go at the next trim. */
     uint32_t keep;
     uint32_t cap;
     /* The bytes of device memory that must stay free after a create, unless the lease has no other
@@ -181,18 +209,21 @@ typedef struct leasehold_config {
     /* Runs when a lease is about to fail for lack of memory. If it returns other than 0, the lease
      * tries again, up to three times. It may acquire and trim, but not close. */
     int32_t (*on_out_of_memory)(leasehold_context context, void *data);
-    void *data; /* Passed to both, on any thread, for as long as any pool has this configuration. */
+    /* Passed to the callbacks of this struct, on any thread, until they have been replaced and the calls
+     * that were then under way have returned. To remove a callback, replace it with one that returns 0. */
+    void *data;
 } leasehold_config;
 
-/* Configures the pool of `library` in a live `context`, until that is closed or reset. Returns
- * LEASEHOLD_POLICY_FIXED if the pool has had a handle under another policy. */
-leasehold_status leasehold_configure(leasehold_context context, const leasehold_library *library,
-                                     const leasehold_config *config);
-
-/* Configures each pool of `library` that has had no handle and no leasehold_configure, now and in
- * future contexts. It outlasts every close and reset, and makes no CUDA call. */
+/* Changes the settings of `library` in every context, from its next lease on. They outlast every close
+ * and reset. It makes no CUDA call. Returns LEASEHOLD_POLICY_FIXED for a change to or from
+ * LEASEHOLD_PER_THREAD once the library has had a handle in a live context. */
 leasehold_status leasehold_set_default(const leasehold_library *library,
                                        const leasehold_config *config);
+
+/* Like leasehold_set_default, for one live `context`, until that is closed or reset. What it sets comes
+ * before any default. */
+leasehold_status leasehold_configure(leasehold_context context, const leasehold_library *library,
+                                     const leasehold_config *config);
 
 /* Creates handles until `stream` has `count`, so that no lease pays for that. It finds the context
  * as leasehold_acquire does. Returns LEASEHOLD_BEYOND_CAP if the policy allows fewer. */
@@ -210,6 +241,8 @@ typedef struct leasehold_counts {
     uint64_t peak;    /* The most handles at one time. */
     uint64_t waits;   /* Leases that had to queue. */
     uint64_t rebinds; /* Moves of a handle to another stream. */
+    uint64_t device_bytes; /* About how much device memory the handles take now. */
+    uint64_t wait_ns;      /* How long leases have queued in all, in nanoseconds. */
 } leasehold_counts;
 
 /* Fills `counts`, whose `size` must be set, for one library in `context`, or for all if `library` is
@@ -223,14 +256,40 @@ leasehold_status leasehold_stats(leasehold_context context, const leasehold_libr
 leasehold_status leasehold_trim(leasehold_context context, const leasehold_library *library,
                                 uint64_t *destroyed);
 
+/* Like leasehold_trim, but it leaves each library `handles` handles, the leased ones included. A lease is
+ * then served even if the device has filled up. */
+leasehold_status leasehold_trim_to(leasehold_context context, const leasehold_library *library,
+                                   uint64_t handles, uint64_t *destroyed);
+
+/* ---- A pool of your own ---- */
+
+/* Handles and settings of one library, in any context, that no other part of the process shares. A close,
+ * a reset and the exit reach it, and it may be destroyed after any of them. */
+typedef struct leasehold_pool leasehold_pool;
+
+/* Stores a new pool, which starts from the built-in defaults and from `config`, unless that is NULL. It
+ * makes no CUDA call. The code of the library and of the callbacks must stay loaded until the pool is
+ * destroyed. So a plugin that has only its own pools, and links the shared libleasehold, can be unloaded. */
+leasehold_status leasehold_pool_create(const leasehold_library *library, const leasehold_config *config,
+                                       leasehold_pool **pool);
+
+/* Returns what names `pool` to any function that takes a library, or NULL for NULL. It lasts as long as the
+ * pool. Only with it do leasehold_set_default and leasehold_configure reach the pool. */
+const leasehold_library *leasehold_pool_library(const leasehold_pool *pool);
+
+/* Frees `*pool`, unless that is NULL, and sets it to NULL. It destroys the idle handles as leasehold_trim
+ * does, and the others as their leases end. If it leaves any, the library's code stays loaded for good. That
+ * comes too late in a plugin's static destructor, so end the leases first there. */
+leasehold_status leasehold_pool_destroy(leasehold_pool **pool);
+
 /* ---- The end of a context ---- */
 
 /* Refuses new leases in `context`, waits for the current ones, destroys every handle and runs the
  * callbacks. Call it before you destroy a context. A lease that begins after it starts afresh.
  *
  * A negative `timeout_ms` is no limit, and gives LEASEHOLD_WOULD_DEADLOCK if this thread holds a
- * lease. After LEASEHOLD_TIMED_OUT the context refuses leases until a later close succeeds. Once the
- * process is exiting, this does nothing and succeeds. */
+ * lease, except one that is LEASEHOLD_OWNED. After LEASEHOLD_TIMED_OUT the context refuses leases until a
+ * later close succeeds. Once the process is exiting, this does nothing and succeeds. */
 leasehold_status leasehold_close(leasehold_context context, int64_t timeout_ms);
 
 /* Forgets the handles of a context that was destroyed without a close. Call it before any other use
@@ -257,20 +316,18 @@ leasehold_status leasehold_remove_callback(leasehold_callback **token);
  * LEASEHOLD_WOULD_DEADLOCK if this thread holds one. */
 leasehold_status leasehold_shutdown(void);
 
-/* Makes it safe for this thread to exit the process: refuses all later leases, and waits for those
- * of other threads. Returns LEASEHOLD_TIMED_OUT if some outlast `timeout_ms`; negative is no limit,
- * which suits only a thread that holds no lease.
- * With glibc, the main thread can exit without it, unless another thread loaded libleasehold. */
+/* Refuses all later leases, and waits for those of other threads, as an exit does by itself with glibc.
+ * Returns LEASEHOLD_TIMED_OUT if some outlast `timeout_ms`; negative is no limit. A thread that holds a
+ * lease must not use it after this call. */
 leasehold_status leasehold_prepare_exit(int64_t timeout_ms);
 
-/* Call this once, early, to let any thread exit the process. It makes the exit handlers of CUDA's
- * shared libraries wait for leases. It cannot reach those of a library that is linked statically, and
- * cannot tell that there is one: use leasehold_prepare_exit then. It returns
- * LEASEHOLD_CANNOT_GUARD_EXIT without glibc. */
+/* Installs now the guard that lets any thread exit the process, which the first lease otherwise does
+ * unless the environment variable LEASEHOLD_GUARD_EXIT is 0. Returns LEASEHOLD_CANNOT_GUARD_EXIT if the
+ * system does not allow it, and LEASEHOLD_FORKED in a forked child. docs/exit.md says what it changes. */
 leasehold_status leasehold_guard_exit(void);
 
-/* Sets how long an exit without leasehold_prepare_exit waits for other threads' creates and destroys
- * (a minute by default) and for their leases (2 s), and how long a thread that it refuses sleeps
+/* Sets how long an exit waits for other threads' creates, destroys and leases whose streams have work (a
+ * minute by default), for their leases on idle streams (2 s), and how long a thread that it refuses sleeps
  * before it gets its error (2 s). A negative time selects the default. */
 leasehold_status leasehold_set_exit_limits(int64_t calls_ms, int64_t leases_ms, int64_t sleep_ms);
 

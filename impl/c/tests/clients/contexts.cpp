@@ -134,6 +134,16 @@ CASE(a_plugins_library_stays_loaded) {
     });
 }
 
+CASE(a_pools_library_stays_loaded_if_a_lease_outlives_the_pool) {
+    void *const plugin = dlopen(CALLBACKS, RTLD_NOW);
+    const int &live_handles = *look_up<int>("live_handles", plugin);
+    auto lease = leasehold::pool<void *>(*look_up<leasehold_library>("library", plugin)).acquire(nullptr);
+    OK(dlclose(plugin));
+    CHECK_IS(live_handles, 1);
+    OK(lease.release());
+    CHECK_IS(live_handles, 0);
+}
+
 CASE(a_plugins_setup_stays_loaded) {
     stays_loaded_after([](void *plugin, const leasehold_library &) {
         leasehold_config config = config_with(LEASEHOLD_POOLED);

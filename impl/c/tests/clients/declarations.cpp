@@ -27,7 +27,7 @@ leasehold_library declare(int64_t device_memory, uint32_t streams_per_handle, ui
     const auto prepare = [](void *, leasehold_stream, int32_t) -> int32_t { return 0; };
     const auto destroy = [](void *) -> int32_t { return 0; };
     return {sizeof(leasehold_library), "declared", nullptr, ++variant, create, prepare, destroy,
-            device_memory, streams_per_handle, flags, nullptr};
+            device_memory, streams_per_handle, flags, nullptr, 0};
 }
 
 // The handles that a library has once some new streams have each had a lease.

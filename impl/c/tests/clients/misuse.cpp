@@ -2,7 +2,6 @@
 
 #include "support.hpp"
 
-#include <cstring>
 #include <pthread.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -12,9 +11,9 @@
 
 namespace {
 
-leasehold_lease acquired() {
+leasehold_lease acquired(uint32_t flags = 0) {
     leasehold_lease lease{};
-    OK(leasehold_acquire(leasehold_cublas(), nullptr, 0, &lease));
+    OK(leasehold_acquire(leasehold_cublas(), nullptr, flags, &lease));
     return lease;
 }
 
@@ -23,6 +22,8 @@ void library_is_refused(const leasehold_library *library, const char *words) {
     const leasehold_config config = config_with(LEASEHOLD_POOLED);
     leasehold_counts counts = counts_of(nullptr);
     leasehold_lease lease{};
+    leasehold_pool *pool = nullptr;
+    INVALID(leasehold_pool_create(library, nullptr, &pool), words);
     INVALID(leasehold_acquire(library, nullptr, 0, &lease), words);
     INVALID(leasehold_acquire_within(library, nullptr, 0, 1, &lease), words);
     INVALID(leasehold_warm_up(library, nullptr, 1), words);
@@ -30,7 +31,8 @@ void library_is_refused(const leasehold_library *library, const char *words) {
     INVALID(leasehold_set_default(library, &config), words);
     if (library) INVALID(leasehold_stats(nullptr, library, &counts), words);
     if (library) INVALID(leasehold_trim(nullptr, library, nullptr), words);
-    CHECK(!lease.handle);
+    if (library) INVALID(leasehold_trim_to(nullptr, library, 1, nullptr), words);
+    CHECK(!lease.handle && !pool);
     CHECK_IS(counts_of(nullptr).created, 0);
 }
 
@@ -76,38 +78,45 @@ CASE(other_wrong_arguments_are_refused) {
     leasehold_callback *token = nullptr;
     leasehold_stream stream = nullptr;
     INVALID(leasehold_acquire(leasehold_cublas(), nullptr, 0, nullptr), "lease is NULL");
-    INVALID(leasehold_acquire(leasehold_cublas(), nullptr, 4, &lease), "unknown flag");
+    INVALID(leasehold_acquire(leasehold_cublas(), nullptr, 8, &lease), "unknown flag");
     INVALID(leasehold_release(nullptr), "lease is NULL");
     INVALID(leasehold_stats(nullptr, nullptr, nullptr), "counts is NULL");
     INVALID(leasehold_stats(nullptr, nullptr, &unsized), "size");
     INVALID(leasehold_on_close(nullptr, nullptr, nullptr, &token), "callback is NULL");
     INVALID(leasehold_remove_callback(nullptr), "place of the token");
     INVALID(leasehold_remove_callback(&token), "the token is NULL");
+    INVALID(leasehold_pool_create(leasehold_cublas(), nullptr, nullptr), "place for the pool");
+    INVALID(leasehold_pool_destroy(nullptr), "place of the pool");
     INVALID(leasehold_private_stream(nullptr), "NULL");
     INVALID(leasehold_private_stream(&stream), "only a library's create");
     on_another_thread([] { CHECK(*leasehold_last_error(nullptr) == '\0'); });
     CHECK_IS(counts_of(nullptr).created, 0);
 }
 
-CASE(a_lease_ends_once_and_on_its_own_thread) {
-    leasehold_lease lease = acquired(), copy = lease;
-    INVALID(leasehold_acquire(leasehold_cublas(), nullptr, 0, &lease), "not empty");
-    on_another_thread([&] {
-        REFUSED(leasehold_release(&lease), LEASEHOLD_WRONG_THREAD, "another thread");
-        leasehold_lease own = acquired();
-        REFUSED(leasehold_release(&lease), LEASEHOLD_WRONG_THREAD, "another thread");
-        OK(leasehold_release(&own));
-    });
-    CHECK(std::memcmp(&lease, &copy, sizeof lease) == 0);
-    CHECK_IS(counts_of(nullptr).leased, 1);
-    OK(leasehold_release(&lease));
-    CHECK(!lease.handle);
-    OK(leasehold_release(&lease));
+CASE(a_lease_ends_once_on_any_thread) {
+    for (const uint32_t flags : {0, +LEASEHOLD_OWNED}) {
+        leasehold_lease lease = acquired(flags), copy = lease;
+        INVALID(leasehold_acquire(leasehold_cublas(), nullptr, 0, &lease), "not empty");
+        on_another_thread([&] { OK(leasehold_release(&lease)); });
+        CHECK(!lease.handle);
+        OK(leasehold_release(&lease));
 
-    lease = acquired();
-    CHECK(lease.handle == copy.handle);
-    REFUSED(leasehold_release(&copy), LEASEHOLD_STALE, "has ended");
-    CHECK_IS(counts_of(nullptr).leased, 1);
+        lease = acquired(flags);
+        CHECK(lease.handle == copy.handle);
+        const auto release_copy = [&] { REFUSED(leasehold_release(&copy), LEASEHOLD_STALE, "has ended"); };
+        release_copy();
+        on_another_thread(release_copy);
+        CHECK_IS(counts_of(nullptr).leased, 1);
+        OK(leasehold_release(&lease));
+    }
+}
+
+CASE(a_damaged_lease_is_refused) {
+    leasehold_lease lease = acquired();
+    std::vector<leasehold_lease> damaged(4, lease);
+    for (int at = 0; at < 3; ++at) ++damaged[at].opaque[at];
+    damaged[3].handle = nullptr;
+    for (leasehold_lease &it : damaged) INVALID(leasehold_release(&it), "damaged");
     OK(leasehold_release(&lease));
 }
 
@@ -131,13 +140,13 @@ CASE(a_leaked_lease_ends_with_its_thread) {
     CHECK_IS(counts_of(nullptr).idle, 1);
     on_another_thread([&] {
         acquired();
-        CHECK_IS(leasehold_release(&leaked), LEASEHOLD_WRONG_THREAD);
+        CHECK_IS(leasehold_release(&leaked), LEASEHOLD_STALE);
     });
     OK(leasehold_close(nullptr, 0));
 
     const leasehold_config per_thread = config_with(LEASEHOLD_PER_THREAD);
     OK(leasehold_set_default(leasehold_cublas(), &per_thread));
-    on_another_thread(acquired);
+    on_another_thread([] { acquired(); });
     CHECK_IS(counts_of(nullptr).destroyed, 1);
 }
 
@@ -162,17 +171,25 @@ CASE(a_threads_own_destructors_may_still_use_its_leases) {
 }
 
 DRIVER_CASE(a_forked_child_is_refused_and_makes_no_call) {
-    leasehold_lease held = acquired(), lease{};
+    leasehold_lease held = acquired(), owned = acquired(LEASEHOLD_OWNED), ended = acquired(), lease{};
+    leasehold_pool *pool = nullptr;
+    OK(leasehold_pool_create(leasehold_cublas(), nullptr, &pool));
+    OK(leasehold_warm_up(leasehold_pool_library(pool), nullptr, 1));
+    on_another_thread([&] { OK(leasehold_release(&ended)); });
     if (fork() == 0) {
         CHECK_IS(leasehold_acquire(leasehold_cublas(), nullptr, 0, &lease), LEASEHOLD_FORKED);
         CHECK_IS(leasehold_close(nullptr, -1), LEASEHOLD_FORKED);
         CHECK_IS(leasehold_stream_done(nullptr), LEASEHOLD_FORKED);
         OK(leasehold_release(&held));
+        OK(leasehold_release(&owned));
+        OK(leasehold_pool_destroy(&pool));
         CHECK_IS(counter("forked_calls"), 0);
         _exit(0);
     }
     int status = -1;
     wait(&status);
     OK(status);
+    OK(leasehold_pool_destroy(&pool));
+    OK(leasehold_pool_destroy(&pool));
     OK(leasehold_release(&held));
 }

@@ -46,7 +46,8 @@ CASE(threads_take_turns_on_a_shared_handle) {
     }
     waiter.join();
     CHECK_IS(counts_of(nullptr).created, 1);
-    const leasehold_config other = config_with(LEASEHOLD_POOLED);
+    CHECK(counts_of(nullptr).wait_ns > 0);
+    const leasehold_config other = config_with(LEASEHOLD_PER_THREAD);
     CHECK_IS(leasehold_configure(nullptr, leasehold_cublas(), &other), LEASEHOLD_POLICY_FIXED);
 }
 

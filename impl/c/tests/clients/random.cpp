@@ -38,7 +38,7 @@ const leasehold_library library = {
         delete static_cast<Handle *>(handle);
         return 0;
     },
-    0, 0, 0, nullptr};
+    0, 0, 0, nullptr, 0};
 
 // A thread that does one step at a time, while its owner waits.
 class Worker {
@@ -74,16 +74,23 @@ private:
 // What the model knows of a lease that was granted.
 struct Granted {
     leasehold_lease lease;
+    // Null if it is owned.
     Worker *owner;
     bool is_held;
 };
 
 class Model {
 public:
-    explicit Model(unsigned seed) : random_(seed) {}
+    explicit Model(unsigned seed) : random_(seed), threads_(1 + seed % THREADS) {}
+
+    ~Model() {
+        for (Granted &it : granted_) {
+            if (it.is_held && !it.owner) OK(leasehold_release(&it.lease));
+        }
+    }
 
     void step(std::vector<cudaStream_t> &streams) {
-        std::unique_ptr<Worker> &worker = workers_[roll(THREADS)];
+        std::unique_ptr<Worker> &worker = workers_[roll(threads_)];
         if (!worker) worker.reset(new Worker);
         const size_t kind = roll(20);
         if (kind == 0) {
@@ -91,7 +98,7 @@ public:
         } else {
             worker->run([&] {
                 if (kind < 8) acquire(worker.get(), streams[roll(streams.size())]);
-                else if (kind < 17) release(worker.get());
+                else if (kind < 17) release();
                 else if (kind == 17) trim();
                 else if (kind == 18) OK(leasehold_stream_done(streams[roll(streams.size())]));
                 else close();
@@ -124,8 +131,9 @@ private:
         // No step may wait. A holder does not if there is a handle to be had, or if it has them all.
         const bool is_answered = held(worker) > 0 && (held() < CAP || held(worker) == CAP);
         const bool may_wait = is_answered && roll(2) == 0, is_wrong = roll(10) == 0, keeps = roll(2) == 0;
-        const uint32_t flags = (may_wait ? 0 : +LEASEHOLD_NO_WAIT) |
-                               (keeps ? +LEASEHOLD_KEEP_SETTINGS : 0) | (is_wrong ? 4u << roll(30) : 0);
+        const bool is_owned = roll(4) == 0;
+        const uint32_t flags = (may_wait ? 0 : +LEASEHOLD_NO_WAIT) | (is_owned ? +LEASEHOLD_OWNED : 0) |
+                               (keeps ? +LEASEHOLD_KEEP_SETTINGS : 0) | (is_wrong ? 8u << roll(29) : 0);
         const leasehold_status expected = is_wrong       ? LEASEHOLD_INVALID
                                           : is_closing_  ? LEASEHOLD_CLOSED
                                           : held() < CAP ? LEASEHOLD_OK
@@ -138,10 +146,10 @@ private:
         Handle &handle = *static_cast<Handle *>(lease.handle);
         CHECK(handle.stream == stream && !handle.is_changed);
         handle.is_changed = !keeps;
-        granted_.push_back({lease, worker, true});
+        granted_.push_back({lease, is_owned ? nullptr : worker, true});
     }
 
-    void release(Worker *worker) {
+    void release() {
         if (granted_.empty()) return;
         Granted *chosen = &granted_[roll(granted_.size())];
         for (Granted &it : granted_) chosen = it.is_held && roll(2) == 0 ? &it : chosen;
@@ -149,10 +157,9 @@ private:
         const bool is_damaged = roll(10) == 0;
         given.opaque[0] += is_damaged;
         const leasehold_lease before = given, empty{};
-        const leasehold_status expected = is_damaged               ? LEASEHOLD_INVALID
-                                          : chosen->owner != worker ? LEASEHOLD_WRONG_THREAD
-                                          : !chosen->is_held        ? LEASEHOLD_STALE
-                                                                    : LEASEHOLD_OK;
+        const leasehold_status expected = is_damaged         ? LEASEHOLD_INVALID
+                                          : !chosen->is_held ? LEASEHOLD_STALE
+                                                             : LEASEHOLD_OK;
         expect(leasehold_release(&given), expected);
         CHECK(std::memcmp(&given, expected == LEASEHOLD_OK ? &empty : &before, sizeof given) == 0);
         chosen->is_held &= expected != LEASEHOLD_OK;
@@ -179,6 +186,7 @@ private:
     }
 
     std::mt19937 random_;
+    size_t threads_;
     std::vector<Granted> granted_;
     bool is_closing_ = false;
     std::unique_ptr<Worker> workers_[THREADS];
@@ -203,5 +211,5 @@ CASE(random_calls_agree_with_a_model) {
         OK(leasehold_close(nullptr, 0));
         CHECK(live.empty());
     }
-    CHECK_IS(seen.size(), 8);
+    CHECK_IS(seen.size(), 7);
 }

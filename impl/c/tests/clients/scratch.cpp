@@ -47,8 +47,13 @@ public:
     // Returns the lease, which has not ended yet.
     leasehold::lease<void *> queue() const {
         auto plan = leasehold::acquire<void *>(plans, stream);
-        OK(look_up<int(int, void *, void *, int)>("cufftExecC2C")(plan_of(plan), input_, output_, -1));
+        queue(plan, stream);
         return plan;
+    }
+
+    void queue(void *plan, cudaStream_t on) const {
+        OK(plans.prepare(plan, on, 0));
+        OK(look_up<int(int, void *, void *, int)>("cufftExecC2C")(plan_of(plan), input_, output_, -1));
     }
 
     // Waits for the stream, and checks and clears the result.
@@ -129,4 +134,40 @@ DRIVER_CASE(a_plan_serves_only_its_own_capture_and_is_reused_afterwards) {
         }
         CHECK_IS(counts_of(&plans).created, created);
     });
+}
+
+DRIVER_CASE(an_owned_plan_is_ordered_whatever_streams_it_moves_to) {
+    const leasehold_config config = config_with(LEASEHOLD_SHARED);
+    OK(leasehold_set_default(&plans, &config));
+    const Impulse before, rebound, after;
+    for (const bool wait_fails : {false, true}) {
+        before.queue();
+        const cudaStream_t first = new_stream();
+        auto plan = leasehold::acquire<void *>(plans, first, LEASEHOLD_OWNED);
+        OK(cudaStreamDestroy(first));
+        rebound.queue(plan, rebound.stream);
+        fail_next("cuCtxSynchronize", wait_fails, 900);
+        on_another_thread([&] { OK(plan.release()); });
+        after.queue();
+        for (const Impulse *impulse : {&before, &rebound, &after}) impulse->check();
+    }
+    auto plan = leasehold::acquire<void *>(plans, nullptr, LEASEHOLD_OWNED);
+    OK(cudaDeviceReset());
+    const uint64_t waits = counter("cuCtxSynchronize");
+    OK(plan.release());
+    CHECK_IS(counter("cuCtxSynchronize"), waits);
+}
+
+DRIVER_CASE(a_plan_is_ordered_when_another_thread_ends_its_lease) {
+    const leasehold_config config = config_with(LEASEHOLD_SHARED);
+    OK(leasehold_set_default(&plans, &config));
+    const Impulse first, next;
+    for (const cudaStream_t stream : {first.stream, cudaStreamPerThread}) {
+        auto plan = leasehold::acquire<void *>(plans, stream);
+        first.queue(plan, stream);
+        on_another_thread([&] { OK(plan.release()); });
+        next.queue();
+        next.check();
+    }
+    CHECK_IS(counter("cuCtxSynchronize"), 0);
 }

@@ -1,5 +1,6 @@
 //! The core's one `Backend` for CUDA, over any kind of handle.
 
+use super::cancel::NoCancel;
 use super::contexts::TABLE;
 use super::driver::RawStream;
 use super::exit;
@@ -212,6 +213,7 @@ impl<K: Kind> Backend for Pooling<K> {
     }
 
     fn salvage(handle: Pooled<K>) {
+        let _whole = NoCancel::new();
         // SAFETY: the handle came from `create`.
         unsafe { K::salvage(ManuallyDrop::into_inner(handle.vendor)) }
     }
@@ -244,6 +246,7 @@ impl<K: Kind> Backend for Pooling<K> {
     }
 
     fn destroy(context: &NativeContext, handle: Pooled<K>) -> Result<()> {
+        let _whole = NoCancel::new();
         // SAFETY: the core has just checked that the context is alive, and keeps it alive during
         // the destroy (guarantee Ordered). The push makes it current.
         unsafe {

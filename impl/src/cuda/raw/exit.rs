@@ -1,5 +1,6 @@
 //! The driver calls that the exit gate and the end of a thread make.
 
+use super::cancel::NoCancel;
 use super::driver::{RawStream, driver};
 use super::graph::Capture;
 use super::native::NativeContext;
@@ -29,6 +30,7 @@ pub(super) unsafe fn has_work(context: &NativeContext, stream: RawStream) -> boo
 /// thread that `may_allocate` so waits for the stream: any other would just lose time.
 pub(super) fn thread_end(may_allocate: bool) -> ThreadEnd<NativeContext> {
     fn drain(context: &NativeContext) {
+        let _whole = NoCancel::new();
         let stream = without_provenance_mut(PER_THREAD);
         // SAFETY: the core keeps the context alive. Nothing could be done about a failure.
         drop(unsafe {

@@ -1,12 +1,15 @@
 //! A lease of any kind of handle, with what must happen on its stream as it begins and ends.
 
 use super::backend::{Kind, Pooled, Pooling};
+use super::cancel::NoCancel;
 use super::driver::RawStream;
 use super::graph::{Capture, GraphHold};
-use super::stream::{LeaseStream, is_legacy};
+use super::stream::{LeaseStream, is_built_in, is_legacy};
 use super::thread::{PushedContext, RelaxedCapture};
 use crate::{Error, Result};
 use leasehold_model::{Aside, Native, Stream};
+use std::mem::ManuallyDrop;
+use std::ptr::{self, null_mut};
 
 /// The core's lease of a handle of `K`.
 pub type CoreLease<K> = leasehold_model::Lease<Pooling<K>>;
@@ -98,14 +101,49 @@ impl<K: Kind> Lease<K> {
         {
             // SAFETY: the stream is kept, or outlives the lease. If the call is refused, the handle is
             // never leased again.
-            drop(self.0.call_at_once(|_| unsafe { self.end(hold, stream) }));
+            drop(self.0.call_at_once(|_| unsafe { self.end(hold, Some(stream)) }));
         }
     }
 
+    /// The core's lease, to be put back into a `Lease` on this thread, or else given to
+    /// [`end_elsewhere`](Self::end_elsewhere).
+    #[inline(always)]
+    pub fn into_core(self) -> CoreLease<K> {
+        // SAFETY: the one field is read once, and `self` is not dropped.
+        unsafe { ptr::read(&raw const ManuallyDrop::new(self).0) }
+    }
+
+    /// Lets the holder bind the handle to any stream, and lets the lease's own stream end. So this waits for
+    /// the work of earlier leases on the handle's scratch memory. Call it straight after the lease has begun.
+    pub fn leave_stream(&self) -> Result<()> {
+        if let Some(order) = &self.0.handle().scratch_order {
+            // SAFETY: the lease has just made its context current.
+            self.call_at_once(|_| unsafe { order.wait() })??;
+        }
+        drop(self.hold().map(|hold| hold.turn.take()));
+        Ok(())
+    }
+
+    /// Ends a lease that has left its stream, or that began on another thread.
+    pub fn end_elsewhere(core: CoreLease<K>) {
+        let this = Self(core);
+        let Some(hold) = this.hold() else { return };
+        let turn = hold.turn.take();
+        let stream = turn.as_ref().map(|&(stream, _)| stream);
+        // This thread cannot name another's per-thread stream, but work on the legacy one follows all of those.
+        let stream = stream.map(|stream| if is_built_in(stream) { null_mut() } else { stream });
+        if this.0.handle().scratch_order.is_some() || stream.is_some_and(|it| !it.is_null()) {
+            // SAFETY: as in `finish`.
+            drop(this.0.call_at_once(|_| unsafe { this.end(hold, stream) }));
+        }
+    }
+
+    /// With no `stream`, the lease's work may be on any.
+    ///
     /// # Safety
-    /// `stream` is the lease's, and is alive if its context is.
-    unsafe fn end(&self, hold: &GraphHold, stream: RawStream) -> Result<()> {
-        let native = self.0.native();
+    /// `stream` follows the lease's work, and is alive if its context is.
+    unsafe fn end(&self, hold: &GraphHold, stream: Option<RawStream>) -> Result<()> {
+        let (native, _whole) = (self.0.native(), NoCancel::new());
         // SAFETY: the lease keeps its context from being released, and the push makes that current.
         unsafe {
             let _pushed = match native.is_current() {
@@ -113,7 +151,12 @@ impl<K: Kind> Lease<K> {
                 false if native.is_alive() => Some(PushedContext::new(native.raw())?),
                 false => return Ok(()),
             };
-            if let Some(order) = &self.0.handle().scratch_order {
+            let order = self.0.handle().scratch_order.as_ref();
+            let Some(stream) = stream else {
+                let _relaxed = RelaxedCapture::new()?;
+                return order.map_or(Ok(()), |order| order.end_anywhere());
+            };
+            if let Some(order) = order {
                 let (_relaxed, capture) = (RelaxedCapture::new()?, Capture::of(stream));
                 order.end(stream, &capture);
                 self.hold_scratch(hold, capture?);

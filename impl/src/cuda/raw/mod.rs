@@ -6,6 +6,7 @@
 #![expect(clippy::must_use_candidate, reason = "it is not documented")]
 
 pub mod backend;
+pub mod cancel;
 pub mod contexts;
 pub mod driver;
 pub(crate) mod dylib;

@@ -14,8 +14,15 @@ use std::ptr::null_mut;
 pub(super) struct ScratchOrder {
     /// Follows all the work of the leases that have ended.
     event: Object,
-    /// The last lease's work is on the legacy stream, and the event does not follow it yet.
-    is_behind: Cell<bool>,
+    missed: Cell<Missed>,
+}
+
+/// Where there is work of the last lease that the event does not follow yet.
+#[derive(Clone, Copy)]
+enum Missed {
+    Nowhere,
+    OnLegacyStream,
+    OnAnyStream,
 }
 
 impl ScratchOrder {
@@ -26,7 +33,7 @@ impl ScratchOrder {
         let mut event = null_mut();
         // SAFETY: a context is current, and `event` is writable.
         unsafe { call_driver!(cuEventCreate(&raw mut event, DISABLE_TIMING)) }?;
-        Ok(Self { event, is_behind: Cell::new(false) })
+        Ok(Self { event, missed: Cell::new(Missed::Nowhere) })
     }
 
     /// Has `stream` wait for the work of earlier leases.
@@ -49,7 +56,7 @@ impl ScratchOrder {
     pub(super) unsafe fn end(&self, stream: RawStream, capture: &Result<Option<Capture>>) {
         // While a blocking stream captures, a record or a wait on the legacy stream would spoil that
         // capture. Any other error in asking stops all work in the context.
-        let &Ok(capture) = capture else { return self.is_behind.set(true) };
+        let &Ok(capture) = capture else { return self.missed.set(Missed::OnLegacyStream) };
         // SAFETY: the event and the stream are alive.
         unsafe {
             let recorded = call_driver!(cuEventRecordWithFlags(self.event, stream, flags(capture)));
@@ -59,31 +66,52 @@ impl ScratchOrder {
         }
     }
 
+    /// Takes the place of [`end`](Self::end) for a lease whose streams are unknown. It waits for the whole
+    /// context. If that fails, the next lease tries again.
+    ///
+    /// # Safety
+    /// See the type.
+    pub(super) unsafe fn end_anywhere(&self) -> Result<()> {
+        self.missed.set(Missed::OnAnyStream);
+        // SAFETY: passed on from the caller.
+        unsafe { self.catch_up() }
+    }
+
+    /// Waits until the scratch memory is out of use.
+    ///
+    /// # Safety
+    /// See the type.
+    pub(super) unsafe fn wait(&self) -> Result<()> {
+        // SAFETY: the event is alive.
+        unsafe { self.catch_up().and(call_driver!(cuEventSynchronize(self.event))) }
+    }
+
     /// Waits until the scratch memory is out of use, and destroys the event.
     ///
     /// # Safety
     /// See the type.
     pub(super) unsafe fn finish(self) -> Result<()> {
         // SAFETY: the event is alive until the last call.
-        unsafe {
-            let waited = self.catch_up().and(call_driver!(cuEventSynchronize(self.event)));
-            waited.and(call_driver!(cuEventDestroy_v2(self.event)))
-        }
+        unsafe { self.wait().and(call_driver!(cuEventDestroy_v2(self.event))) }
     }
 
-    /// Makes the record that [`end`](Self::end) had to leave out.
+    /// Makes up for the work that the event has missed.
     ///
     /// # Safety
     /// See the type.
     unsafe fn catch_up(&self) -> Result<()> {
-        if self.is_behind.get() {
-            // SAFETY: the event is alive, and null is the legacy stream.
-            unsafe {
-                Capture::of(null_mut())?;
-                call_driver!(cuEventRecordWithFlags(self.event, null_mut(), 0))?;
+        // SAFETY: the context is current, the event is alive, and null is the legacy stream.
+        unsafe {
+            match self.missed.get() {
+                Missed::Nowhere => {}
+                Missed::OnLegacyStream => {
+                    Capture::of(null_mut())?;
+                    call_driver!(cuEventRecordWithFlags(self.event, null_mut(), 0))?;
+                }
+                Missed::OnAnyStream => call_driver!(cuCtxSynchronize())?,
             }
-            self.is_behind.set(false);
         }
+        self.missed.set(Missed::Nowhere);
         Ok(())
     }
 }

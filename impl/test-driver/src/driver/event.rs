@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::context::{self, ContextId};
 use super::graph::Step;
-use super::stream::Queue;
+use super::stream::{Kind, Queue};
 use crate::ffi::Out;
 use crate::state::{self, State};
 use crate::status::*;
@@ -38,10 +38,14 @@ impl State {
         self.events.entry(event).and_modify(|event| event.record = Some(record));
     }
 
-    /// Work that is ordered after another stream's may take over its workspace.
+    /// Work that is ordered after another stream's may take over its workspace. Work on the legacy stream
+    /// follows that on each per-thread stream.
     pub fn follow(&mut self, event: usize) {
         if let Some(record) = self.events.get(&event).and_then(|event| event.record) {
-            self.workspaces.retain(|_, user| *user != record.queue);
+            self.workspaces.retain(|_, user| match (user.kind, record.queue.kind) {
+                (Kind::PerThread(_), Kind::Legacy) => user.context != record.queue.context,
+                _ => *user != record.queue,
+            });
         }
     }
 }
