@@ -9,9 +9,11 @@
 
 #![cfg(not(loom))]
 
+mod census;
 mod dice;
 mod lease;
 mod objects;
+mod own_pool;
 mod owner;
 mod paths;
 mod platform;
@@ -19,10 +21,12 @@ mod pool;
 #[path = "../../../../model/tests/common/queue.rs"]
 mod queue;
 mod record;
+mod rules;
 mod runner;
 mod scenarios;
 mod schedules;
 mod settings;
+mod tickets;
 mod tie;
 mod user;
 mod world;

@@ -1,6 +1,7 @@
 //! A platform whose calls switch threads, fail, panic and re-enter. The core's checking backend
 //! wraps it.
 
+use crate::census::{Asked, Home, Stage};
 use crate::dice::{below, me, one_in, pick, switch};
 use crate::owner::Owner;
 use crate::queue::Queue;
@@ -12,6 +13,7 @@ use leasehold_model::control::{self, Exit};
 use leasehold_model::testing::Checker;
 use leasehold_model::{Backend, Native, Ownership, Prepare, Sharing};
 use std::any::Any;
+use std::cell::Cell;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -100,6 +102,10 @@ pub struct Handle {
     pub context: usize,
     pub slot: usize,
     pub creator: usize,
+    /// Names it in the census.
+    pub number: usize,
+    /// Zero by default.
+    pub setting: Cell<usize>,
 }
 
 impl<const ID: usize> Backend for Library<ID> {
@@ -109,8 +115,9 @@ impl<const ID: usize> Backend for Library<ID> {
     type Handle = Handle;
     type Stream = Queue;
 
-    fn create(device: &Device, _: &usize) -> Result<Handle, &'static str> {
+    fn create(device: &Device, &key: &usize) -> Result<Handle, &'static str> {
         let (context, slot) = (device.number, record::slot_to_fill());
+        let Asked { pool, is_owned } = world().census.asked();
         record::note(context, Fact::Begin(Use::Create, slot));
         take_time();
         if world().scenario.memory == Memory::Scarce && one_in(2) {
@@ -124,7 +131,12 @@ impl<const ID: usize> Backend for Library<ID> {
         if world().books(context).refusing.get() {
             reach("create outlasts the start of a close");
         }
-        Ok(Handle { context, slot, creator: me() })
+        if world().pools.is_dropped(pool) {
+            reach("create outlasts its pool");
+        }
+        world().pools.check_not_gone(pool);
+        let number = world().census.add(Home { context, pool, library: ID, key }, is_owned);
+        Ok(Handle { context, slot, creator: me(), number, setting: Cell::new(0) })
     }
 
     fn sharing(_: &usize) -> Sharing {
@@ -158,19 +170,42 @@ impl<const ID: usize> Backend for Library<ID> {
         *error == OUT_OF_MEMORY
     }
 
-    fn prepare(device: &Device, _: &mut Handle, _: &Queue, _: Prepare) -> Result<(), &'static str> {
-        vendor_call(device.number, drop)
+    fn prepare(
+        device: &Device,
+        handle: &mut Handle,
+        _: &Queue,
+        needs: Prepare,
+    ) -> Result<(), &'static str> {
+        vendor_call(device.number, drop)?;
+        if needs.reset {
+            handle.setting.set(0);
+        }
+        Ok(())
     }
 
-    fn destroy(_: &Device, Handle { context, slot, .. }: Handle) -> Result<(), &'static str> {
+    fn destroy(
+        _: &Device,
+        Handle { context, slot, number, .. }: Handle,
+    ) -> Result<(), &'static str> {
         reach(match control::exit() {
             Exit::Ahead => "destroy",
             Exit::Running => "destroy in the exit hook",
             Exit::Past => "destroy after the exit hook",
         });
         user::check_trim_of(ID);
+        let pool = world().census.take(number, Stage::Ending).pool;
+        if world().pools.is_doomed(pool) {
+            reach(match control::exit() {
+                Exit::Running => "an exit hook destroyed a dropped pool's handle",
+                _ if world().pools.is_dropped(pool) => "destroy after its pool's drop",
+                _ => "destroy during its pool's drop",
+            });
+        }
         record::note(context, Fact::Begin(Use::Destroy, slot));
-        vendor_call(context, |_| record::note(context, Fact::End(slot)))
+        vendor_call(context, |_| {
+            world().census.remove(number);
+            record::note(context, Fact::End(slot));
+        })
     }
 
     fn abandon(handle: Handle) {
@@ -186,11 +221,13 @@ impl<const ID: usize> Backend for Library<ID> {
     }
 }
 
-fn give_up(Handle { context, slot, .. }: Handle) {
+fn give_up(Handle { context, slot, number, .. }: Handle) {
     let excused = world().books(context).given_up.get();
     assert!(excused, "broke Once: a handle was abandoned where it could be destroyed");
     record::note(context, Fact::Begin(Use::Abandon, slot));
+    world().census.take(number, Stage::Ending);
     switch();
+    world().census.remove(number);
     record::note(context, Fact::End(slot));
 }
 

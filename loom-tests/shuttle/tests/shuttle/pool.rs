@@ -3,7 +3,7 @@
 use crate::record::{Fact, Log, Terms, Word};
 use crate::runner::reach;
 use leasehold_model::control::{LaneName, Pool};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 /// A stalled pool adds one handle in this time, once none has come back for twice as long.
@@ -79,6 +79,21 @@ pub fn check_waits(log: &Log) {
                 } else if terms.busy {
                     reach("waited while holding");
                 }
+            }
+            _ => {}
+        }
+    }
+}
+
+/// An open context that has had a handle goes on having one. Only trims with a floor of one may end handles.
+pub fn check_floor(log: &Log) {
+    let (mut handles, mut has_ended_one) = (BTreeSet::new(), false);
+    for (_, fact) in log {
+        match fact {
+            Fact::Created(slot) => drop(handles.insert(slot)),
+            Fact::Word { slot, word: Word::Ended, .. } => has_ended_one |= handles.remove(slot),
+            Fact::Unlock(guarded) if guarded.phase == "Open" && has_ended_one => {
+                assert!(!handles.is_empty(), "a trim went below its floor");
             }
             _ => {}
         }

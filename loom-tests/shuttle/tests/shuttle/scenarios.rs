@@ -237,3 +237,91 @@ pub const ALL_AT_EXIT: Scenario = Scenario {
     max_keys: Some(1),
     ..WATCHED
 };
+
+/// Pools of one's own come and go, beside threads' exits and closes.
+pub const OWN_POOLS: Scenario = Scenario {
+    keys: 1,
+    ops: &[
+        (16, Lease),
+        (2, TimedLease),
+        (4, LeaseByAddress),
+        (1, WarmUp),
+        (1, Trim),
+        (1, TrimTo),
+        (3, MakePool),
+        (4, DropPool),
+        (1, ChangePolicy),
+        (2, ChangeSetup),
+        (1, Close),
+    ],
+    ..CHURN
+};
+
+pub const OWN_POOLS_AT_EXIT: Scenario = Scenario {
+    keys: 3,
+    ops: &[
+        (16, Lease),
+        (4, LeaseByAddress),
+        (1, Trim),
+        (3, MakePool),
+        (4, DropPool),
+        (1, Abandon),
+        (1, Shutdown),
+        (1, ExitGate),
+    ],
+    memory: Memory::Scarce,
+    max_keys: Some(1),
+    ..OWN_POOLS
+};
+
+/// One pool, whose cap and setup change while it is in use.
+pub const CAPS: Scenario = Scenario {
+    streams: 4,
+    policies: &[Capped { cap: 1 }, Capped { cap: 2 }, Capped { cap: 4 }, Pooled { keep: 4 }],
+    ops: &[
+        (12, Lease),
+        (3, TryLease),
+        (1, TimedLease),
+        (2, WarmUp),
+        (1, Trim),
+        (4, ChangePolicy),
+        (2, ChangeSetup),
+    ],
+    clock: Clock::LongLeases,
+    ..WAITERS
+};
+
+/// Leases end on other threads than they began on, beside threads' exits, closes and changes of a cap.
+pub const TICKETS: Scenario = Scenario {
+    contexts: 1,
+    libraries: 1,
+    keys: 1,
+    ops: &[
+        (6, Lease),
+        (2, TimedLease),
+        (2, LeaseByAddress),
+        (8, OwnedLease),
+        (12, TicketLease),
+        (6, Redeem),
+        (1, Trim),
+        (1, TrimTo),
+        (2, ChangePolicy),
+        (1, Close),
+    ],
+    ..CHURN
+};
+
+pub const TICKETS_AT_EXIT: Scenario = Scenario {
+    ops: &[
+        (4, Lease),
+        (4, LeaseByAddress),
+        (8, OwnedLease),
+        (12, TicketLease),
+        (6, Redeem),
+        (1, MakePool),
+        (2, DropPool),
+        (1, Abandon),
+        (1, ExitGate),
+    ],
+    ..TICKETS
+};

@@ -8,7 +8,7 @@ use crate::runner::{explore, reach};
 use crate::scenarios::*;
 use crate::user::Op::*;
 use crate::world::Declared::{LikeCublas, NoMemory};
-use crate::world::PolicyKind::{Capped, Pooled};
+use crate::world::PolicyKind::{Capped, PerThread, Pooled};
 use crate::world::{Clock, Context, Memory, Scenario, play};
 use crate::{paths, pool};
 use leasehold_model::control;
@@ -282,4 +282,91 @@ fn no_vendor_call_follows_the_drop_of_a_watched_context() {
 #[test]
 fn nothing_is_salvaged_after_the_exit_gate() {
     check(ALL_AT_EXIT, 2_100, &["gate drained", "salvage", "abandon", "hook", "evicted"]);
+}
+
+#[test]
+fn own_pools_are_dropped_beside_leases_and_closes() {
+    let expected = [
+        "unused pool dropped",
+        "pool dropped without waiting",
+        "pool dropped during a close",
+        "pool's drop waited for a destroy",
+        "create outlasts its pool",
+        "destroy during its pool's drop",
+        "destroy after its pool's drop",
+        "trimmed to a floor",
+        "switched per_thread",
+        "PolicyFixed",
+    ];
+    check(OWN_POOLS, 1_400, &expected);
+}
+
+#[test]
+fn a_pools_drop_races_thread_exits_and_a_close() {
+    let ops = &[(16, Lease), (2, MakePool), (3, DropPool), (1, Close)];
+    let expected = [
+        "an exit hook destroyed a dropped pool's handle",
+        "pool dropped during a close",
+        "pool's drop waited for a destroy",
+    ];
+    check(Scenario { libraries: 1, ops, ..THREAD_EXIT }, 1_400, &expected);
+}
+
+#[test]
+fn own_pools_are_dropped_beside_an_abandon_and_the_exit_gate() {
+    let expected = ["gate drained", "salvage", "abandon", "hook", "evicted", "unused pool dropped"];
+    check(OWN_POOLS_AT_EXIT, 700, &expected);
+}
+
+#[test]
+fn a_cap_and_a_setup_change_in_use() {
+    let expected = [
+        "leases beyond an earlier cap",
+        "lease beside handles beyond a lowered cap",
+        "lease with a later setup",
+        "BeyondCap",
+    ];
+    check(CAPS, 1_400, &expected);
+}
+
+#[test]
+fn new_caps_owned_leases_and_dropped_pools_lose_no_wake_up() {
+    let ops = &[(16, Lease), (3, OwnedLease), (4, ChangePolicy), (1, MakePool), (1, DropPool)];
+    let scenario = Scenario { ops, nests: false, clock: Clock::Stopped, mischief: false, ..CAPS };
+    check(scenario, 700, &["lease beside handles beyond a lowered cap", "owned lease", "Closed"]);
+}
+
+#[test]
+fn a_trim_keeps_its_floor() {
+    let (policies, ops) = (&[Pooled { keep: 4 }], &[(2, Lease), (1, TrimTo)]);
+    let scenario = Scenario { streams: 4, policies, ops, steps: 1, ..WAITERS };
+    check_pool(scenario, 700, &["trimmed to a floor"], &[pool::check_floor]);
+}
+
+#[test]
+fn leases_end_on_other_threads() {
+    let expected = [
+        "owned lease",
+        "released on another thread",
+        "a lease outlived its first thread",
+        "a thread learnt of a release",
+        "a thread's end gave a lease back",
+        "stale ticket",
+        "WouldDeadlock behind owned leases",
+        "closed",
+    ];
+    check(TICKETS, 1_400, &expected);
+}
+
+#[test]
+fn tickets_race_a_pools_drop_an_abandon_and_the_exit_gate() {
+    let expected = ["gate drained", "salvage", "abandon", "destroy after its pool's drop"];
+    check(TICKETS_AT_EXIT, 700, &expected);
+}
+
+#[test]
+fn with_no_cap_an_owned_lease_never_waits() {
+    let check = |context: &Context| assert_eq!(context.stats().waits, 0, "a lease waited");
+    let (policies, ops) = (&[Pooled { keep: 1 }, PerThread], &[(1, OwnedLease)]);
+    self::check(Scenario { policies, ops, check, ..QUEUE }, 200, &["owned lease"]);
 }

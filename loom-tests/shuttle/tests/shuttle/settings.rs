@@ -17,7 +17,7 @@ use std::collections::{BTreeMap, BTreeSet};
 type Second = Checked<Library<1>>;
 
 /// With a reserve of zero, the core would not ask `has_room`.
-const FIRST_RESERVE: usize = 1;
+pub const FIRST_RESERVE: usize = 1;
 
 fn fresh_reserve() -> usize {
     FIRST_RESERVE + 1 + world().fresh_number()
@@ -66,12 +66,12 @@ fn hook(context: &Context, _: &Captured) -> bool {
 }
 
 /// The scenario's configuration of a library. It always has the same policy.
-fn config<const ID: usize>(reserve: usize, limits_keys: bool) -> Config<Checked<Library<ID>>> {
+pub fn config<const ID: usize>(reserve: usize, limits_keys: bool) -> Config<Checked<Library<ID>>> {
     let world = world();
     let policy = world.libraries.get(ID).map(|policy| policy.policy()).unwrap_or_default();
     let mut config = Config::new().policy(policy).reserve(reserve);
-    if let Some(keys) = world.scenario.max_keys.filter(|_| limits_keys) {
-        config = config.max_keys(keys);
+    if let Some(keys) = world.scenario.max_keys {
+        config = config.max_keys(if limits_keys { keys } else { usize::MAX });
     }
     if world.scenario.memory == Memory::Scarce {
         let captured = Captured;
@@ -80,10 +80,16 @@ fn config<const ID: usize>(reserve: usize, limits_keys: bool) -> Config<Checked<
     config
 }
 
+/// Other threads may have changed the policy that `config` brings back.
+fn configure_first(context: &Context, config: Config<Checked<Library<0>>>) -> Result<(), Error> {
+    let rules = &world().books_of(context).rules[0];
+    rules.policy.set(world().libraries[0], || context.configure_with(config))
+}
+
 impl Settings {
     /// Configures the libraries that the scenario's threads lease from.
     pub fn configure(&self, context: &Context) -> Result<(), Error> {
-        context.configure_with(config::<0>(FIRST_RESERVE, true))?;
+        configure_first(context, config::<0>(FIRST_RESERVE, true))?;
         if world().libraries.len() > 1 {
             context.configure_with(config::<1>(FIRST_RESERVE, true))
         } else {
@@ -91,11 +97,11 @@ impl Settings {
         }
     }
 
-    /// Replaces a configuration that may be in use, and may lift or restore its limit on keys.
+    /// Changes a configuration that may be in use, and may lift or restore its limit on keys.
     pub fn configure_again(&self, context: &Context) {
         let reserve = fresh_reserve();
         let answer = if one_in(2) {
-            context.configure_with(config::<0>(reserve, one_in(2)))
+            configure_first(context, config::<0>(reserve, one_in(2)))
         } else {
             context.configure_with(config::<1>(reserve, one_in(2))).map(|()| {
                 let number = context.native().inner().number;

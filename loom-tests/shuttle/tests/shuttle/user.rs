@@ -1,16 +1,18 @@
 //! What a thread does, and which answers it accepts.
 
+use crate::census::Asked;
 use crate::dice::{below, me, one_in, pick, switch};
 use crate::lease::{Release, lease};
 use crate::owner;
 use crate::platform::{self, INJECTED, Library, OUT_OF_MEMORY};
 use crate::queue::Queue;
 use crate::record::{self, Call, Fact};
+use crate::rules;
 use crate::runner::reach;
 use crate::world::{Context, Error, Memory, world};
-use leasehold_model::Ownership;
 use leasehold_model::control::HORIZON;
 use leasehold_model::testing::{Checked, Failure};
+use leasehold_model::{Ownership, Request};
 use std::cell::RefCell;
 use std::time::Duration;
 
@@ -22,9 +24,22 @@ pub enum Op {
     TimedLease,
     /// `Table::lease`, which opens a context again after its close.
     LeaseByAddress,
+    /// A lease that belongs to no thread.
+    OwnedLease,
+    /// A lease that another thread may end.
+    TicketLease,
+    /// Tries to end one of those two.
+    Redeem,
     WarmUp,
     Trim,
     TrimOf,
+    /// A trim that leaves one handle of each library.
+    TrimTo,
+    MakePool,
+    DropPool,
+    /// To any of the scenario's policies.
+    ChangePolicy,
+    ChangeSetup,
     ConfigureWith,
     SetDefault,
     /// The user lets go of a watched context.
@@ -102,7 +117,8 @@ pub fn live(meet: impl Fn()) {
         step();
     }
     if keeps {
-        let lease = one_in(2).then(|| lease(Op::Lease)).flatten();
+        let leases = scenario.has(Op::Lease) || scenario.has(Op::LeaseByAddress);
+        let lease = (leases && one_in(2)).then(|| lease(Op::Lease)).flatten();
         KEEPSAKE.with(|keepsake| keepsake.0.replace(lease));
     }
 }
@@ -125,12 +141,25 @@ pub fn step() {
                 release();
             }
         }
+        Op::OwnedLease => world.tickets.lease_owned(),
+        Op::TicketLease => world.tickets.lease_by_ticket(),
+        Op::Redeem => world.tickets.redeem_any(),
         Op::WarmUp if below(world.libraries.len()) == 0 => warm_up::<0>(&world.pick_context()),
         Op::WarmUp => warm_up::<1>(&world.pick_context()),
         Op::Trim if world.pick_context().trim() > 0 => reach("trimmed"),
         Op::Trim => {}
         Op::TrimOf if one_in(2) => trim_of::<0>(&world.pick_context()),
         Op::TrimOf => trim_of::<1>(&world.pick_context()),
+        Op::TrimTo => {
+            let of_pool = world.pools.trim_to(world.pools.pick(), 1);
+            if of_pool.unwrap_or_else(|| world.pick_context().trim_each_to(1)) > 0 {
+                reach("trimmed to a floor");
+            }
+        }
+        Op::MakePool => world.pools.make(),
+        Op::DropPool => world.pools.drop_one(),
+        Op::ChangePolicy => rules::change_policy(),
+        Op::ChangeSetup => rules::change_setup(),
         Op::ConfigureWith => world.settings.configure_again(&world.pick_context()),
         Op::SetDefault => world.settings.set_default(),
         Op::DropOwner => world.owners.let_go(world.pick_address()),
@@ -186,13 +215,21 @@ fn warm_up<const ID: usize>(context: &Context) {
     let world = world();
     let Some(_kept) = owner::keep(context) else { return };
     let (key, stream, count) = (below(world.scenario.keys), Queue::pick(world.streams), below(3));
-    let limit = world.libraries[ID].cap().unwrap_or(usize::MAX);
-    let _call = Call::of::<ID>(context).begin();
-    match context.warm_up::<Checked<Library<ID>>>(&key, &stream, count) {
-        Ok(()) if count <= limit => reach("warmed up"),
+    let (pool, began) = (world.pools.pick(), world.tick());
+    let (_call, _user) = (Call::of::<ID>(context).begin(), world.pools.begin_use(pool));
+    let answer = world.census.asking(Asked { pool, is_owned: false }, || match pool {
+        0 => context.warm_up::<Checked<Library<ID>>>(&key, &stream, count),
+        _ => Request::<Checked<Library<ID>>>::new(&key, &stream).pool(pool).warm_up(context, count),
+    });
+    let policies = world.rules(context.native().inner().number, pool, ID).policy.since(began);
+    let mut fits = policies.iter().map(|it| it.cap().is_none_or(|cap| count <= cap));
+    match answer {
+        Ok(()) if fits.any(|fits| fits) => reach("warmed up"),
         Ok(()) => panic!("warmed up beyond the cap"),
-        Err(Error::BeyondCap { .. }) if count > limit => reach("BeyondCap"),
-        Err(error) => excuse(&error, world.books_of(context).doomed.get()),
+        Err(Error::BeyondCap { .. }) if fits.any(|fits| !fits) => reach("BeyondCap"),
+        Err(error) => {
+            excuse(&error, world.books_of(context).doomed.get() || world.pools.is_doomed(pool));
+        }
     }
 }
 

@@ -1,11 +1,15 @@
 //! One schedule: its table, contexts and threads, and the checks at its end.
 
+use crate::census::Census;
 use crate::dice::{below, crowd, me, one_in, pick};
+use crate::own_pool::Pools;
 use crate::owner::Owners;
 use crate::platform::{Device, Parent, Watched};
 use crate::record::{self, Fact, Recording};
+use crate::rules::Rules;
 use crate::runner::reach;
 use crate::settings::Settings;
+use crate::tickets::Tickets;
 use crate::user::{self, Op};
 use leasehold_model::testing::{Checker, Failure};
 use leasehold_model::{Identity, Ownership, Policy, Sharing, Table, control};
@@ -26,6 +30,13 @@ pub enum PolicyKind {
 }
 
 impl PolicyKind {
+    /// As good as the policy of a library that has been given none.
+    pub const BUILT_IN: Self = Self::Pooled { keep: 16 };
+
+    pub fn is_per_thread(self) -> bool {
+        self == Self::PerThread
+    }
+
     pub fn policy(self) -> Policy {
         match self {
             Self::Pooled { keep } => Policy::pooled().keep(keep),
@@ -122,6 +133,12 @@ pub struct Scenario {
     pub check: fn(&Context),
 }
 
+impl Scenario {
+    pub fn has(&self, op: Op) -> bool {
+        self.ops.iter().any(|it| it.1 == op)
+    }
+}
+
 /// What the test knows of one context, apart from the core.
 #[derive(Default)]
 pub struct Books {
@@ -142,8 +159,8 @@ pub struct Books {
     pub reserve: Cell<Option<usize>>,
     /// Callbacks that were registered and not removed.
     pub callbacks: Cell<u64>,
-    /// The thread, library and key of each lease.
-    pub leases: RefCell<Vec<(usize, usize, usize)>>,
+    /// By library, for the pools of the process.
+    pub rules: Vec<Rc<Rules>>,
 }
 
 pub struct World {
@@ -154,6 +171,9 @@ pub struct World {
     pub streams: usize,
     pub settings: Settings,
     pub owners: Owners,
+    pub census: Census,
+    pub pools: Pools,
+    pub tickets: Tickets,
     /// By address: the life that the driver has there.
     pub lives: Vec<Cell<u64>>,
     /// Every context so far, oldest first.
@@ -169,6 +189,7 @@ pub struct World {
     /// By thread: the library that it is trimming, and its `holds` as it began.
     pub trims: [Cell<Option<(usize, usize)>>; 40],
     numbers: Cell<usize>,
+    ticks: Cell<usize>,
     alive: Arc<()>,
 }
 
@@ -184,6 +205,17 @@ pub fn world() -> Rc<World> {
 impl World {
     pub fn fresh_number(&self) -> usize {
         self.numbers.replace(self.numbers.get() + 1)
+    }
+
+    /// Puts the test's own steps in order. It is never zero.
+    pub fn tick(&self) -> usize {
+        self.ticks.replace(self.ticks.get() + 1) + 1
+    }
+
+    /// The configuration of a library in a pool, or with zero for the process in a context.
+    pub fn rules(&self, context: usize, pool: u64, library: usize) -> Rc<Rules> {
+        let of_process = || Rc::clone(&self.books(context).rules[library]);
+        self.pools.rules(pool, library).unwrap_or_else(of_process)
     }
 
     pub fn books(&self, context: usize) -> Rc<Books> {
@@ -231,7 +263,9 @@ impl World {
         let kept = self.owners.keep(address);
         let number = self.books.borrow().len();
         let (doomed, given_up) = (self.shutting.clone(), self.exiting.clone());
-        let books = Books { doomed, given_up, ..Books::default() };
+        let policy = |library| self.libraries.get(library).copied().unwrap_or(PolicyKind::BUILT_IN);
+        let rules = (0..2).map(|library| Rc::new(Rules::new(policy(library)))).collect();
+        let books = Books { doomed, given_up, rules, ..Books::default() };
         self.books.borrow_mut().push(Rc::new(books));
         let life = self.lives[address].get();
         let owner = kept.as_ref().map(Arc::downgrade);
@@ -299,7 +333,9 @@ impl World {
             })
         });
         for thread in threads.collect::<Vec<_>>() {
-            record::note_exit(thread.join().unwrap());
+            let thread = thread.join().unwrap();
+            self.tickets.note_end_of_thread(thread);
+            record::note_exit(thread);
         }
     }
 
@@ -310,9 +346,6 @@ impl World {
         assert_eq!(counted, (tally.created, tally.destroyed, tally.abandoned), "wrong stats");
         let left = tally.created - tally.destroyed - tally.abandoned;
         assert_eq!((stats.idle as u64, stats.leased), (left, 0), "broke Once: a handle is lost");
-        if self.libraries.iter().all(|policy| *policy == PolicyKind::PerThread) {
-            assert_eq!(left, 0, "broke Bounded: a per-thread handle outlived its thread");
-        }
         if self.exiting.get() {
             assert_eq!(left, 0, "broke Once: a handle outlived the exit gate and its lease");
         } else if self.books_of(context).abandoned.get() {
@@ -324,6 +357,15 @@ impl World {
         (self.scenario.check)(context);
     }
 
+    fn check_threads_left_nothing(&self) {
+        let left = self.census.count(|it| {
+            let policies =
+                self.rules(it.home.context, it.home.pool, it.home.library).policy.since(0);
+            !it.is_for_owned && policies.into_iter().all(PolicyKind::is_per_thread)
+        });
+        assert_eq!(left, 0, "broke Bounded: a per-thread handle outlived its thread");
+    }
+
     fn run(&self) {
         if self.scenario.clock == Clock::Stopped {
             control::stop_clock();
@@ -331,9 +373,19 @@ impl World {
         for address in 0..self.lives.len() {
             self.open(address, pick(&[Ownership::Owned, Ownership::Borrowed])).unwrap();
         }
-        self.run_threads();
+        if self.scenario.has(Op::DropPool) {
+            self.pools.make();
+        }
+        if self.scenario.has(Op::OwnedLease) || self.scenario.has(Op::TicketLease) {
+            self.tickets.with_redeemer(|| self.run_threads());
+        } else {
+            self.run_threads();
+        }
+        self.check_threads_left_nothing();
+        self.pools.check_at_rest();
         self.contexts().iter().for_each(|context| self.check_at_rest(context));
         user::shutdown();
+        self.pools.drop_all();
         for context in self.contexts() {
             let (books, tally) = (self.books_of(&context), context.native().tally());
             let all_ran = books.given_up.get() || tally.callbacks == books.callbacks.get();
@@ -357,6 +409,9 @@ pub fn play(scenario: Scenario, recording: bool) -> Recording {
         streams: some_of(scenario.streams),
         settings: Settings::default(),
         owners: Owners::default(),
+        census: Census::default(),
+        pools: Pools::default(),
+        tickets: Tickets::default(),
         lives: vec![Cell::new(0); some_of(scenario.contexts)],
         opened: RefCell::default(),
         books: RefCell::default(),
@@ -366,6 +421,7 @@ pub fn play(scenario: Scenario, recording: bool) -> Recording {
         holds: [const { Cell::new(0) }; _],
         trims: [const { Cell::new(None) }; _],
         numbers: Cell::new(0),
+        ticks: Cell::new(0),
         alive: Arc::new(()),
     });
     WORLD.set(Some(Rc::clone(&world)));
