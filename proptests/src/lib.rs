@@ -1,7 +1,7 @@
 //! Random lifecycles, run on real threads in lock step and compared with a sequential reference
 //! model after every step.
 //!
-//! A [`Platform`] is what they run on: `tests/core.rs` has the core with its checking backend, and
+//! A [`Platform`] is what they run on: `tests/core` has the core with its checking backend, and
 //! `tests/cublas.rs` the cuBLAS layer on the test driver. A failure shrinks, and its seed is saved
 //! in `regressions/` to be tried first from then on. `LEASEHOLD_SEED` picks other cases, and
 //! `LEASEHOLD_DEEP=1` runs 8 seeds, starting from that one.
@@ -18,7 +18,8 @@ mod worker;
 
 pub use platform::{Platform, policy};
 pub use terms::{
-    Answer, Call, DEVICES, Declared, Fault, Hook, Library, Memory, Order, Rule, Settings, View,
+    Answer, Call, DEVICES, Declared, Fault, Hook, Keeping, Library, Marks, Memory, Order, Rule,
+    Settings, View,
 };
 
 use milestone::Milestone;

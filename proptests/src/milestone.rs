@@ -18,7 +18,11 @@ milestones! {
     ServedInOrder, NestedServed, TimedServed, ServedAfterFailure, ServedAfterHook, HookSpent,
     WaiterDismissed, CloserWaited, TimedOut, CallbackRan, EndedAtExit, LeaseInDestructor, Trimmed,
     Abandoned, ResetNoticed, Reopened, DropNoticed, EvictedOldest, KeysAllLeased, TrimmedOneLibrary,
-    DefaultApplied, DefaultInherited, Reconfigured
+    DefaultApplied, DefaultInherited, Reconfigured, PolicyFixed, DefaultRefused, OwnCameFirst,
+    KeptPolicy, KeptOtherSetup, UndidSetup, OldHandleGotSetup, CapLowered, RetiredOnRelease,
+    RetiredReused, RetiredTrimmed, KeptFloor, FloorCountedLease, CountedBytes, PoolLeased,
+    PoolReconfigured, TrimmedPool, EndedWithPool, EndedAfterPool, OwnedPastKeep, OwnedUnderPerThread,
+    OwnedFilledCap, CloserWaitedForOwned, OwnedReleased, ReleasedElsewhere, ReleasedElsewhereForWaiter
 }
 
 impl Milestone {
@@ -27,6 +31,13 @@ impl Milestone {
             Self::CutShort => false,
             Self::DropNoticed => P::WATCHED.is_some(),
             Self::KeptShare => P::DECLARED.is_none(),
+            Self::OwnedPastKeep
+            | Self::OwnedUnderPerThread
+            | Self::OwnedFilledCap
+            | Self::CloserWaitedForOwned
+            | Self::OwnedReleased
+            | Self::ReleasedElsewhere
+            | Self::ReleasedElsewhereForWaiter => P::SERVES_C,
             _ => true,
         })
     }

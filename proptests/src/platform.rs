@@ -1,6 +1,6 @@
 //! What the lifecycles run on.
 
-use crate::{Answer, Call, Declared, Fault, Hook, Library, Order, Rule, Settings, View};
+use crate::{Answer, Call, Declared, Fault, Hook, Library, Marks, Order, Rule, Settings, View};
 use leasehold_model::{CloseToken, Policy, Stats};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
@@ -12,11 +12,15 @@ pub trait Platform: Send + Sync + Sized + 'static {
     type Stream: Clone + Send + 'static;
     /// Keeps its stream alive.
     type Lease: 'static;
+    /// A pool of one's own, for one library.
+    type Pool: Clone + Send + 'static;
 
     /// The device whose context belongs to its user, if the platform has one.
     const WATCHED: Option<usize> = None;
     /// What the libraries declare, if a lifecycle cannot choose that.
     const DECLARED: Option<[Declared; 2]> = None;
+    /// Whether it has what only C programs get: tickets, owned leases, and an answer from a pool's drop.
+    const SERVES_C: bool = false;
 
     fn new(declared: [Declared; 2]) -> Self;
     /// The user drops the watched context, which has no lease, and makes another at its address.
@@ -36,26 +40,35 @@ pub trait Platform: Send + Sync + Sized + 'static {
     fn lease_by_address(
         &self,
         device: usize,
-        order: Order,
+        order: Order<Self::Pool>,
         stream: &Self::Stream,
     ) -> Result<Self::Lease, Answer>;
     fn lease(
         context: &Self::Context,
-        order: Order,
+        order: Order<Self::Pool>,
         stream: &Self::Stream,
     ) -> Result<Self::Lease, Answer>;
-    /// Checks that a new lease is Clean, may change its settings, and gives its handle's label.
-    fn inspect(lease: &Self::Lease, change_settings: bool) -> u64;
+    /// Checks that a new lease is Clean, may change its settings, and gives its handle's label and marks.
+    fn inspect(lease: &Self::Lease, change_settings: bool) -> (u64, Marks);
+    /// Ends the lease of the handle with this label by its ticket, and says whether that was accepted.
+    fn redeem(_label: u64) -> bool {
+        false
+    }
     /// Makes a call through a lease.
     fn call(lease: &Self::Lease) -> Answer;
 
     fn configure(context: &Self::Context, library: Library, rule: Rule) -> Answer;
     fn configure_with(context: &Self::Context, library: Library, settings: Settings) -> Answer;
-    fn set_default(&self, library: Library, settings: Settings);
+    /// Configures a pool of one's own, or else the process's, in all entries.
+    fn set_default(
+        &self,
+        library: Library,
+        pool: Option<&Self::Pool>,
+        settings: Settings,
+    ) -> Answer;
     fn warm_up(
         context: &Self::Context,
-        library: Library,
-        key: u8,
+        order: Order<Self::Pool>,
         stream: &Self::Stream,
         count: usize,
     ) -> Answer;
@@ -63,13 +76,19 @@ pub trait Platform: Send + Sync + Sized + 'static {
         context: &Self::Context,
         callback: impl FnOnce() + Send + 'static,
     ) -> Result<CloseToken, Answer>;
-    /// `trim_of`, or with no library, `trim`.
-    fn trim(context: &Self::Context, library: Option<Library>) -> usize;
+    fn trim(context: &Self::Context) -> usize;
+    fn trim_to(context: &Self::Context, library: Library, floor: usize) -> usize;
     /// `close`, or without `wait`, `close_timeout` of zero.
     fn close(context: &Self::Context, wait: bool) -> Answer;
     fn abandon(context: &Self::Context);
 
+    fn make_pool(&self, library: Library, settings: Settings) -> Self::Pool;
+    fn trim_pool(pool: &Self::Pool, floor: usize) -> usize;
+    /// No clone of it is left.
+    fn drop_pool(pool: Self::Pool) -> Answer;
+
     fn view(context: &Self::Context) -> View;
+    fn view_pool(pool: &Self::Pool) -> View;
     /// Checks the vendor's own records of an entry that has closed, `orderly` or by being given up.
     fn audit(&self, context: &Self::Context, orderly: bool);
 }
@@ -109,6 +128,7 @@ impl View {
             idle,
             leased,
             peak,
+            device_bytes,
             waits,
             rebinds,
             evictions,
@@ -123,6 +143,7 @@ impl View {
             idle,
             leased,
             peak,
+            device_bytes,
             waits,
             rebinds,
             evictions,
@@ -135,7 +156,7 @@ impl Answer {
     /// `TimedOut`, from the error's list and the name of each [`Library`].
     pub fn timed_out(leases: &[(&str, usize)], names: [&str; 2]) -> Self {
         assert!(leases.iter().all(|(name, count)| names.contains(name) && *count > 0));
-        let count = |wanted| leases.iter().find(|(name, _)| *name == wanted).map_or(0, |it| it.1);
+        let count = |wanted| leases.iter().filter(|(name, _)| *name == wanted).map(|it| it.1).sum();
         Self::TimedOut(names.map(count))
     }
 }

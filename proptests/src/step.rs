@@ -2,8 +2,8 @@
 //! lifecycle is one too, and failures shrink well. A step with nothing to act on is passed over.
 
 use crate::terms::{
-    ALL_STREAMS, Call, DEVICES, Declared, Fault, Hook, Library, Memory, Patience, Rule, STREAMS,
-    Settings, WORKERS,
+    ALL_STREAMS, Call, DEVICES, Declared, Fault, Hook, Keeping, Library, Memory, Patience, Rule,
+    STREAMS, Settings, WORKERS,
 };
 use proptest::prelude::*;
 
@@ -12,6 +12,13 @@ pub(crate) struct Lifecycle {
     /// What each device's entries get when they are opened. With `None` they keep the default.
     pub(crate) settings: [[Option<Settings>; 2]; DEVICES],
     pub(crate) declared: [Declared; 2],
+    /// What each library's pools of one's own begin with.
+    pub(crate) pool_settings: [Settings; 2],
+    /// How many steps in four mean such a pool, and how many leases in four are owned.
+    pub(crate) share_of_pools: usize,
+    pub(crate) share_of_owned: usize,
+    /// How the other leases are kept.
+    pub(crate) keeping: Keeping,
     pub(crate) steps: Vec<Step>,
 }
 
@@ -50,10 +57,17 @@ pub(crate) enum StreamKind {
     Created(usize),
 }
 
+/// A library's pool of one's own if `roll` is below the lifecycle's share, and else that of the process.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Whose {
+    pub(crate) library: Library,
+    pub(crate) roll: usize,
+}
+
 /// Whose handle is wanted, and for which stream.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Target {
-    pub(crate) library: Library,
+    pub(crate) whose: Whose,
     pub(crate) key: u8,
     pub(crate) stream: StreamKind,
 }
@@ -65,6 +79,8 @@ pub(crate) struct Way {
     /// A window takes real time, so most waits that could last until one ends are cut short.
     pub(crate) may_linger: bool,
     pub(crate) change_settings: bool,
+    /// The lease is owned if this is below the lifecycle's share.
+    pub(crate) roll: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -78,6 +94,13 @@ pub(crate) enum Action {
         sweep: usize,
     },
     Release {
+        which: usize,
+    },
+    /// Ends a lease of some running worker by its ticket.
+    ReleaseElsewhere {
+        which: usize,
+    },
+    ReleaseOwned {
         which: usize,
     },
     Call {
@@ -94,17 +117,11 @@ pub(crate) enum Action {
     },
     Configure {
         library: Library,
-        rule: Rule,
-    },
-    /// With `same_rule`, it repeats the rule that the lifecycle gives the device.
-    ConfigureWith {
-        library: Library,
-        settings: Settings,
-        same_rule: bool,
+        change: Settings,
     },
     SetDefault {
-        library: Library,
-        settings: Settings,
+        whose: Whose,
+        change: Settings,
     },
     WarmUp {
         target: Target,
@@ -114,7 +131,12 @@ pub(crate) enum Action {
     RemoveCallback {
         which: usize,
     },
-    Trim(Option<Library>),
+    Trim,
+    TrimTo {
+        whose: Whose,
+        floor: usize,
+    },
+    DropPool(Library),
     Close {
         wait: bool,
     },
@@ -155,7 +177,8 @@ impl Dice {
         weighted(self.below(choices.iter().map(|(weight, _)| weight).sum()), choices)
     }
 
-    fn settings(&mut self) -> Settings {
+    /// A whole configuration of `library`.
+    fn settings(&mut self, library: Library) -> Settings {
         let (keep, cap) = (
             self.choose(&[(1, None), (1, Some(0)), (3, Some(1)), (3, Some(2)), (2, Some(3))]),
             1 + self.below(3),
@@ -164,38 +187,57 @@ impl Dice {
         let hooks =
             [(2, None), (1, Some(Hook::Refuse)), (2, Some(Hook::Retry)), (1, Some(Hook::Trim))];
         Settings {
-            rule: self.choose(&[
+            rule: Some(self.choose(&[
                 (2, Rule::DEFAULT),
                 (3, pooled(None)),
                 (4, pooled(Some(cap))),
                 (2, Rule::PerThread),
-            ]),
-            max_keys: self.choose(&[(2, None), (1, Some(1)), (2, Some(2))]),
-            short: self.one_in(6),
+            ])),
+            max_keys: Some(self.choose(&[(2, usize::MAX), (1, 1), (2, 2)])),
+            short: Some(self.one_in(6)),
             hook: self.choose(&hooks),
+            setups: [true, library == Library::Blas].map(|has| has.then_some(self.below(3) as u8)),
+        }
+    }
+
+    /// Part of one: a policy, other fields, or both.
+    fn change(&mut self, library: Library) -> Settings {
+        let Settings { rule, max_keys, short, hook, setups } = self.settings(library);
+        let (has_rule, has_rest) =
+            self.choose(&[(2, (true, false)), (2, (false, true)), (1, (true, true))]);
+        let mut is_set = || has_rest && self.one_in(2);
+        Settings {
+            rule: rule.filter(|_| has_rule),
+            max_keys: max_keys.filter(|_| is_set()),
+            short: short.filter(|_| is_set()),
+            hook: hook.filter(|_| is_set()),
+            setups: setups.map(|setup| setup.filter(|_| is_set())),
         }
     }
 
     fn declared(&mut self) -> Declared {
-        Declared {
-            streams: self.choose(&[(4, 2), (1, 1), (1, 3), (1, usize::MAX)]),
-            memory: self.choose(&[(4, Memory::Slight), (1, Memory::None), (1, Memory::Large)]),
-        }
+        let streams = self.choose(&[(4, 2), (1, 1), (1, 3), (1, usize::MAX)]);
+        let memory = self.choose(&[(4, Memory::Slight), (1, Memory::None), (1, Memory::Large)]);
+        Declared { streams, memory, bytes: if memory == Memory::Large { Memory::LARGE } else { 0 } }
     }
 
     fn library(&mut self) -> Library {
         self.choose(&[(3, Library::Blas), (2, Library::Twin)])
     }
 
+    fn whose(&mut self) -> Whose {
+        Whose { library: self.library(), roll: self.below(4) }
+    }
+
     fn target(&mut self) -> Target {
-        let library = self.library();
+        let whose = self.whose();
         let key = self.choose(&[(2, 0), (1, 1), (1, 2)]);
         let stream = match self.below(STREAMS + 2) {
             0 => StreamKind::Default,
             1 => StreamKind::PerThread,
             roll => StreamKind::Created(roll - 2),
         };
-        Target { library, key: if library == Library::Twin { key } else { 0 }, stream }
+        Target { whose, key: if whose.library == Library::Twin { key } else { 0 }, stream }
     }
 
     fn way(&mut self) -> Way {
@@ -205,13 +247,14 @@ impl Dice {
             by_address: self.one_in(4),
             may_linger: self.one_in(8),
             change_settings: self.one_in(2),
+            roll: self.below(4),
         }
     }
 }
 
 fn action(roll: usize, mut dice: Dice) -> Action {
     type Draw = fn(&mut Dice) -> Action;
-    let choices: [(usize, Draw); 19] = [
+    let choices: [(usize, Draw); 22] = [
         (104, |it| Action::Lease {
             target: it.target(),
             way: it.way(),
@@ -219,21 +262,26 @@ fn action(roll: usize, mut dice: Dice) -> Action {
             sweep: it.choose(&[(800, 0), (6, 5), (1, 18), (1, ALL_STREAMS)]),
         }),
         (30, |it| Action::Release { which: it.below(3) }),
+        (5, |it| Action::ReleaseElsewhere { which: it.below(12) }),
+        (4, |it| Action::ReleaseOwned { which: it.below(12) }),
         (5, |it| Action::Call { which: it.below(3) }),
         (5, |_| Action::Exit),
         (5, |it| Action::Respawn { leases_die_last: it.one_in(2) }),
         (7, |it| Action::ReplaceStream { slot: it.below(STREAMS) }),
-        (3, |it| Action::Configure { library: it.library(), rule: it.settings().rule }),
-        (3, |it| Action::ConfigureWith {
-            library: it.library(),
-            settings: it.settings(),
-            same_rule: !it.one_in(3),
+        (9, |it| {
+            let library = it.library();
+            Action::Configure { library, change: it.change(library) }
         }),
-        (2, |it| Action::SetDefault { library: it.library(), settings: it.settings() }),
+        (6, |it| {
+            let whose = it.whose();
+            Action::SetDefault { whose, change: it.change(whose.library) }
+        }),
         (5, |it| Action::WarmUp { target: it.target(), count: 1 + it.below(3) }),
         (4, |_| Action::OnClose),
         (2, |it| Action::RemoveCallback { which: it.below(3) }),
-        (5, |it| Action::Trim(it.one_in(2).then_some(it.library()))),
+        (2, |_| Action::Trim),
+        (5, |it| Action::TrimTo { whose: it.whose(), floor: it.below(3) }),
+        (3, |it| Action::DropPool(it.library())),
         (5, |it| Action::Close { wait: !it.one_in(4) }),
         (1, |_| Action::Abandon),
         (3, |_| Action::Reset),
@@ -248,8 +296,8 @@ fn action(roll: usize, mut dice: Dice) -> Action {
 }
 
 pub(crate) fn lifecycle() -> impl Strategy<Value = Lifecycle> {
-    let dice = || (0..1_usize << 30).prop_map(Dice);
-    let step = (0..WORKERS, 0..4_usize, 0..12_usize, 0..200_usize, dice());
+    let dice = || (0..1_usize << 60).prop_map(Dice);
+    let step = (0..WORKERS, 0..4_usize, 0..12_usize, 0..1_000_000_usize, dice());
     let step = step.prop_map(|(worker, device, value, roll, dice)| Step {
         worker,
         // Most steps meet on one device, where they can get in each other's way.
@@ -257,9 +305,19 @@ pub(crate) fn lifecycle() -> impl Strategy<Value = Lifecycle> {
         value: weighted(value, &[(6, Value::Newest), (5, Value::Opened), (1, Value::Previous)]),
         action: action(roll, dice),
     });
-    let settings = dice().prop_map(|mut dice| (dice.below(5) > 0).then_some(dice.settings()));
-    let settings = proptest::array::uniform(proptest::array::uniform(settings));
+    let settings = |of| dice().prop_map(move |mut it| (it.below(5) > 0).then_some(it.settings(of)));
+    let both = move || Library::ALL.map(settings);
     let declared = proptest::array::uniform(dice().prop_map(|mut dice| dice.declared()));
-    (settings, declared, proptest::collection::vec(step, 0..100))
-        .prop_map(|(settings, declared, steps)| Lifecycle { settings, declared, steps })
+    let steps = proptest::collection::vec(step, 0..100);
+    ([(); DEVICES].map(|()| both()), both(), declared, dice(), steps).prop_map(
+        |(settings, pool_settings, declared, mut dice, steps)| Lifecycle {
+            settings,
+            declared,
+            pool_settings: pool_settings.map(Option::unwrap_or_default),
+            share_of_pools: dice.choose(&[(4, 0), (1, 2), (1, 4)]),
+            share_of_owned: dice.choose(&[(4, 0), (1, 1), (1, 2)]),
+            keeping: dice.choose(&[(2, Keeping::ByValue), (1, Keeping::ByTicket)]),
+            steps,
+        },
+    )
 }

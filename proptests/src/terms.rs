@@ -31,20 +31,16 @@ pub enum Rule {
 impl Rule {
     pub(crate) const DEFAULT: Self = Self::Pooled { keep: None, cap: None };
 
-    pub(crate) fn limits(self, Declared { streams, memory }: Declared) -> Limits {
-        let (keep, cap) = match self {
-            Self::Pooled { keep, cap } => (keep, cap.unwrap_or(usize::MAX)),
-            Self::PerThread => (None, 1),
-        };
+    pub(crate) fn cap(self) -> usize {
+        if let Self::Pooled { cap, .. } = self { cap.unwrap_or(usize::MAX) } else { 1 }
+    }
+
+    pub(crate) fn limits(self, Declared { streams, memory, .. }: Declared) -> Limits {
+        let (keep, cap) =
+            (if let Self::Pooled { keep, .. } = self { keep } else { None }, self.cap());
         let default_keep = if streams == usize::MAX { 8 } else { 16 };
         let [unshared, keep] = [8, default_keep].map(|it| keep.unwrap_or(it).clamp(1, cap));
         Limits { unshared, keep, cap, streams, memory }
-    }
-
-    /// Policies that behave alike count as the same.
-    pub(crate) fn is_like(self, other: Self) -> bool {
-        let behaviour = |it: Self| (it == Self::PerThread, it.limits(Declared::default()));
-        behaviour(self) == behaviour(other)
     }
 }
 
@@ -60,24 +56,21 @@ pub(crate) struct Limits {
 }
 
 /// What a library declares about its handles.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Declared {
     /// How many streams a handle bears.
     pub streams: usize,
     pub memory: Memory,
-}
-
-impl Default for Declared {
-    fn default() -> Self {
-        Self { streams: 2, memory: Memory::Slight }
-    }
+    /// What a handle adds to `device_bytes`.
+    pub bytes: usize,
 }
 
 /// The device memory that a handle takes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Memory {
     None,
     /// It is not declared, or is too little to limit a pool.
+    #[default]
     Slight,
     Large,
 }
@@ -85,21 +78,56 @@ pub enum Memory {
 impl Memory {
     /// The device always has free memory for this many large handles.
     pub const LARGE_THAT_FIT: usize = 15;
+    /// The bytes of a large handle, which are more than the default reserve.
+    pub const LARGE: usize = 1 << 30;
 }
 
-/// A library's whole configuration.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Two settings of a handle, which are zero by default. A setup of a different name sets each.
+pub type Marks = [u8; 2];
+
+/// A configuration. It changes only what it sets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Settings {
-    pub rule: Rule,
+    pub rule: Option<Rule>,
+    /// `usize::MAX` lifts the limit.
     pub max_keys: Option<usize>,
-    /// The reserve is more than the device has, so memory is always short.
-    pub short: bool,
+    /// Whether the reserve is more than the device has, so that memory is always short.
+    pub short: Option<bool>,
     pub hook: Option<Hook>,
+    /// The mark that each setup leaves. Only `Blas` has the second. The first does nothing if it is zero.
+    pub setups: [Option<u8>; 2],
 }
 
-impl Default for Settings {
-    fn default() -> Self {
-        Self { rule: Rule::DEFAULT, max_keys: None, short: false, hook: None }
+impl Settings {
+    pub(crate) fn over(self, earlier: Self) -> Self {
+        Self {
+            rule: self.rule.or(earlier.rule),
+            max_keys: self.max_keys.or(earlier.max_keys),
+            short: self.short.or(earlier.short),
+            hook: self.hook.or(earlier.hook),
+            setups: [0, 1].map(|name| self.setups[name].or(earlier.setups[name])),
+        }
+    }
+
+    pub(crate) fn rule(self) -> Rule {
+        self.rule.unwrap_or(Rule::DEFAULT)
+    }
+
+    pub(crate) fn max_keys(self) -> Option<usize> {
+        self.max_keys.filter(|&keys| keys < usize::MAX)
+    }
+
+    pub(crate) fn is_short(self) -> bool {
+        self.short == Some(true)
+    }
+
+    pub(crate) fn marks(self) -> Marks {
+        self.setups.map(Option::unwrap_or_default)
+    }
+
+    /// The bytes to reserve, if this sets that.
+    pub fn reserve(self) -> Option<usize> {
+        self.short.map(|is_short| if is_short { usize::MAX } else { 512 << 20 })
     }
 }
 
@@ -136,12 +164,25 @@ impl Patience {
     }
 }
 
-/// What a lease asks for, besides its stream.
-#[derive(Clone, Copy, Debug)]
-pub struct Order {
+/// How a program keeps a lease.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Keeping {
+    ByValue,
+    /// Any thread may end it.
+    ByTicket,
+    /// The same, and it belongs to no thread.
+    Owned,
+}
+
+/// What a lease or a warm-up asks for, besides its stream.
+#[derive(Clone, Debug)]
+pub struct Order<Pool> {
     pub library: Library,
+    /// `None` is the process's.
+    pub pool: Option<Pool>,
     pub key: u8,
     pub timeout: Option<Duration>,
+    pub keeping: Keeping,
 }
 
 /// How the next calls of one kind fail.
@@ -162,8 +203,8 @@ pub enum Call {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Answer {
     Done,
-    /// A lease, of the handle with this label. No two handles have one label.
-    Granted(u64),
+    /// A lease, of the handle with this label, which no other has, and with these settings.
+    Granted(u64, Marks),
     Trimmed(usize),
     Removed(bool),
     Closed,
@@ -187,6 +228,7 @@ pub struct View {
     pub idle: usize,
     pub leased: usize,
     pub peak: usize,
+    pub device_bytes: usize,
     pub waits: u64,
     pub rebinds: u64,
     pub evictions: u64,
@@ -197,6 +239,8 @@ pub struct View {
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Snapshot {
     pub(crate) entries: Vec<View>,
+    /// For each pool of one's own: its idle handles, its leased ones and their bytes, in all entries.
+    pub(crate) pools: [Option<[usize; 3]>; 2],
     /// The creates and the destroys that reached the vendor, failed ones included.
     pub(crate) calls: [u64; 2],
     pub(crate) hook_calls: u64,

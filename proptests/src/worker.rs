@@ -64,11 +64,18 @@ pub(crate) fn index() -> usize {
     INDEX.get().expect("not on a worker")
 }
 
-pub(crate) fn keep<P: Platform>(lease: Result<P::Lease, Answer>, change_settings: bool) -> Answer {
+/// Dropping an owned lease leaves it to its ticket.
+pub(crate) fn keep<P: Platform>(
+    lease: Result<P::Lease, Answer>,
+    change_settings: bool,
+    is_owned: bool,
+) -> Answer {
     lease.map_or_else(std::convert::identity, |lease| {
-        let label = P::inspect(&lease, change_settings);
-        LEASES.with_borrow_mut(|leases| leases.push(Box::new(lease)));
-        Answer::Granted(label)
+        let (label, marks) = P::inspect(&lease, change_settings);
+        if !is_owned {
+            LEASES.with_borrow_mut(|leases| leases.push(Box::new(lease)));
+        }
+        Answer::Granted(label, marks)
     })
 }
 

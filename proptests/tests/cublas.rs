@@ -4,13 +4,15 @@
 
 #![cfg(all(not(loom), target_os = "linux"))]
 
-use leasehold::cuda::{self, Config, Context, Cublas, Lease, Prepare};
-use leasehold::cudarc::cublas::sys::{self as blas, cublasHandle_t, cublasPointerMode_t};
+use leasehold::cuda::{self, Config, Context, Cublas, Lease, Pool, Prepare};
+use leasehold::cudarc::cublas::sys::{
+    self as blas, cublasHandle_t, cublasMath_t, cublasPointerMode_t,
+};
 use leasehold::cudarc::driver::sys::{self, CUstream};
 use leasehold::cudarc::driver::{CudaContext, CudaStream, result};
 use leasehold::{CloseToken, Error, Policy, Result};
 use leasehold_proptests::{
-    Answer, Call, DEVICES, Declared, Fault, Library, Memory, Order, Platform, Rule, Settings, View,
+    Answer, Call, DEVICES, Declared, Fault, Library, Marks, Memory, Platform, Rule, Settings, View,
     check, policy, seeds,
 };
 use std::ffi::{CStr, c_char, c_int};
@@ -132,15 +134,60 @@ fn boxed<L: cuda::Library<Handle = cublasHandle_t>, S: 'static>(
     Ok(Box::new(Held(lease, stream)))
 }
 
-fn config<L: cuda::Library>(settings: Settings) -> Config<L> {
-    let mut config = Config::new().policy(policy(settings.rule));
+fn config<L: cuda::Library<Handle = cublasHandle_t>>(settings: Settings) -> Config<L> {
+    let mut config = Config::new();
+    if let Some(rule) = settings.rule {
+        config = config.policy(policy(rule));
+    }
     if let Some(keys) = settings.max_keys {
         config = config.max_keys(keys);
     }
     if let Some(hook) = settings.hook {
         config = config.on_out_of_memory(move |gpu| hook.run(|| gpu.trim()));
     }
-    if settings.short { config.reserve(usize::MAX) } else { config }
+    if let Some(bytes) = settings.reserve() {
+        config = config.reserve(bytes);
+    }
+    if let Some(mark) = settings.setups[0] {
+        config = config.setup(move |&handle| {
+            if mark > 0 {
+                // SAFETY: a setup is given a live handle that nobody else uses.
+                unsafe { blas::cublasSetSmCountTarget(handle, mark.into()) }.result().unwrap();
+            }
+            Ok(())
+        });
+    }
+    config
+}
+
+/// The second mark is a place in this list.
+const MATH_MODES: [cublasMath_t; 3] = [
+    cublasMath_t::CUBLAS_DEFAULT_MATH,
+    cublasMath_t::CUBLAS_TF32_TENSOR_OP_MATH,
+    cublasMath_t::CUBLAS_PEDANTIC_MATH,
+];
+
+fn blas_config(settings: Settings) -> Config<Cublas> {
+    let modes = settings.setups[1].map(|mark| MATH_MODES[usize::from(mark)]);
+    modes.into_iter().fold(config(settings), Config::math_mode)
+}
+
+#[derive(Clone)]
+enum AnyPool {
+    Blas(Pool<Cublas>),
+    Twin(Pool<Twin>),
+}
+
+type Order = leasehold_proptests::Order<AnyPool>;
+
+fn lease_from_pool(order: &Order, stream: &Arc<CudaStream>) -> Result<Box<dyn AnyLease>, Answer> {
+    let timeout = order.timeout.unwrap_or(Duration::MAX);
+    match order.pool.as_ref().unwrap() {
+        AnyPool::Blas(pool) => boxed(stream, |it| pool.request(it).timeout(timeout).lease()),
+        AnyPool::Twin(pool) => {
+            boxed(stream, |it| pool.request(it).key(&order.key).timeout(timeout).lease())
+        }
+    }
 }
 
 fn refusal(error: Error) -> Answer {
@@ -202,10 +249,11 @@ impl Platform for Cuda {
     type Context = Context;
     type Stream = Arc<CudaStream>;
     type Lease = Box<dyn AnyLease>;
+    type Pool = AnyPool;
 
     const DECLARED: Option<[Declared; 2]> = Some([
-        Declared { streams: 2, memory: Memory::Slight },
-        Declared { streams: 3, memory: Memory::None },
+        Declared { streams: 2, memory: Memory::Slight, bytes: 64 << 20 },
+        Declared { streams: 3, memory: Memory::None, bytes: 0 },
     ]);
 
     fn new(_: [Declared; 2]) -> Self {
@@ -214,8 +262,12 @@ impl Platform for Cuda {
         let platform = Self { devices, earlier_calls };
         platform.arm(Call::Create, Fault::default());
         platform.arm(Call::Destroy, Fault::default());
-        platform.set_default(Library::Blas, Settings::default());
-        platform.set_default(Library::Twin, Settings::default());
+        // The process keeps the defaults of the last lifecycle. A hook that refuses is as good as none.
+        let (rule, max_keys) = (Some(Rule::Pooled { keep: None, cap: None }), Some(usize::MAX));
+        let undo =
+            Settings { rule, max_keys, short: Some(false), hook: None, setups: [Some(0); 2] };
+        cuda::set_default(blas_config(undo).on_out_of_memory(|_| false)).unwrap();
+        cuda::set_default(config::<Twin>(undo).on_out_of_memory(|_| false)).unwrap();
         platform
     }
 
@@ -258,6 +310,9 @@ impl Platform for Cuda {
         order: Order,
         stream: &Arc<CudaStream>,
     ) -> Result<Self::Lease, Answer> {
+        if order.pool.is_some() {
+            return lease_from_pool(&order, stream);
+        }
         let timeout = order.timeout.unwrap_or(Duration::MAX);
         match order.library {
             Library::Blas if order.timeout.is_none() => boxed(stream, leasehold::cublas),
@@ -271,8 +326,9 @@ impl Platform for Cuda {
     }
 
     fn lease(gpu: &Context, order: Order, stream: &Arc<CudaStream>) -> Result<Self::Lease, Answer> {
-        let Order { library, key, timeout } = order;
+        let Order { library, key, timeout, .. } = order;
         match (library, timeout) {
+            _ if order.pool.is_some() => lease_from_pool(&order, stream),
             (Library::Blas, None) => boxed(stream, |it| gpu.lease::<Cublas>(it)),
             (Library::Blas, Some(Duration::ZERO)) => {
                 boxed(stream, |it| gpu.try_lease::<Cublas>(it))
@@ -288,20 +344,24 @@ impl Platform for Cuda {
     }
 
     /// The label is the handle's address, which the test driver never repeats.
-    fn inspect(lease: &Self::Lease, change_settings: bool) -> u64 {
+    fn inspect(lease: &Self::Lease, change_settings: bool) -> (u64, Marks) {
         use cublasPointerMode_t::{CUBLAS_POINTER_MODE_DEVICE, CUBLAS_POINTER_MODE_HOST};
         let (mut label, mut mode) = (0, CUBLAS_POINTER_MODE_DEVICE);
+        let (mut target, mut math) = (0, MATH_MODES[0]);
         // SAFETY: the handle is leased.
         let mut routine = |handle: cublasHandle_t| unsafe {
             label = handle.addr() as u64;
             blas::cublasGetPointerMode_v2(handle, &raw mut mode).result().unwrap();
+            blas::cublasGetSmCountTarget(handle, &raw mut target).result().unwrap();
+            blas::cublasGetMathMode(handle, &raw mut math).result().unwrap();
             if change_settings {
                 blas::cublasSetPointerMode_v2(handle, CUBLAS_POINTER_MODE_DEVICE).result().unwrap();
             }
         };
         lease.with(&mut routine).unwrap();
         assert_eq!(mode, CUBLAS_POINTER_MODE_HOST, "Clean: the settings");
-        label
+        let math = MATH_MODES.iter().position(|it| *it == math).unwrap();
+        (label, [target as u8, math as u8])
     }
 
     fn call(lease: &Self::Lease) -> Answer {
@@ -317,28 +377,26 @@ impl Platform for Cuda {
 
     fn configure_with(gpu: &Context, library: Library, settings: Settings) -> Answer {
         answer(match library {
-            Library::Blas => gpu.configure_with(config::<Cublas>(settings)),
+            Library::Blas => gpu.configure_with(blas_config(settings)),
             Library::Twin => gpu.configure_with(config::<Twin>(settings)),
         })
     }
 
-    fn set_default(&self, library: Library, settings: Settings) {
-        match library {
-            Library::Blas => cuda::set_default(config::<Cublas>(settings)).unwrap(),
-            Library::Twin => cuda::set_default(config::<Twin>(settings)).unwrap(),
-        }
+    fn set_default(&self, library: Library, pool: Option<&AnyPool>, settings: Settings) -> Answer {
+        answer(match (pool, library) {
+            (Some(AnyPool::Blas(pool)), _) => pool.configure(blas_config(settings)),
+            (Some(AnyPool::Twin(pool)), _) => pool.configure(config(settings)),
+            (None, Library::Blas) => cuda::set_default(blas_config(settings)),
+            (None, Library::Twin) => cuda::set_default(config::<Twin>(settings)),
+        })
     }
 
-    fn warm_up(
-        gpu: &Context,
-        library: Library,
-        key: u8,
-        stream: &Arc<CudaStream>,
-        count: usize,
-    ) -> Answer {
-        answer(match library {
-            Library::Blas => gpu.warm_up::<Cublas>(stream, count),
-            Library::Twin => gpu.request::<Twin>(stream).key(&key).warm_up(count),
+    fn warm_up(gpu: &Context, order: Order, stream: &Arc<CudaStream>, count: usize) -> Answer {
+        answer(match (&order.pool, order.library) {
+            (Some(AnyPool::Blas(pool)), _) => pool.request(stream).warm_up(count),
+            (Some(AnyPool::Twin(pool)), _) => pool.request(stream).key(&order.key).warm_up(count),
+            (None, Library::Blas) => gpu.warm_up::<Cublas>(stream, count),
+            (None, Library::Twin) => gpu.request::<Twin>(stream).key(&order.key).warm_up(count),
         })
     }
 
@@ -354,11 +412,15 @@ impl Platform for Cuda {
         gpu.on_close(in_its_context).map_err(refusal)
     }
 
-    fn trim(gpu: &Context, library: Option<Library>) -> usize {
+    fn trim(gpu: &Context) -> usize {
+        gpu.trim()
+    }
+
+    fn trim_to(gpu: &Context, library: Library, floor: usize) -> usize {
         match library {
-            None => gpu.trim(),
-            Some(Library::Blas) => gpu.trim_of::<Cublas>(),
-            Some(Library::Twin) => gpu.trim_of::<Twin>(),
+            Library::Blas if floor == 0 => gpu.trim_of::<Cublas>(),
+            Library::Blas => gpu.trim_to::<Cublas>(floor),
+            Library::Twin => gpu.trim_to::<Twin>(floor),
         }
     }
 
@@ -370,8 +432,35 @@ impl Platform for Cuda {
         gpu.abandon();
     }
 
+    fn make_pool(&self, library: Library, settings: Settings) -> AnyPool {
+        match library {
+            Library::Blas => AnyPool::Blas(Pool::new(blas_config(settings)).unwrap()),
+            Library::Twin => AnyPool::Twin(Pool::new(config(settings)).unwrap()),
+        }
+    }
+
+    fn trim_pool(pool: &AnyPool, floor: usize) -> usize {
+        match pool {
+            AnyPool::Blas(pool) => pool.trim_to(floor),
+            AnyPool::Twin(pool) => pool.trim_to(floor),
+        }
+    }
+
+    fn drop_pool(pool: AnyPool) -> Answer {
+        drop(pool);
+        Answer::Done
+    }
+
     fn view(gpu: &Context) -> View {
         View::new(gpu.configure::<Twin<true>>(Policy::pooled()).is_ok(), &gpu.stats())
+    }
+
+    fn view_pool(pool: &AnyPool) -> View {
+        let stats = match pool {
+            AnyPool::Blas(pool) => pool.stats(),
+            AnyPool::Twin(pool) => pool.stats(),
+        };
+        View::new(true, &stats)
     }
 
     fn audit(&self, _: &Context, _: bool) {

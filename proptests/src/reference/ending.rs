@@ -20,16 +20,9 @@ impl Reference {
     /// Whether nothing says which destroy comes first if this worker exits, or on which thread.
     pub(crate) fn exit_is_unordered(&self, worker: usize) -> bool {
         let leases = self.workers[worker].leases.iter();
-        let awaited = leases.filter(|&&handle| self.has_closer(self.handles[handle].pool.entry));
-        self.owned_by(worker).len() + awaited.count() > 1
-    }
-
-    pub(crate) fn trim(&mut self, entry: usize, library: Option<Library>) -> Answer {
-        let (ended, spared): (Vec<_>, Vec<_>) = (self.in_state(entry, Use::Idle).into_iter())
-            .partition(|&it| library.is_none_or(|only| only == self.handles[it].pool.library));
-        self.reach(Milestone::TrimmedOneLibrary, !ended.is_empty() && !spared.is_empty());
-        ended.iter().for_each(|&handle| _ = self.end(handle));
-        Answer::Trimmed(ended.len())
+        let pools = leases.map(|&handle| self.handles[handle].pool);
+        let ending = pools.filter(|it| self.has_closer(it.entry) || self.is_dropped(it.source));
+        self.owned_by(worker).len() + ending.count() > 1
     }
 
     pub(crate) fn close(&mut self, worker: usize, entry: usize, wait: bool) {
@@ -37,13 +30,17 @@ impl Reference {
             return self.expect(worker, Answer::WouldDeadlock);
         }
         self.begin_closing(entry);
-        let leased = self.in_state(entry, Use::Leased);
+        let leased = self.leased(entry);
         if wait || leased.is_empty() {
             self.milestones.extend(leased.first().map(|_| Milestone::CloserWaited));
+            self.reach(
+                Milestone::CloserWaitedForOwned,
+                leased.iter().any(|it| self.owned.contains(it)),
+            );
             self.entries[entry].closer = Some((worker, false));
         } else {
             self.end_idle(entry);
-            let library_of = |handle: usize| self.handles[handle].pool.library;
+            let library_of = |handle: usize| self.handles[handle].pool.source.library;
             let count = |of| leased.iter().filter(|&&it| library_of(it) == of).count();
             self.expect(worker, Answer::TimedOut(Library::ALL.map(count)));
         }
@@ -75,7 +72,7 @@ impl Reference {
             if let Some((_, has_failed)) = &mut self.entries[entry].closer {
                 *has_failed |= failed;
             }
-            if self.in_state(entry, Use::Leased).is_empty() {
+            if self.leased(entry).is_empty() {
                 self.finish(entry);
             }
         }
@@ -102,20 +99,26 @@ impl Reference {
 
     /// Says whether a destroy failed.
     fn end_idle(&mut self, entry: usize) -> bool {
-        self.in_state(entry, Use::Idle).into_iter().filter(|&handle| self.end(handle)).count() > 0
+        self.unleased(entry).into_iter().filter(|&handle| self.end(handle)).count() > 0
     }
 
     pub(super) fn end(&mut self, handle: usize) -> bool {
         let pool @ Pool { entry, .. } = self.handles[handle].pool;
         let is_abandoned = self.entries[entry].given_up || self.notices_death(entry);
         self.reach(Milestone::Abandoned, is_abandoned);
-        self.handles[handle].state = if is_abandoned { Use::Abandoned } else { Use::Destroyed };
-        self.forget_ended(pool);
+        let end = if is_abandoned { Use::Abandoned } else { Use::Destroyed };
+        if std::mem::replace(&mut self.handles[handle].state, end) != Use::Retired {
+            self.forget_ended(pool);
+        }
         !is_abandoned && self.fails(entry, Call::Destroy)
     }
 
-    pub(super) fn in_state(&self, entry: usize, state: Use) -> Vec<usize> {
-        self.find(|it| it.pool.entry == entry && it.state == state)
+    pub(super) fn leased(&self, entry: usize) -> Vec<usize> {
+        self.find(|it| it.pool.entry == entry && matches!(it.state, Use::Leased | Use::Owned))
+    }
+
+    pub(super) fn unleased(&self, entry: usize) -> Vec<usize> {
+        self.find(|it| it.pool.entry == entry && matches!(it.state, Use::Idle | Use::Retired))
     }
 
     fn owned_by(&self, worker: usize) -> Vec<usize> {

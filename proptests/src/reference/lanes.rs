@@ -69,7 +69,9 @@ impl Reference {
             }
         }
         let (own, lane) = (self.lane_of(request), self.handles[handle].lane);
-        if lane.is_some_and(|it| it == NESTED || lane == own) || (may_be_warm && self.either()) {
+        let stays =
+            self.handles[handle].is_adrift || lane.is_some_and(|it| it == NESTED || lane == own);
+        if stays || (may_be_warm && self.either()) {
             return;
         }
         let Some(lane) = lane else {

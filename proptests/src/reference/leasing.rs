@@ -48,7 +48,7 @@ impl Reference {
         }
         let (is_nested, is_late) = (self.leases_of(request.worker) > 0, patience == Patience::Zero);
         // No timeout is worth waiting out for a handle that only this thread can give back.
-        let is_own = self.settings(request).rule == Rule::PerThread && !is_late;
+        let is_own = self.rule(request) == Rule::PerThread && !is_late;
         let patience = if is_own { Patience::Unlimited } else { patience };
         let (hook_calls, is_due, so_far) = Default::default();
         self.pursue(Attempt { request, patience, is_nested, is_late, hook_calls, is_due, so_far });
@@ -65,10 +65,13 @@ impl Reference {
                     self.handles[handle].lane = None;
                     Next::Take(why, handle)
                 }
-                Next::Create(need) => match self.create(request, need) {
-                    Ok(handle) => Next::Take(Created, handle),
-                    Err(Failure::Dead) => break Answer::Closed,
-                    Err(failure) => self.after_refusal(&mut it, need, failure),
+                Next::Create(need) => match self.bring_back(request) {
+                    Some(handle) => Next::Take(RetiredReused, handle),
+                    None => match self.create(request, need) {
+                        Ok(handle) => Next::Take(Created, handle),
+                        Err(Failure::Dead) => break Answer::Closed,
+                        Err(failure) => self.after_refusal(&mut it, need, failure),
+                    },
                 },
                 Next::GiveUp if self.retries(request, it.so_far.failure, &mut it.hook_calls) => {
                     it.so_far = SoFar::default();
@@ -80,6 +83,7 @@ impl Reference {
                 Next::Park => return self.waiters.push(it),
             };
         };
+        self.reach(OwnedFilledCap, answer == Answer::Exhausted && self.size(request) == 0);
         self.reach(RanOut, it.so_far.has_waited && answer == Answer::Exhausted);
         self.expect(request.worker, answer);
     }
@@ -90,13 +94,19 @@ impl Reference {
         if patience == Patience::Brief && !attempt.is_late {
             attempt.is_late = self.has_passed(self.in_time(Patience::BRIEF));
         }
-        if self.size(request) == 0 {
+        if self.is_below(request, 1) {
             return Next::Create(Need::LastResort);
+        }
+        // A thread may still have such a handle in its cache, from an earlier lease on this stream.
+        let adrift = self.idle(request, |it| it.is_adrift && it.stream == request.stream);
+        if !adrift.is_empty() && !request.is_owned && !attempt.so_far.has_waited && self.either() {
+            return Next::Take(Reused, self.pick(&adrift).unwrap());
         }
         self.perhaps_forget_ended(self.pool_of(request));
         let own = queue.filter(|&it| it == NESTED || self.handles_in(request, it) > 0);
         let own = own.or(self.lane_of(request));
-        let is_bound = |it: &Handle| it.stream == request.stream && attempt.may_use(it);
+        let is_bound =
+            |it: &Handle| it.stream == request.stream && !it.is_adrift && attempt.may_use(it);
         let found = (self.offer(request, Reused, is_bound))
             .or_else(|| self.offer(request, TookFromLane, |it| own.is_some() && it.lane == own))
             .or_else(|| {
@@ -128,7 +138,7 @@ impl Reference {
 
     fn instead_of_waiting(&mut self, it: &Attempt) -> Option<Next> {
         let (request, Limits { keep, cap, memory, .. }) = (it.request, self.limits(it.request));
-        let (is_free, is_retry) = (memory == Memory::None, it.hook_calls > 0);
+        let (is_free, is_retry) = (memory == Memory::None || request.is_owned, it.hook_calls > 0);
         (it.is_nested || it.is_late || is_free || is_retry).then_some(())?;
         let sooner = (self.optional_create(it, keep))
             .or_else(|| self.offer(request, TookAny, |any| it.may_use(any)));
@@ -138,16 +148,18 @@ impl Reference {
             let need = if holds_all || is_retry { Need::LastResort } else { Need::Required };
             let is_unbounded =
                 is_free || cap < usize::MAX || (need == Need::LastResort && !it.is_late);
-            if size < cap && it.so_far.refused < Some(need) {
+            if self.is_below(request, cap) && it.so_far.refused < Some(need) {
                 self.reach([AtTwiceKeep, PastTwiceKeep][is_unbounded as usize], size >= 2 * keep);
                 return (size < 2 * keep || is_unbounded).then_some(Next::Create(need));
             }
-            (holds_all && it.patience == Patience::Unlimited).then_some(Next::GiveUp)
+            // Any thread may end an owned lease.
+            let is_hopeless = holds_all && self.owned_in(request) == 0;
+            (is_hopeless && it.patience == Patience::Unlimited).then_some(Next::GiveUp)
         })
     }
 
     fn optional_create(&mut self, it: &Attempt, limit: usize) -> Option<Next> {
-        let is_wanted = self.size(it.request) < limit && it.so_far.refused.is_none();
+        let is_wanted = self.is_below(it.request, limit) && it.so_far.refused.is_none();
         (is_wanted && !self.backs_off(it.request)).then_some(Next::Create(Need::Optional))
     }
 
@@ -177,9 +189,11 @@ impl Reference {
 
     fn take(&mut self, it: Attempt, why: Milestone, handle: usize) {
         let (request, Limits { keep, memory, .. }) = (it.request, self.limits(it.request));
-        if why == Created && it.is_nested && self.size(request) > keep && memory != Memory::None {
+        let is_past_keep = why == Created && self.size(request) > keep && memory != Memory::None;
+        if is_past_keep && it.is_nested && !request.is_owned {
             self.handles[handle].lane = Some(NESTED);
         }
+        self.handles[handle].is_adrift &= why == Reused;
         self.note_use(request, handle, why == Reused && self.handles[handle].label.is_some());
         if !self.bind(request, handle) {
             return self.expect(request.worker, Answer::Closed);
@@ -190,9 +204,22 @@ impl Reference {
         self.reach(TimedServed, it.so_far.has_waited && it.patience == Patience::Long);
         self.reach(ServedAfterFailure, it.so_far.has_waited && it.so_far.refused.is_some());
         self.reach(ServedAfterHook, it.hook_calls > 0);
-        self.handles[handle].state = Use::Leased;
-        self.workers[request.worker].leases.push(handle);
-        self.due.push((request.worker, Due::Grant(handle)));
+        self.reach(PoolLeased, request.source.pool > 0);
+        let marks = self.settings(request).marks();
+        let is_new_setup = std::mem::replace(&mut self.handles[handle].marks, marks) != marks;
+        self.reach(OldHandleGotSetup, is_new_setup && self.handles[handle].label.is_some());
+        self.due.push((request.worker, Due::Grant(handle, marks)));
+        if request.is_owned {
+            self.reach(OwnedPastKeep, is_past_keep);
+            self.reach(OwnedUnderPerThread, self.settings(request).rule() == Rule::PerThread);
+            let taken = &mut self.handles[handle];
+            (taken.state, taken.lane, taken.is_adrift) = (Use::Owned, None, true);
+            self.owned.push(handle);
+            self.forget_ended(self.pool_of(request));
+        } else {
+            self.handles[handle].state = Use::Leased;
+            self.workers[request.worker].leases.push(handle);
+        }
     }
 
     /// Gives a handle to the request's stream. Says `false` if the context turns out to be dead.

@@ -9,15 +9,16 @@ mod ending;
 mod lanes;
 mod leasing;
 mod settings;
+mod trimming;
 mod waiting;
 mod worlds;
 
 pub(crate) use worlds::Worlds;
 
 use crate::milestone::Milestone;
-use crate::terms::{Snapshot, WORKERS};
-use crate::{Answer, Call, Declared, Fault, Library, Rule, Settings, View};
-use settings::Own;
+use crate::terms::{DEVICES, Snapshot, WORKERS};
+use crate::{Answer, Call, Declared, Fault, Library, Marks, Rule, Settings, View};
+use settings::Layers;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
@@ -32,13 +33,22 @@ pub(crate) enum Stream {
     OfThread(usize),
 }
 
+/// What has a configuration: a library, for the process or in a pool of one's own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Source {
+    /// Counts the pools of one's own from one. Zero is the process's.
+    pub(crate) pool: usize,
+    pub(crate) library: Library,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Request {
     pub(crate) worker: usize,
     pub(crate) entry: usize,
-    pub(crate) library: Library,
+    pub(crate) source: Source,
     pub(crate) key: u8,
     pub(crate) stream: Stream,
+    pub(crate) is_owned: bool,
 }
 
 /// What a worker must answer in this step.
@@ -46,14 +56,14 @@ pub(crate) struct Request {
 pub(crate) enum Due {
     Exactly(Answer),
     /// A lease of this handle.
-    Grant(usize),
+    Grant(usize, Marks),
 }
 
 /// Names a set of interchangeable handles.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Pool {
     entry: usize,
-    library: Library,
+    source: Source,
     key: u8,
     /// Its thread, under `PerThread`.
     owner: Option<usize>,
@@ -70,6 +80,8 @@ struct History {
     backs_off_until: Option<Instant>,
     /// Greater for a key that was used later. Zero if it has not been used under the limit on keys.
     last_use: usize,
+    /// The cap that the latest change of its settings has left it with.
+    cap: Option<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -80,15 +92,26 @@ struct Handle {
     /// Unknown until its first lease.
     label: Option<u64>,
     state: Use,
+    /// Greater for a handle that was created, retired or brought back later.
+    enlisted: usize,
+    /// The pool does not know its stream, because its last lease there was owned.
+    is_adrift: bool,
+    /// Those of its last lease.
+    marks: Marks,
 }
 
 impl Handle {
     fn exists(&self) -> bool {
-        matches!(self.state, Use::Idle | Use::Leased)
+        !matches!(self.state, Use::Destroyed | Use::Abandoned)
     }
 
+    /// Whether it serves this pool's leases, and so counts towards *keep*.
     fn is_in(&self, pool: Pool) -> bool {
-        self.exists() && self.pool == pool
+        matches!(self.state, Use::Idle | Use::Leased) && self.pool == pool
+    }
+
+    fn is_owned_from(&self, pool: Pool) -> bool {
+        self.state == Use::Owned && self.pool == pool
     }
 }
 
@@ -96,6 +119,9 @@ impl Handle {
 enum Use {
     Idle,
     Leased,
+    Owned,
+    /// It is beyond a lowered cap. Only a lease that would otherwise create gets it.
+    Retired,
     Destroyed,
     Abandoned,
 }
@@ -118,7 +144,7 @@ struct Entry {
     dropped: bool,
     /// It was abandoned, or its death was noticed.
     given_up: bool,
-    libraries: [(Settings, Own); 2],
+    libraries: BTreeMap<Source, Layers>,
     /// All but the counts of handles, which `snapshot` adds.
     counts: View,
     callbacks: Vec<usize>,
@@ -141,7 +167,10 @@ pub(crate) struct Reference {
     workers: [Worker; WORKERS],
     /// The leases that wait for a later step, oldest first.
     waiters: Vec<leasing::Attempt>,
-    defaults: [Settings; 2],
+    /// The handles of the owned leases, oldest first.
+    pub(crate) owned: Vec<usize>,
+    /// A pool of one's own is listed until it is dropped.
+    defaults: BTreeMap<Source, Settings>,
     declared: [Declared; 2],
     /// The created streams and the threads that the program still has.
     live: Vec<Stream>,
@@ -190,7 +219,7 @@ impl Reference {
     }
 
     pub(crate) fn has_leases_on(&self, device: usize) -> bool {
-        self.entries_of(device).into_iter().any(|it| !self.in_state(it, Use::Leased).is_empty())
+        self.entries_of(device).into_iter().any(|it| !self.leased(it).is_empty())
     }
 
     /// The device's entry, which is the next new one if it has none.
@@ -211,8 +240,9 @@ impl Reference {
                 self.abandon(entry);
             }
         }
-        self.reach(Milestone::DefaultInherited, self.defaults != [Settings::default(); 2]);
-        let libraries = self.defaults.map(|settings| (settings, Own::Nothing));
+        self.reach(Milestone::DefaultInherited, !self.defaults.is_empty());
+        let layers = |default| Layers { default, own: Settings::default() };
+        let libraries = self.defaults.iter().map(|(&source, &it)| (source, layers(it))).collect();
         self.entries.push(Entry { device, libraries, ..Entry::default() });
         self.entries.len() - 1
     }
@@ -236,6 +266,16 @@ impl Reference {
         (0..self.entries.len()).filter(|&entry| self.entries[entry].device == device).collect()
     }
 
+    /// The entries that have not closed, in the table's order.
+    pub(crate) fn listed(&self) -> Vec<usize> {
+        let all = (0..DEVICES).flat_map(|device| self.entries_of(device));
+        all.filter(|&it| !matches!(self.entries[it].phase, Phase::Closed(_))).collect()
+    }
+
+    pub(crate) fn is_awaited(&self, source: Source) -> bool {
+        self.waiters.iter().any(|it| it.request.source == source)
+    }
+
     pub(crate) fn leases_of(&self, worker: usize) -> usize {
         self.workers[worker].leases.len()
     }
@@ -256,18 +296,28 @@ impl Reference {
     pub(crate) fn snapshot(&self) -> Snapshot {
         let view = |it: &Entry| View { open: it.phase == Phase::Open, ..it.counts };
         let mut entries: Vec<View> = self.entries.iter().map(view).collect();
-        for handle in &self.handles {
-            let view = &mut entries[handle.pool.entry];
-            view.created += 1;
-            match handle.state {
-                Use::Idle => view.idle += 1,
-                Use::Leased => view.leased += 1,
-                Use::Destroyed => view.destroyed += 1,
-                Use::Abandoned => view.abandoned += 1,
-            }
-        }
+        self.handles.iter().for_each(|it| self.count(it, &mut entries[it.pool.entry]));
+        let pools = Library::ALL.map(|library| {
+            let source = *self.defaults.keys().find(|it| it.pool > 0 && it.library == library)?;
+            let (handles, mut view) = (self.handles.iter(), View::default());
+            handles.filter(|it| it.pool.source == source).for_each(|it| self.count(it, &mut view));
+            Some([view.idle, view.leased, view.device_bytes])
+        });
         let Self { calls, hook_calls, .. } = *self;
-        Snapshot { entries, calls, hook_calls, callbacks: self.ran.clone() }
+        Snapshot { entries, pools, calls, hook_calls, callbacks: self.ran.clone() }
+    }
+
+    fn count(&self, handle: &Handle, view: &mut View) {
+        view.created += 1;
+        match handle.state {
+            Use::Idle | Use::Retired => view.idle += 1,
+            Use::Leased | Use::Owned => view.leased += 1,
+            Use::Destroyed => view.destroyed += 1,
+            Use::Abandoned => view.abandoned += 1,
+        }
+        if handle.exists() {
+            view.device_bytes += self.declared[handle.pool.source.library as usize].bytes;
+        }
     }
 
     pub(crate) fn expect(&mut self, worker: usize, answer: Answer) {
@@ -284,25 +334,26 @@ impl Reference {
         let (_, due) = self.due.remove(index);
         let agrees = match (&due, answer) {
             (Due::Exactly(expected), _) => expected == answer,
-            (&Due::Grant(handle), &Answer::Granted(label)) => {
+            (&Due::Grant(handle, due), &Answer::Granted(label, marks)) => {
                 let is_known = self.handles.iter().any(|it| it.label == Some(label));
                 self.handles[handle].label.replace(label) == is_known.then_some(label)
+                    && marks == due
             }
-            (Due::Grant(_), _) => false,
+            (Due::Grant(..), _) => false,
         };
         if agrees { Ok(()) } else { Err(Some(due)) }
     }
 
     fn pool_of(&self, request: Request) -> Pool {
-        let Request { worker, entry, library, key, .. } = request;
-        let per_thread = self.settings(request).rule == Rule::PerThread;
-        Pool { entry, library, key, owner: per_thread.then_some(self.workers[worker].thread) }
+        let Request { worker, entry, source, key, .. } = request;
+        let per_thread = self.rule(request) == Rule::PerThread;
+        Pool { entry, source, key, owner: per_thread.then_some(self.workers[worker].thread) }
     }
 
     /// The handles that could serve a request, and that suit.
     fn members(&self, request: Request, suits: impl Fn(&Handle) -> bool) -> Vec<usize> {
         let pool = self.pool_of(request);
-        self.find(|it| it.is_in(pool) && suits(it))
+        self.by_age(|it| it.is_in(pool) && suits(it))
     }
 
     fn idle(&self, request: Request, suits: impl Fn(&Handle) -> bool) -> Vec<usize> {
@@ -322,6 +373,29 @@ impl Reference {
 
     pub(crate) fn size(&self, request: Request) -> usize {
         self.members(request, |_| true).len()
+    }
+
+    fn owned_in(&self, request: Request) -> usize {
+        self.find(|it| it.is_owned_from(self.pool_of(request))).len()
+    }
+
+    /// Whether the cap allows another handle, and fewer than `limit` count towards *keep*.
+    fn is_below(&self, request: Request, limit: usize) -> bool {
+        let size = self.size(request);
+        size < limit && size + self.owned_in(request) < self.limits(request).cap
+    }
+
+    /// Makes a handle the newest in service, or the newest that is retired.
+    fn enlist(&mut self, handle: usize, state: Use) {
+        let enlisted = self.handles.iter().map(|it| it.enlisted + 1).max().unwrap_or(0);
+        self.handles[handle] = Handle { state, enlisted, lane: None, ..self.handles[handle] };
+    }
+
+    /// Oldest first.
+    fn by_age(&self, suits: impl Fn(&Handle) -> bool) -> Vec<usize> {
+        let mut found = self.find(suits);
+        found.sort_by_key(|&it| self.handles[it].enlisted);
+        found
     }
 
     fn find(&self, suits: impl Fn(&Handle) -> bool) -> Vec<usize> {

@@ -44,7 +44,7 @@ impl Reference {
         creates.extend(lent.is_empty().then_some((limits.cap, Need::Required)));
         // To be called off at the end of one window after another comes to the same as once.
         let is_futile = |need| it.so_far.was_refused_waiting && !self.has_room(request, need);
-        creates.retain(|&(limit, need)| self.size(request) < limit && !is_futile(need));
+        creates.retain(|&(limit, need)| self.is_below(request, limit) && !is_futile(need));
         (creates.into_iter().map(|(_, need)| Next::Create(need)))
             .chain(lent.into_iter().map(|it| Next::Take(TookAfterWindow, it)))
             .chain(idle.into_iter().map(|it| Next::TakeOver(TookAfterWindow, it)))
@@ -69,10 +69,40 @@ impl Reference {
     }
 
     pub(crate) fn release(&mut self, worker: usize, which: usize) {
-        let handle = &mut self.handles[self.workers[worker].leases.remove(which)];
-        handle.state = Use::Idle;
-        let Handle { pool, lane, stream, .. } = *handle;
-        self.fading.push(stream);
+        let handle = self.workers[worker].leases.remove(which);
+        self.fading.push(self.handles[handle].stream);
+        self.give_back(handle);
+    }
+
+    /// Returns the handle's label.
+    pub(crate) fn release_elsewhere(&mut self, holder: usize, which: usize) -> u64 {
+        let Handle { pool, label, .. } = self.handles[self.workers[holder].leases[which]];
+        let is_awaited = self.queues().any(|it| it.0 == pool);
+        self.milestones.push(ReleasedElsewhere);
+        self.reach(ReleasedElsewhereForWaiter, is_awaited);
+        self.release(holder, which);
+        label.expect("a lease has shown its handle")
+    }
+
+    /// Returns the handle's label.
+    pub(crate) fn release_owned(&mut self, which: usize) -> u64 {
+        let handle = self.owned.remove(which);
+        self.milestones.push(OwnedReleased);
+        self.give_back(handle);
+        self.handles[handle].label.expect("a lease has shown its handle")
+    }
+
+    fn give_back(&mut self, handle: usize) {
+        self.handles[handle].state = Use::Idle;
+        let Handle { pool, lane, .. } = self.handles[handle];
+        if self.is_dropped(pool.source) {
+            self.milestones.push(EndedAfterPool);
+            self.end(handle);
+            return;
+        } else if self.is_beyond_cap(pool) {
+            self.milestones.push(RetiredOnRelease);
+            return self.retire(handle);
+        }
         // A lane is not stalled once all its handles have come back, unless somebody still waits.
         let leased = self.find(|it| (it.pool, it.lane, it.state) == (pool, lane, Use::Leased));
         if let Some(lane) = lane.filter(|&it| leased.is_empty() && !self.has_queue(pool, it)) {
@@ -120,7 +150,13 @@ impl Reference {
 
     /// Whether the pool is at its cap with no idle handle, so that only a release helps a waiter.
     pub(crate) fn is_used_up(&self, request: Request) -> bool {
-        self.members(request, |it| it.state == Use::Leased).len() == self.limits(request).cap
+        let leased = self.members(request, |it| it.state == Use::Leased).len();
+        leased + self.owned_in(request) >= self.limits(request).cap
+    }
+
+    /// Whether the next handle that comes back will be beyond the cap.
+    pub(crate) fn is_retiring(&self, request: Request) -> bool {
+        self.is_beyond_cap(self.pool_of(request))
     }
 
     /// A running worker, and the place among its leases of one that the newest waiter may take.

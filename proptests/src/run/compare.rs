@@ -67,6 +67,10 @@ impl<P: Platform> Run<P> {
             calls: self.platform.calls(),
             hook_calls: Hook::calls() - self.earlier_hook_calls,
             entries: self.contexts.iter().map(P::view).collect(),
+            pools: self.pools.each_ref().map(|it| {
+                let view = P::view_pool(&it.as_ref()?.1);
+                Some([view.idle, view.leased, view.device_bytes])
+            }),
             callbacks: self.ran.lock().unwrap().clone(),
         }
     }

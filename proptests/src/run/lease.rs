@@ -1,24 +1,33 @@
 //! The steps that take handles and give them back.
 
 use super::Run;
-use crate::reference::{Reference, Request};
-use crate::step::{Step, Target, Way};
-use crate::terms::Patience;
-use crate::{Answer, Call, Order, Platform, worker};
+use crate::reference::{Reference, Request, Source};
+use crate::step::{Step, Target, Value, Way};
+use crate::terms::{Patience, WORKERS};
+use crate::{Answer, Call, Keeping, Order, Platform, worker};
 use std::sync::Arc;
 
 impl<P: Platform> Run<P> {
+    /// A Rust `Pool` always asks the table for its stream's entry.
+    fn context_for(&mut self, step: Step, source: Source) -> (usize, P::Context) {
+        self.context(if source.pool > 0 { Step { value: Value::Opened, ..step } } else { step })
+    }
+
     pub(super) fn lease(&mut self, step: Step, target: Target, way: Way) {
-        let (Step { worker, device, .. }, Target { library, key, stream }) = (step, target);
+        let (Step { worker, device, .. }, Target { whose, key, stream }) = (step, target);
+        let ((source, pool), is_owned) =
+            (self.source(whose), way.roll < self.lifecycle.share_of_owned);
         let entry = if way.by_address {
             self.model.each(|model| model.open(device))
         } else {
-            self.context(step).0
+            self.context_for(step, source).0
         };
         let (stream, name) = self.stream(step, stream);
-        let request = Request { worker, entry, library, key, stream: name };
+        let request = Request { worker, entry, source, key, stream: name, is_owned };
         let (patience, rescuer) = self.predict(request, way);
-        let order = Order { library, key, timeout: patience.timeout() };
+        let keeping = if is_owned { Keeping::Owned } else { self.lifecycle.keeping };
+        let order =
+            Order { library: whose.library, pool, key, timeout: patience.timeout(), keeping };
         let (platform, earlier_waits) = (Arc::clone(&self.platform), rescuer.map(|_| self.waits()));
         let context = (!way.by_address).then(|| self.contexts[entry].clone());
         self.send(worker, move || {
@@ -26,7 +35,7 @@ impl<P: Platform> Run<P> {
                 Some(context) => P::lease(&context, order, &stream),
                 None => platform.lease_by_address(device, order, &stream),
             };
-            worker::keep::<P>(lease, way.change_settings)
+            worker::keep::<P>(lease, way.change_settings, is_owned)
         });
         if let Some(((holder, which), earlier_waits)) = rescuer.zip(earlier_waits) {
             self.await_waiter(earlier_waits);
@@ -55,12 +64,13 @@ impl<P: Platform> Run<P> {
         // Without a release, a lease waits for ever in a pool that is used up, and for a minute if its
         // creates come to nothing. Any other wait ends with a window.
         let is_used_up = model.is_used_up(request);
-        let is_blocked = !is_used_up && (failures > 0 || model.settings(request).short);
+        let is_blocked = !is_used_up && (failures > 0 || model.settings(request).is_short());
         let may_linger = !is_blocked && (way.may_linger || (is_used_up && size == 1));
         // A waiter always has a running worker to wait for, so waiters never wait for each other.
         let rescuer = worlds.iter().filter(|it| it.is_waiting(worker)).find_map(Reference::rescuer);
-        if rescuer.is_some()
-            || (may_linger && !is_used_up)
+        // Other waiters look at their pool again when a handle becomes owned or is retired, at a time that nothing shows.
+        let may_wait = !request.is_owned && !model.is_retiring(request);
+        if (may_wait && (rescuer.is_some() || (may_linger && !is_used_up)))
             || !worlds.iter().any(|it| it.is_waiting(worker))
         {
             self.model = worlds;
@@ -75,17 +85,46 @@ impl<P: Platform> Run<P> {
         self.ask(worker, |_| Answer::Done, move || worker::release(which));
     }
 
+    /// The first thread then learns of it, as it does at its next call from C.
+    pub(super) fn release_elsewhere(&mut self, worker: usize, which: usize) {
+        let model = self.model.first();
+        let holders = (0..WORKERS).filter(|&it| it != worker && !model.is_waiting(it));
+        let leases =
+            Vec::from_iter(holders.flat_map(|it| (0..model.leases_of(it)).map(move |at| (it, at))));
+        if self.lifecycle.keeping == Keeping::ByTicket && !leases.is_empty() {
+            let (holder, at) = leases[which % leases.len()];
+            let label = self.model.each(|model| model.release_elsewhere(holder, at));
+            self.redeem(worker, label);
+            self.ask(holder, |_| Answer::Done, move || worker::release(at));
+        }
+    }
+
+    pub(super) fn release_owned(&mut self, worker: usize, which: usize) {
+        if let Some(which) = which.checked_rem(self.model.first().owned.len()) {
+            let label = self.model.each(|model| model.release_owned(which));
+            self.redeem(worker, label);
+        }
+    }
+
+    fn redeem(&mut self, worker: usize, label: u64) {
+        self.ask(worker, |_| Answer::Removed(true), move || Answer::Removed(P::redeem(label)));
+    }
+
     pub(super) fn warm_up(&mut self, step: Step, target: Target, count: usize) {
-        let (worker, Target { library, key, stream }) = (step.worker, target);
-        let ((entry, context), (stream, name)) = (self.context(step), self.stream(step, stream));
-        let request = Request { worker, entry, library, key, stream: name };
+        let (worker, Target { whose, key, stream }) = (step.worker, target);
+        let (source, pool) = self.source(whose);
+        let ((entry, context), (stream, name)) =
+            (self.context_for(step, source), self.stream(step, stream));
+        let request = Request { worker, entry, source, key, stream: name, is_owned: false };
+        let order =
+            Order { library: whose.library, pool, key, timeout: None, keeping: Keeping::ByValue };
         // Handles cannot be told apart before their first lease, so all such must be alike.
         if !self.model.iter().any(|model| model.has_other_spare(request)) {
             self.model = self.model.fork(|model| {
                 let answer = model.warm_up(request, count);
                 model.expect(worker, answer);
             });
-            self.send(worker, move || P::warm_up(&context, library, key, &stream, count));
+            self.send(worker, move || P::warm_up(&context, order, &stream, count));
             self.compare();
         }
     }

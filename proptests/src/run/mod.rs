@@ -5,13 +5,14 @@
 
 mod compare;
 mod lease;
+mod settings;
 
 use crate::milestone::Milestone;
-use crate::reference::{self, Reference, Worlds};
+use crate::reference::{self, Reference, Source, Worlds};
 use crate::step::{Action, Lifecycle, Step, StreamKind, Value};
 use crate::terms::{ALL_STREAMS, DEVICES, WORKERS};
 use crate::worker::{self, Reply, Worker};
-use crate::{Answer, Call, Declared, Fault, Hook, Library, Platform, Settings};
+use crate::{Answer, Call, Fault, Hook, Keeping, Library, Platform};
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use leasehold_model::CloseToken;
 use std::sync::{Arc, Mutex};
@@ -21,7 +22,7 @@ const MOST_WORLDS: usize = 48;
 
 /// Panics at the first difference.
 pub(crate) fn run<P: Platform>(lifecycle: &Lifecycle) -> Vec<Milestone> {
-    let mut run = Run::<P>::new(lifecycle.settings, P::DECLARED.unwrap_or(lifecycle.declared));
+    let mut run = Run::<P>::new(lifecycle);
     for step in lifecycle.steps.iter().flat_map(|it| it.parts()) {
         if run.model.iter().count() > MOST_WORLDS {
             run.milestones.push(Milestone::CutShort);
@@ -40,7 +41,11 @@ struct Run<P: Platform> {
     model: Worlds,
     milestones: Vec<Milestone>,
     earlier_hook_calls: u64,
-    settings: [[Option<Settings>; 2]; DEVICES],
+    /// Without its steps, and with only what the platform can do.
+    lifecycle: Lifecycle,
+    /// Each library's pool of one's own, while it has one.
+    pools: [Option<(Source, P::Pool)>; 2],
+    pools_made: usize,
     /// A value for each entry of the model.
     contexts: Vec<P::Context>,
     streams: [[Option<Named<P>>; ALL_STREAMS]; DEVICES],
@@ -52,12 +57,19 @@ struct Run<P: Platform> {
 }
 
 impl<P: Platform> Run<P> {
-    fn new(settings: [[Option<Settings>; 2]; DEVICES], declared: [Declared; 2]) -> Self {
+    fn new(drawn: &Lifecycle) -> Self {
+        let declared = P::DECLARED.unwrap_or(drawn.declared);
+        let mut lifecycle = Lifecycle { declared, steps: Vec::new(), ..*drawn };
+        if !P::SERVES_C {
+            (lifecycle.keeping, lifecycle.share_of_owned) = (Keeping::ByValue, 0);
+        }
         Self {
             model: Worlds::new(declared),
             milestones: Vec::new(),
             earlier_hook_calls: Hook::calls(),
-            settings,
+            lifecycle,
+            pools: Default::default(),
+            pools_made: 0,
             contexts: Vec::new(),
             streams: [const { [const { None }; ALL_STREAMS] }; DEVICES],
             tokens: Vec::new(),
@@ -77,13 +89,18 @@ impl<P: Platform> Run<P> {
         let held = self.model.first().leases_of(worker);
         match step.action {
             Action::Lease { target, way, hold, .. } => {
+                let owned = self.model.first().owned.len();
                 self.lease(step, target, way);
                 if !hold && self.model.first().leases_of(worker) > held {
                     self.release(worker, held);
+                } else if !hold && self.model.first().owned.len() > owned {
+                    self.release_owned(worker, owned);
                 }
             }
             Action::Release { .. } | Action::Call { .. } if held == 0 => (),
             Action::Release { which } => self.release(worker, which % held),
+            Action::ReleaseElsewhere { which } => self.release_elsewhere(worker, which),
+            Action::ReleaseOwned { which } => self.release_owned(worker, which),
             Action::Call { which } => {
                 let answer = |model: &mut Reference| model.call(worker, which % held);
                 self.ask(worker, answer, move || worker::call::<P>(which % held));
@@ -94,22 +111,8 @@ impl<P: Platform> Run<P> {
             }
             Action::Exit => self.exit(worker),
             Action::ReplaceStream { slot } => self.drop_stream(device, slot),
-            Action::Configure { library, rule } => {
-                let (entry, context) = self.context(step);
-                let answer = |model: &mut Reference| model.configure(entry, library, rule);
-                self.ask(worker, answer, move || P::configure(&context, library, rule));
-            }
-            Action::ConfigureWith { library, mut settings, same_rule } => {
-                if same_rule {
-                    settings.rule =
-                        self.settings[device][library as usize].unwrap_or_default().rule;
-                }
-                self.configure_with(step, library, settings);
-            }
-            Action::SetDefault { library, settings } => {
-                self.model.each(|model| model.set_default(library, settings));
-                self.platform.set_default(library, settings);
-            }
+            Action::Configure { library, change } => self.configure(step, library, change),
+            Action::SetDefault { whose, change } => self.set_default(worker, whose, change),
             Action::WarmUp { target, count } => self.warm_up(step, target, count),
             Action::OnClose => self.on_close(step),
             Action::RemoveCallback { which } => {
@@ -119,11 +122,16 @@ impl<P: Platform> Run<P> {
                     self.ask(worker, answer, || Answer::Removed(token.remove()));
                 }
             }
-            Action::Trim(library) => {
+            Action::Trim => {
                 let (entry, context) = self.context(step);
-                let answer = |model: &mut Reference| model.trim(entry, library);
-                self.ask(worker, answer, move || Answer::Trimmed(P::trim(&context, library)));
+                self.ask(
+                    worker,
+                    |model| model.trim(entry),
+                    move || Answer::Trimmed(P::trim(&context)),
+                );
             }
+            Action::TrimTo { whose, floor } => self.trim_to(step, whose, floor),
+            Action::DropPool(library) => self.drop_pool(worker, library),
             Action::Close { wait } => {
                 let (entry, _) = self.context(step);
                 self.close(worker, entry, wait && !self.model.first().has_closer(entry));
@@ -153,15 +161,6 @@ impl<P: Platform> Run<P> {
                 }
             }
             Action::FailNext(call, fault) => self.arm(call, fault),
-        }
-    }
-
-    fn configure_with(&mut self, step: Step, library: Library, settings: Settings) {
-        let (entry, context) = self.context(step);
-        // The core may miss later uses of a handle that is leased when the limit on keys comes in.
-        if !self.model.first().limits_leased_keys(entry, library, settings) {
-            let answer = |model: &mut Reference| model.configure_with(entry, library, settings);
-            self.ask(step.worker, answer, move || P::configure_with(&context, library, settings));
         }
     }
 
@@ -212,6 +211,14 @@ impl<P: Platform> Run<P> {
 
     /// Drops every lease, closes every entry, and only then lets the threads go.
     fn wind_up(&mut self) {
+        // Every worker may be waiting for an owned lease.
+        while !self.model.first().owned.is_empty() {
+            assert!(
+                P::redeem(self.model.each(|model| model.release_owned(0))),
+                "a ticket was refused"
+            );
+            self.compare();
+        }
         let can_release = |model: &Reference, it| model.leases_of(it) > 0 && !model.is_waiting(it);
         while let Some((worker, which)) = (self.model.first().rescuer())
             .or_else(|| Some(((0..WORKERS).find(|&it| can_release(self.model.first(), it))?, 0)))
@@ -237,10 +244,11 @@ impl<P: Platform> Run<P> {
     fn open(&mut self, device: usize) -> usize {
         let entry = self.model.each(|model| model.open(device));
         if self.adopt(device, entry) {
-            for (library, settings) in Library::ALL.into_iter().zip(self.settings[device]) {
+            for (library, settings) in Library::ALL.into_iter().zip(self.lifecycle.settings[device])
+            {
                 let Some(settings) = settings else { continue };
-                let expected =
-                    self.model.each(|model| model.configure_with(entry, library, settings));
+                let source = Source { pool: 0, library };
+                let expected = self.model.each(|model| model.configure(entry, source, settings));
                 assert_eq!(P::configure_with(&self.contexts[entry], library, settings), expected);
             }
             self.compare();

@@ -2,20 +2,23 @@
 
 #![cfg(not(loom))]
 
-#[path = "../../model/tests/common/queue.rs"]
+mod leases;
+#[path = "../../../model/tests/common/queue.rs"]
 mod queue;
 
-use leasehold_model::testing::{Checked, CheckedLease, Checker, Failure};
+use leasehold_model::testing::{Checked, Checker, Failure};
 use leasehold_model::{
-    Backend, CloseToken, Config, Context, Error, Identity, Native, Ownership, Policy, Request,
-    Sharing, Table,
+    Backend, CloseToken, Config, Context, Error, Identity, Native, OwnPool, Ownership, Policy,
+    Prepare, Request, Sharing, Stream, StreamId, Table,
 };
 use leasehold_proptests::{
-    Answer, Call, DEVICES, Declared, Fault, Library, Memory, Order, Platform, Rule, Settings, View,
-    check, policy, seeds,
+    Answer, Call, DEVICES, Declared, Fault, Keeping, Library, Marks, Memory, Platform, Rule,
+    Settings, View, check, policy, seeds,
 };
+use leases::{AnyLease, keep};
 use queue::Queue;
 use std::any::Any;
+use std::cell::Cell;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
@@ -27,8 +30,6 @@ fn lifecycles_on_the_core_match_the_reference_model() {
 }
 
 const NAMES: [&str; 3] = ["blas", "twin", "probe"];
-/// The bytes of a large handle, which are more than the default reserve.
-const LARGE: usize = 1 << 30;
 const OWNERSHIP: [Ownership; DEVICES] = [Ownership::Owned, Ownership::Borrowed];
 
 /// What the libraries declare in the lifecycle that is running.
@@ -99,36 +100,53 @@ impl Native for Device {
 
 struct Plain<const ID: usize>;
 
+#[derive(Default)]
+struct Handle {
+    marks: Cell<Marks>,
+    stream: Cell<Option<StreamId>>,
+}
+
 impl<const ID: usize> Backend for Plain<ID> {
     const NAME: &'static str = NAMES[ID];
     type Native = Device;
     type Key = u8;
-    type Handle = ();
+    type Handle = Handle;
     type Stream = Queue;
 
-    fn create(device: &Device, _: &u8) -> Result<(), Status> {
-        device.call(Call::Create)
+    fn create(device: &Device, _: &u8) -> Result<Handle, Status> {
+        device.call(Call::Create).map(|()| Handle::default())
+    }
+
+    fn prepare(
+        _: &Device,
+        handle: &mut Handle,
+        stream: &Queue,
+        needs: Prepare,
+    ) -> Result<(), Status> {
+        if needs.reset {
+            handle.marks.take();
+        }
+        if needs.rebind {
+            handle.stream.set(Some(stream.id()));
+        }
+        Ok(())
     }
 
     fn sharing(_: &u8) -> Sharing {
-        let Declared { streams, memory } = DECLARED.lock().unwrap().unwrap()[ID];
+        let Declared { streams, memory, bytes } = DECLARED.lock().unwrap().unwrap()[ID];
         let sharing = Sharing::new().streams(streams);
-        match memory {
-            Memory::None => sharing.device_memory(0),
-            Memory::Slight => sharing,
-            Memory::Large => sharing.device_memory(LARGE),
-        }
+        if memory == Memory::Slight { sharing } else { sharing.device_memory(bytes) }
     }
 
     fn has_room(_: &Device, _: usize, bytes: usize) -> bool {
-        bytes <= Memory::LARGE_THAT_FIT * LARGE
+        bytes <= Memory::LARGE_THAT_FIT * Memory::LARGE
     }
 
     fn explain_out_of_memory(_: &Device, status: &mut Status, _: &dyn Fn() -> usize) -> bool {
         *status == Status::OutOfMemory
     }
 
-    fn destroy(device: &Device, (): ()) -> Result<(), Status> {
+    fn destroy(device: &Device, _: Handle) -> Result<(), Status> {
         device.call(Call::Destroy)
     }
 }
@@ -137,58 +155,63 @@ type Entry = Context<Checker<Device>>;
 type Outcome<T> = Result<T, Error<Failure<Status>>>;
 type Lib<const ID: usize> = Checked<Plain<ID>>;
 
-/// A lease of either library.
-trait AnyLease {
-    fn inspect(&self, change_settings: bool) -> u64;
-    fn call(&self) -> Outcome<()>;
-}
+type Pool = Arc<OwnPool<Checker<Device>>>;
+type Order = leasehold_proptests::Order<Pool>;
 
-impl<const ID: usize> AnyLease for (CheckedLease<Plain<ID>>, Queue) {
-    fn inspect(&self, change_settings: bool) -> u64 {
-        if change_settings {
-            self.0.mark_dirty();
-        }
-        self.0.handle().serial()
-    }
-
-    fn call(&self) -> Outcome<()> {
-        self.0.enter()
-    }
-}
-
-/// Has the lease's own context check it.
-fn checked<const ID: usize>(
-    lease: Outcome<leasehold_model::Lease<Lib<ID>>>,
-    key: u8,
-    stream: &Queue,
-) -> Result<Box<dyn AnyLease>, Answer> {
-    let lease = lease.map_err(refusal)?;
-    let lease = lease.native().clone().lease(&key, stream, || Ok(lease)).unwrap();
-    Ok(Box::new((lease, stream.clone())))
+/// `None` if a plain call on the context or the table says as much.
+fn request<'a, const ID: usize>(
+    order: &'a Order,
+    stream: &'a Queue,
+) -> Option<Request<'a, Lib<ID>>> {
+    let (pool, is_owned) =
+        (order.pool.as_ref().map_or(0, |it| it.number()), order.keeping == Keeping::Owned);
+    let request = Request::new(&order.key, stream).pool(pool);
+    let request = order.timeout.into_iter().fold(request, Request::timeout);
+    (pool > 0 || is_owned || order.timeout.is_some())
+        .then(|| if is_owned { request.owned() } else { request })
 }
 
 fn lease<const ID: usize>(
     entry: &Entry,
-    order: Order,
+    order: &Order,
     stream: &Queue,
 ) -> Result<Box<dyn AnyLease>, Answer> {
-    let lease = match order.timeout {
+    let is_try = order.timeout == Some(Duration::ZERO)
+        && order.pool.is_none()
+        && order.keeping != Keeping::Owned;
+    let lease = match request::<ID>(order, stream) {
         None => entry.lease(&order.key, stream),
-        Some(Duration::ZERO) => entry.try_lease(&order.key, stream),
-        Some(timeout) => Request::new(&order.key, stream).timeout(timeout).lease(entry),
+        Some(_) if is_try => entry.try_lease(&order.key, stream),
+        Some(request) => request.lease(entry),
     };
-    checked::<ID>(lease, order.key, stream)
+    lease.map(|lease| keep(lease, order, stream)).map_err(refusal)
 }
 
 fn config<const ID: usize>(settings: Settings) -> Config<Lib<ID>> {
-    let mut config = Config::new().policy(policy(settings.rule));
+    let mut config = Config::<Lib<ID>>::new();
+    if let Some(rule) = settings.rule {
+        config = config.policy(policy(rule));
+    }
     if let Some(keys) = settings.max_keys {
         config = config.max_keys(keys);
     }
     if let Some(hook) = settings.hook {
         config = config.on_out_of_memory(move |entry| hook.run(|| entry.trim()));
     }
-    if settings.short { config.reserve(usize::MAX) } else { config }
+    if let Some(bytes) = settings.reserve() {
+        config = config.reserve(bytes);
+    }
+    for (at, name) in ["setup", "mode"].into_iter().enumerate() {
+        let Some(mark) = settings.setups[at] else { continue };
+        // It adds, so that a setup which runs twice shows, as does one that should have been replaced.
+        config = config.setting(name, move |handle| {
+            let mut marks = handle.inner().marks.get();
+            marks[at] += mark;
+            handle.inner().marks.set(marks);
+            Ok(())
+        });
+    }
+    config
 }
 
 fn refusal(error: Error<Failure<Status>>) -> Answer {
@@ -221,17 +244,15 @@ impl Core {
     fn lease_at<const ID: usize>(
         &self,
         device: usize,
-        order: Order,
+        order: &Order,
         stream: &Queue,
     ) -> Result<Box<dyn AnyLease>, Answer> {
-        let (Order { key, timeout, .. }, open) = (order, || Ok(self.open(device)));
-        let lease = match timeout {
-            None => self.table.lease(device, &key, stream, open),
-            Some(timeout) => {
-                Request::new(&key, stream).timeout(timeout).lease_at(&self.table, device, open)
-            }
+        let open = || Ok(self.open(device));
+        let lease = match request::<ID>(order, stream) {
+            None => self.table.lease(device, &order.key, stream, open),
+            Some(request) => request.lease_at(&self.table, device, open),
         };
-        checked::<ID>(lease, key, stream)
+        lease.map(|lease| keep(lease, order, stream)).map_err(refusal)
     }
 }
 
@@ -239,8 +260,10 @@ impl Platform for Core {
     type Context = Entry;
     type Stream = Queue;
     type Lease = Box<dyn AnyLease>;
+    type Pool = Pool;
 
     const WATCHED: Option<usize> = Some(1);
+    const SERVES_C: bool = true;
 
     fn new(declared: [Declared; 2]) -> Self {
         *DECLARED.lock().unwrap() = Some(declared);
@@ -304,20 +327,24 @@ impl Platform for Core {
         stream: &Queue,
     ) -> Result<Self::Lease, Answer> {
         match order.library {
-            Library::Blas => self.lease_at::<0>(device, order, stream),
-            Library::Twin => self.lease_at::<1>(device, order, stream),
+            Library::Blas => self.lease_at::<0>(device, &order, stream),
+            Library::Twin => self.lease_at::<1>(device, &order, stream),
         }
     }
 
     fn lease(entry: &Entry, order: Order, stream: &Queue) -> Result<Self::Lease, Answer> {
         match order.library {
-            Library::Blas => lease::<0>(entry, order, stream),
-            Library::Twin => lease::<1>(entry, order, stream),
+            Library::Blas => lease::<0>(entry, &order, stream),
+            Library::Twin => lease::<1>(entry, &order, stream),
         }
     }
 
-    fn inspect(lease: &Self::Lease, change_settings: bool) -> u64 {
+    fn inspect(lease: &Self::Lease, change_settings: bool) -> (u64, Marks) {
         lease.inspect(change_settings)
+    }
+
+    fn redeem(label: u64) -> bool {
+        leases::redeem(label)
     }
 
     fn call(lease: &Self::Lease) -> Answer {
@@ -338,18 +365,27 @@ impl Platform for Core {
         })
     }
 
-    fn set_default(&self, library: Library, settings: Settings) {
-        match library {
-            Library::Blas => self.table.set_default(config::<0>(settings)).unwrap(),
-            Library::Twin => self.table.set_default(config::<1>(settings)).unwrap(),
-        }
+    fn set_default(&self, library: Library, pool: Option<&Pool>, settings: Settings) -> Answer {
+        let pool = pool.map_or(0, |it| it.number());
+        answer(match library {
+            Library::Blas => self.table.set_default(config::<0>(settings).for_pool(pool)),
+            Library::Twin => self.table.set_default(config::<1>(settings).for_pool(pool)),
+        })
     }
 
-    fn warm_up(entry: &Entry, library: Library, key: u8, stream: &Queue, count: usize) -> Answer {
-        answer(match library {
-            Library::Blas => entry.warm_up::<Lib<0>>(&key, stream, count),
-            Library::Twin => entry.warm_up::<Lib<1>>(&key, stream, count),
-        })
+    fn warm_up(entry: &Entry, order: Order, stream: &Queue, count: usize) -> Answer {
+        fn of<const ID: usize>(
+            entry: &Entry,
+            order: &Order,
+            stream: &Queue,
+            count: usize,
+        ) -> Outcome<()> {
+            match request::<ID>(order, stream) {
+                None => entry.warm_up::<Lib<ID>>(&order.key, stream, count),
+                Some(request) => request.warm_up(entry, count),
+            }
+        }
+        answer([of::<0>, of::<1>][order.library as usize](entry, &order, stream, count))
     }
 
     fn on_close(
@@ -364,11 +400,15 @@ impl Platform for Core {
         entry.on_close(both).map_err(refusal)
     }
 
-    fn trim(entry: &Entry, library: Option<Library>) -> usize {
+    fn trim(entry: &Entry) -> usize {
+        entry.trim()
+    }
+
+    fn trim_to(entry: &Entry, library: Library, floor: usize) -> usize {
         match library {
-            None => entry.trim(),
-            Some(Library::Blas) => entry.trim_of::<Lib<0>>(),
-            Some(Library::Twin) => entry.trim_of::<Lib<1>>(),
+            Library::Blas if floor == 0 => entry.trim_of::<Lib<0>>(),
+            Library::Blas => entry.trim_to::<Lib<0>>(floor),
+            Library::Twin => entry.trim_to::<Lib<1>>(floor),
         }
     }
 
@@ -378,6 +418,26 @@ impl Platform for Core {
 
     fn abandon(entry: &Entry) {
         entry.abandon();
+    }
+
+    fn make_pool(&self, library: Library, settings: Settings) -> Pool {
+        let pool = match library {
+            Library::Blas => self.table.own_pool(config::<0>(settings)),
+            Library::Twin => self.table.own_pool(config::<1>(settings)),
+        };
+        Arc::new(pool.unwrap())
+    }
+
+    fn trim_pool(pool: &Pool, floor: usize) -> usize {
+        pool.trim_to(floor)
+    }
+
+    fn drop_pool(pool: Pool) -> Answer {
+        Answer::Removed(Arc::into_inner(pool).unwrap().close())
+    }
+
+    fn view_pool(pool: &Pool) -> View {
+        View::new(true, &pool.stats())
     }
 
     fn view(entry: &Entry) -> View {
