@@ -5,18 +5,22 @@
 use super::{Cublas, DYLIB, read_defaults};
 use crate::Result;
 use crate::cuda::forms::Wrapper;
-use crate::cuda::parking::in_current_context;
+use crate::cuda::parking::Parking;
 use crate::cuda::status::status_error;
 use crate::cuda::{Lease, Request};
 use cudarc::cublas::CudaBlas;
 use cudarc::cublas::result::CublasError;
 use cudarc::cublas::sys::{self, cublasHandle_t};
-use cudarc::driver::CudaStream;
 use cudarc::driver::sys::CUresult;
+use cudarc::driver::{CudaContext, CudaStream};
 use std::cell::RefCell;
 use std::mem::ManuallyDrop;
 use std::ptr::null_mut;
 use std::sync::{Arc, OnceLock};
+
+/// A new handle is on the default stream already. To name the per-thread stream might start one for a thread
+/// whose end the exit gate does not watch.
+static PARKING: Parking = Parking::on(CudaContext::default_stream);
 
 impl Request<'_, Cublas, &Arc<CudaStream>> {
     /// Leases a handle for the length of `routine`, and lends it as cudarc's own `CudaBlas`, with the
@@ -71,7 +75,7 @@ pub(super) unsafe fn create() -> Result<(cublasHandle_t, Box<dyn Wrapper>)> {
     DYLIB.load()?;
     // SAFETY: passed on from the caller, and the handle is new.
     unsafe {
-        in_current_context(|stream, parking| {
+        PARKING.in_current_context(|stream, parking| {
             let blas = new_blas(stream).map_err(|it| status_error(it.0, Some("cublasCreate")))?;
             let mut blas = ManuallyDrop::new(blas);
             // cudarc lets go of the old stream even if this fails.

@@ -5,14 +5,17 @@
 
 use super::{Cudnn, load};
 use crate::Result;
-use crate::cuda::parking::{free_without_drop, in_current_context};
+use crate::cuda::parking::{Parking, free_without_drop};
 use crate::cuda::status::status_error;
 use crate::cuda::{Request, forms};
 use crate::raw::cover_new_libraries;
 use cudarc::cudnn::Cudnn as Wrapper;
-use cudarc::driver::CudaStream;
+use cudarc::driver::{CudaContext, CudaStream};
 use std::cell::RefCell;
 use std::sync::Arc;
+
+/// cuDNN may use a stream as soon as it is given one, and a use of the default stream could spoil a capture.
+static PARKING: Parking = Parking::on(CudaContext::per_thread_stream);
 
 impl Request<'_, Cudnn, &Arc<CudaStream>> {
     /// Leases a handle for the length of `routine`, and lends it as cudarc's own `Arc<Cudnn>`, with the
@@ -99,7 +102,7 @@ unsafe fn new_wrapper() -> Result<(Arc<Wrapper>, &'static Arc<CudaStream>)> {
     load()?;
     // SAFETY: passed on from the caller.
     unsafe {
-        in_current_context(|stream, parking| {
+        PARKING.in_current_context(|stream, parking| {
             let mut wrapper =
                 Wrapper::new(stream).map_err(|it| status_error(it.0, Some("cudnnCreate")))?;
             park(&mut wrapper, parking);
