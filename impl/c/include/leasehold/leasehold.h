@@ -55,7 +55,7 @@ enum {
  * the driver or library returned, or 0 if the failure was not theirs. */
 const char *leasehold_last_error(int32_t *vendor_status);
 
-/* Returns the version of the library that is running, such as "0.1.1". */
+/* Returns the version of the library that is running, such as "0.2.0". */
 const char *leasehold_version(void);
 
 /* ---- Libraries ---- */
