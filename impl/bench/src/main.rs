@@ -17,6 +17,7 @@ mod race;
 mod report;
 mod sweep;
 mod torch;
+mod workspace;
 
 use harness::{Bench, Language};
 use leasehold::cuda::Context;
@@ -28,8 +29,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 /// In the order in which they run. PyTorch never gives memory back, so its sections come last.
-const SECTIONS: [&str; 8] =
-    ["sweep", "load", "products", "streams", "bits", "exits", "memory", "lookups"];
+const SECTIONS: [&str; 9] =
+    ["sweep", "load", "products", "streams", "bits", "workspace", "exits", "memory", "lookups"];
 
 fn device() -> Result<Arc<CudaContext>, DriverError> {
     let cuda = CudaContext::new(0)?;
@@ -102,6 +103,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             "products" => products::run(&cuda, cpp, &mut report),
             "streams" => products::run_many_streams(&cuda, &mut report),
             "bits" => products::run_repeats(&cuda, &mut report),
+            "workspace" => workspace::run(&options.output, &arguments, &mut report)?,
             "exits" => exits::run(&mut report),
             "memory" => memory::run(&cuda, torch, &mut report),
             "lookups" => lookups::run(&cuda, torch, cpp, &mut report),

@@ -96,7 +96,7 @@ pub fn usage() -> String {
     format!(
         "usage: gpu-bench OUT.json [SECTION...] [OPTION...]\n\
          The sections are {}.\n\
-         These options apply to sweep and load. A filter takes any part of its list.\n\
+         These options apply to sweep and load, and in part to workspace. A filter takes any part of its list.\n\
          {filters}  --threads=N,N...  --rounds=N  --round-ms=N  --warm-up-ms=N",
         SECTIONS.join(", ")
     )

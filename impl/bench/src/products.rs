@@ -159,23 +159,32 @@ fn long_shape(cuda: &CudaContext) -> (i32, i32) {
     if crate::is_rehearsal(cuda) { (4, 1_024) } else { (64, 65_536) }
 }
 
-/// How many results of 16 threads, with a stream each, differ in their bits from the same GEMM run alone.
+/// The default pool puts two of 16 streams on a handle, and four of 64.
 pub fn run_repeats(cuda: &Arc<CudaContext>, report: &mut Report) {
-    const THREADS: usize = 16;
+    for threads in [16, 64] {
+        count_differing(cuda, threads, report);
+        Context::of(cuda).unwrap().close().unwrap();
+    }
+}
+
+/// How many results of threads with a stream each differ in their bits from the same GEMM run alone.
+fn count_differing(cuda: &Arc<CudaContext>, threads: usize, report: &mut Report) {
     const ROUNDS: usize = 16;
     let (side, depth) = long_shape(cuda);
-    let mut lanes: Vec<_> = (0..THREADS).map(|_| Lane::new(cuda, side, depth)).collect();
+    let mut lanes: Vec<_> = (0..threads).map(|_| Lane::new(cuda, side, depth)).collect();
     lanes[0].owned();
     let alone = lanes[0].result();
     let shared = Mutex::new(CudaBlas::new(cuda.default_stream()).unwrap());
     let mut differing = |step: &(dyn Fn(&mut Lane) + Sync)| {
-        let together = Barrier::new(THREADS);
+        let together = Barrier::new(threads);
         let life = |lane: &mut Lane| {
             cuda.bind_to_thread().unwrap();
             let differs = |_: &usize| {
                 together.wait();
                 // Several in a row, so that every stream is busy when the last one starts.
                 (0..8).for_each(|_| step(lane));
+                // On the test driver, a stream is busy only until its thread waits for it.
+                together.wait();
                 lane.result() != alone
             };
             (0..ROUNDS).filter(differs).count()
@@ -190,14 +199,14 @@ pub fn run_repeats(cuda: &Arc<CudaContext>, report: &mut Report) {
         ("mutex", differing(&|lane| lane.locked(&shared))),
         ("thread_local!", differing(&Lane::thread_local)),
     ];
-    let work = format!("long GEMMs on {THREADS} threads, of {}", THREADS * ROUNDS);
+    let work = format!("long GEMMs on {threads} threads, of {}", threads * ROUNDS);
     report.add(&work, "differ", contenders);
 }
 
 /// More busy streams than the pool keeps handles, beside a handle for each.
 pub fn run_many_streams(cuda: &Arc<CudaContext>, report: &mut Report) {
     let (side, depth) = long_shape(cuda);
-    for (streams, keep) in [(17, 16), (32, 16), (16, 8)] {
+    for (streams, keep) in [(17, 16), (32, 16), (64, 16), (16, 8)] {
         let gpu = Context::of(cuda).unwrap();
         gpu.configure::<Cublas>(Policy::pooled().keep(keep)).unwrap();
         let gemms = 100 * streams as u32;

@@ -1,7 +1,8 @@
 //! Keeps the JSON file up to date, so that a run that is cut short loses nothing.
 
+use crate::workspace;
 use serde_json::{Value, json};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub struct Report {
     path: PathBuf,
@@ -20,13 +21,24 @@ impl Report {
     }
 
     pub fn add_sweep_point(&mut self, point: Value) {
-        self.sweep.push(point);
+        self.sweep.push(tagged(point));
         self.save().unwrap();
     }
 
     pub fn add_load_row(&mut self, row: Value) {
-        self.load.push(row);
+        self.load.push(tagged(row));
         self.save().unwrap();
+    }
+
+    /// Adds the results that another run has written.
+    pub fn add_file(&mut self, path: &Path) -> std::io::Result<()> {
+        let mut other: Value = serde_json::from_slice(&std::fs::read(path)?)?;
+        for (name, list) in
+            [("sweep", &mut self.sweep), ("load", &mut self.load), ("rows", &mut self.rows)]
+        {
+            list.extend(serde_json::from_value::<Vec<Value>>(other[name].take())?);
+        }
+        self.save()
     }
 
     /// Prints and adds one kind of work. Each ratio is to the first contender, which is Leasehold.
@@ -47,10 +59,10 @@ impl Report {
         let count = samples.len();
         let points = [count / 4, count / 2, count * 3 / 4, count - 1].map(|index| samples[index]);
         let [low, median, high, max] = points.map(rounded);
-        self.rows.push(json!({
+        self.rows.push(tagged(json!({
             "work": work, "contender": name, "unit": unit,
             "median": median, "low": low, "high": high, "max": max, "samples": count,
-        }));
+        })));
         points
     }
 
@@ -64,6 +76,14 @@ impl Report {
         let text = format!("{{\"device\":{}{}}}\n", json!(self.device), lists.concat());
         std::fs::write(&self.path, text)
     }
+}
+
+/// Notes on a result that cuBLAS did not have its default workspace.
+fn tagged(mut result: Value) -> Value {
+    if let Ok(config) = std::env::var(workspace::VARIABLE) {
+        result["workspace"] = json!(config);
+    }
+    result
 }
 
 fn rounded(value: f64) -> f64 {
