@@ -1,9 +1,9 @@
-"""Draws speed and memory against threads from the GPU benchmark's sweep. Needs matplotlib."""
+"""Draws the README's picture from the sweep in a run of the GPU benchmark. Needs matplotlib."""
 
 import argparse
 import json
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib
 
@@ -14,49 +14,46 @@ from matplotlib.ticker import EngFormatter, NullLocator
 
 DOCS: Path = Path(__file__).resolve().parent.parent / "docs"
 
+# One policy and its peers, at one number of threads.
+Point = dict[str, Any]
+
 
 class Line(NamedTuple):
+    contender: str
+    # The value of CUBLAS_WORKSPACE_CONFIG, if it was set.
+    workspace: str | None
     label: str
     colour: str
     style: str
+    width: float
 
 
-# The peers are dashed. Each has the colour of the policy with as many handles, if there is one.
-LINES: dict[str, Line] = {
-    "default": Line("Leasehold", "#c2410c", "-"),
-    "cap4": Line("Leasehold, cap(4)", "#0f766e", "-"),
-    "shared": Line("Leasehold, shared()", "#4338ca", "-"),
-    "each": Line("a handle for each thread", "#475569", "--"),
-    "mutex4": Line("4 handles behind mutexes", "#0f766e", "--"),
-    "mutex": Line("1 handle behind a mutex", "#4338ca", "--"),
-}
-COLUMNS: dict[tuple[str, str], str] = {
-    ("loop", "each"): "Loop, a stream each",
-    ("loop", "one"): "Loop, one stream",
-    ("requests", "each"): "Requests, a stream each",
-    ("requests", "one"): "Requests, one stream",
-}
-LANGUAGES: dict[str, str] = {"rust": "Rust", "cpp": "C++"}
+# Leasehold is drawn first and widest, so that a peer with the same figures still shows.
+LINES: list[Line] = [
+    Line("default", None, "Leasehold", "#ea580c", "-", 3.2),
+    Line("default", ":32768:1", "Leasehold, with CUBLAS_WORKSPACE_CONFIG=:32768:1", "#9a3412", "-", 1.4),
+    Line("mutex", None, "One handle behind a mutex", "#2563eb", "--", 1.4),
+    Line("each", None, "A handle for each thread, as in a thread_local!", "#334155", ":", 1.6),
+]
+COLUMNS: dict[str, str] = {"one": "All threads on one stream", "each": "A stream for each thread"}
 
 
-def series(points: list[dict], contender: str, figure: str) -> dict[int, float]:
-    """One contender's figure at each thread count. Of two measurements, the first is used."""
-    values: dict[int, float] = {}
-    for point in points:
-        for figures in [point["leasehold"], *point["peers"]]:
-            if figures["contender"] == contender:
-                values.setdefault(point["threads"], figures[figure])
-    return dict(sorted(values.items()))
+def series(points: list[Point], line: Line, figure: str) -> dict[int, float]:
+    """One line's figure at each number of threads."""
+    return dict(sorted(
+        (point["threads"], figures[figure])
+        for point in points if point.get("workspace") == line.workspace
+        for figures in [point["leasehold"], *point["peers"]] if figures["contender"] == line.contender
+    ))
 
 
-def draw(axes: Axes, points: list[dict], figure: str) -> None:
-    for contender, line in LINES.items():
-        if values := series(points, contender, figure):
-            width: float = 2.2 if contender == "default" else 1.1
+def draw(axes: Axes, points: list[Point], figure: str) -> None:
+    for line in LINES:
+        if values := series(points, line, figure):
             axes.plot(list(values), list(values.values()), line.style, color=line.colour, label=line.label,
-                      linewidth=width, marker="o", markersize=2.5)
+                      linewidth=line.width, marker="o", markersize=line.width + 1.4)
     axes.set_xscale("log", base=2)
-    axes.set_xticks([1, 4, 16, 64, 256], ["1", "4", "16", "64", "256"])
+    axes.xaxis.set_major_formatter("{x:.0f}")
     axes.xaxis.set_minor_locator(NullLocator())
     axes.grid(color="#e2e8f0", linewidth=0.6)
     axes.spines[["top", "right"]].set_visible(False)
@@ -64,39 +61,36 @@ def draw(axes: Axes, points: list[dict], figure: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("runs", nargs="*", type=Path, default=sorted(DOCS.glob("data/gpu*.json")))
+    parser.add_argument("run", nargs="?", type=Path, default=DOCS / "data/gpu.json")
     parser.add_argument("--output", type=Path, default=DOCS / "performance.png")
     arguments = parser.parse_args()
-    runs: list[dict] = [json.loads(path.read_text()) for path in arguments.runs]
-    points: list[dict] = [point for run in runs for point in run.get("sweep", [])]
+    run: dict[str, Any] = json.loads(arguments.run.read_text())
+    points: list[Point] = [it for it in run["sweep"]
+                           if (it["language"], it["work"], it["leasehold"]["contender"]) == ("rust", "loop", "default")]
     if not points:
-        parser.error("none of the files has a sweep")
+        parser.error("the run has no sweep of the default policy in a Rust loop")
 
-    languages: list[str] = [name for name in LANGUAGES if any(point["language"] == name for point in points)]
-    rows: list[tuple[str, str]] = [(name, figure) for figure in ["rate", "mib"] for name in languages]
-    pyplot.rcParams["font.size"] = 9
-    picture, grid = pyplot.subplots(len(rows), len(COLUMNS), figsize=(11, 2.2 * len(rows) + 1.2), sharex=True,
-                                    sharey="row", layout="constrained")
-    for panels, (language, figure) in zip(grid, rows):
-        for axes, column in zip(panels, COLUMNS):
-            draw(axes, [it for it in points if (it["language"], it["work"], it["streams"]) == (language, *column)], figure)
-        if figure == "rate":
-            panels[0].set_ylim(bottom=0)
-            panels[0].yaxis.set_major_formatter(EngFormatter(sep=""))
-            panels[0].set_ylabel(f"{LANGUAGES[language]}: GEMMs a second")
-        else:
-            panels[0].set_yscale("log", base=4)
-            panels[0].yaxis.set_major_formatter("{x:,.0f}")
-            panels[0].set_ylabel(f"{LANGUAGES[language]}: device MiB")
-    for top, bottom, title in zip(grid[0], grid[-1], COLUMNS.values()):
-        top.set_title(title, loc="left", fontsize=10, fontweight="bold")
-        bottom.set_xlabel("threads")
+    pyplot.rcParams["font.size"] = 10
+    picture, (speeds, memories) = pyplot.subplots(2, len(COLUMNS), figsize=(9, 5.4), sharex=True, sharey="row",
+                                                  layout="constrained")
+    for speed, memory, (streams, title) in zip(speeds, memories, COLUMNS.items()):
+        column: list[Point] = [it for it in points if it["streams"] == streams]
+        draw(speed, column, "rate")
+        draw(memory, column, "mib")
+        speed.set_title(title, loc="left", fontsize=11, fontweight="bold")
+        memory.set_xlabel("Threads")
+    speeds[0].set_ylim(bottom=0)
+    speeds[0].yaxis.set_major_formatter(EngFormatter(sep=""))
+    speeds[0].set_ylabel("GEMMs a second")
+    memories[0].set_yscale("log", base=4)
+    memories[0].yaxis.set_major_formatter("{x:,.0f}")
+    memories[0].yaxis.set_minor_locator(NullLocator())
+    memories[0].set_ylabel("Device MiB, log scale")
 
-    legend: dict = {line.get_label(): line for axes in grid.flat for line in axes.lines}
-    picture.legend(handles=list(legend.values()), loc="outside lower center", ncols=2, frameon=False)
-    devices: str = " and ".join(sorted({run["device"] for run in runs if run.get("sweep")}))
-    picture.suptitle(f"32×32 GEMMs, each in its own lease or lock ({devices})")
-    picture.savefig(arguments.output, dpi=110)
+    lines = list({line.get_label(): line for axes in speeds for line in axes.lines}.values())
+    picture.legend(handles=lines, loc="outside lower center", ncols=3 if len(lines) == 3 else 2, frameon=False)
+    picture.suptitle(f"32×32 GEMMs from Rust, each in its own lease or lock ({run['device']})", fontsize=10)
+    picture.savefig(arguments.output, dpi=120)
 
 
 if __name__ == "__main__":

@@ -143,7 +143,7 @@ enum {
  *
  * A created stream must outlive the lease, and brings its own context. A built-in stream is that of
  * the current context. If there is none, this starts device 0's primary context. Until the release,
- * the context is current and the thread is in relaxed capture mode.
+ * the thread is in relaxed capture mode, and the context is current unless a newer lease has another.
  *
  * While another thread exits the process, this sleeps for 2 s, or as long as it may wait if that is
  * less, and then returns LEASEHOLD_SHUT_DOWN. A call that was already under way when the exit or a
