@@ -55,6 +55,17 @@ impl Names {
     }
 }
 
+/// The indices of the entries. A lease is noted just after its call returns, but it is that call which grants it.
+fn with_grants_in_their_calls(entries: &[Entry]) -> Vec<usize> {
+    let mut indices = Vec::from_iter(0..entries.len());
+    for (at, pair) in entries.windows(2).enumerate() {
+        if matches!((&pair[0].fact, &pair[1].fact), (Fact::Returns, Fact::Begin(Use::Lease, _))) {
+            indices.swap(at, at + 1);
+        }
+    }
+    indices
+}
+
 fn follow(trial: Trial) -> Verdict {
     let entries = trial.entries;
     let (driver, mut names) = (Driver::new(entries, |_| true), Names::new(entries));
@@ -66,7 +77,8 @@ fn follow(trial: Trial) -> Verdict {
         ("Call", DEPTHS * size(entries.iter().map(|entry| entry.thread))),
     ];
     let (mut words, mut locked, mut depths) = (Words::default(), BTreeSet::new(), BTreeMap::new());
-    trial.follow(&sizes, &names.constants(&driver), 0..entries.len(), |it, _, entry| {
+    let indices = with_grants_in_their_calls(entries);
+    trial.follow(&sizes, &names.constants(&driver), indices, |it, _, entry| {
         driver.follow(it, entry)?;
         // Outside any call, this names one that is never asked.
         let depth: &mut usize = depths.entry(entry.thread).or_default();

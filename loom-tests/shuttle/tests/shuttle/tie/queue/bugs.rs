@@ -3,7 +3,7 @@
 use super::OVERDUE;
 use crate::record::{Entry, Fact, Word};
 use crate::tie::Bug;
-use crate::tie::trace::{insert_after, lock_before, never_notify, sleep};
+use crate::tie::trace::{insert_after, lock_before, never_notify, section, sleep};
 use leasehold_model::control::{Pool, Waiter};
 use std::time::Duration;
 
@@ -68,6 +68,11 @@ impl Section {
         (is_woken && is_alone && old.signal.maker != self.thread).then_some(old)
     }
 
+    /// Whether it leaves a slot idle.
+    fn gives_back(&self, entries: &[Entry]) -> bool {
+        section(entries, self.unlock).any(|it| matches!(it, Fact::Word { word: Word::Idle, .. }))
+    }
+
     /// Whether the first waiter begins to sleep here.
     fn first_sleeps(&self, entries: &[Entry]) -> bool {
         let is_own = |first: &Waiter| first.signal.maker == self.thread && first.is_asleep;
@@ -88,8 +93,9 @@ pub(super) const BUGS: &[Bug] = &[
     Bug {
         name: "a lease that ends and wakes nobody",
         doctor: |entries| {
-            let section =
-                find_section(entries, |it| it.wakes().is_some() && it.promises().is_none())?;
+            let section = find_section(entries, |it| {
+                it.wakes().is_some() && it.gives_back(entries) && it.promises().is_none()
+            })?;
             never_notify(entries, section.lock, section.wakes()?.signal);
             Some(())
         },
