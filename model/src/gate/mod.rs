@@ -118,8 +118,9 @@ impl Gate {
     /// Notes that an exiting thread has stopped waiting. The caller must wake the sleepers.
     pub(crate) fn end_exit(&mut self, passed: bool) {
         self.stage = match self.stage {
-            Stage::Waiting(threads @ 2..) => Stage::Waiting(threads - 1),
-            _ if passed => Stage::Passed,
+            // One thread that gives up is enough, since it goes on to the exit handlers.
+            Stage::Waiting(1) if passed => Stage::Passed,
+            Stage::Waiting(threads) if passed => Stage::Waiting(threads - 1),
             _ => Stage::GaveUp,
         };
     }

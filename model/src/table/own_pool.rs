@@ -58,7 +58,7 @@ impl<N: Native> OwnPool<N> {
 
     /// Destroys the idle handles, and has the others destroyed as they come back. It waits for the destroys
     /// that other threads have begun, unless this thread holds a lease or is inside a backend call or
-    /// callback. If it returns `true`, no handle is left, and none of the backend's code will run again.
+    /// callback. If it returns `true`, no handle is left, and none will be created, prepared or destroyed again.
     pub fn close(mut self) -> bool {
         self.end()
     }

@@ -1,6 +1,8 @@
 //! What ends every context: shutdown, the exit gate and a fork.
 
 use crate::rig::*;
+use leasehold_model::ExitLimits;
+use std::thread;
 
 fn is_shut(rig: &Rig) -> bool {
     let opened = Rig::open(&rig.table, FIRST_LIFE, Ownership::Borrowed);
@@ -282,11 +284,21 @@ fn only_an_owned_context_that_is_given_up_hears_of_it() {
 }
 
 #[test]
-fn the_gate_ends_when_the_last_of_two_exiting_threads_leaves_it() {
+fn the_gate_has_given_up_if_either_of_two_exiting_threads_has() {
     let rig = Rig::pooled();
-    rig.table.set_exit_limits(leasehold_model::ExitLimits::new().calls(millis(100))).unwrap();
+    let limit = |time| rig.table.set_exit_limits(ExitLimits::new().calls(time)).unwrap();
     let pending = rig.table.pending().unwrap();
-    rig.crowd(2, |rig, _| rig.table.exit_by_itself());
+    limit(Duration::MAX);
+    thread::scope(|scope| {
+        scope.spawn(|| rig.table.exit_by_itself());
+        while !rig.table.is_exiting() {
+            thread::yield_now();
+        }
+        limit(Duration::ZERO);
+        scope.spawn(|| rig.table.exit_by_itself()).join().unwrap();
+        let gave_up = rig.table.exit_gave_up();
+        drop(pending);
+        assert!(gave_up);
+    });
     assert!(rig.table.exit_gave_up());
-    drop(pending);
 }
