@@ -151,7 +151,7 @@ impl Error {
         says_so || detail.contains(OUT_OF_MEMORY)
     }
 
-    #[cfg(feature = "cuda-raw")]
+    #[cfg(any(feature = "cuda-raw", feature = "opencl"))]
     pub(crate) fn cannot_guard_exit(reason: impl Into<String>) -> Self {
         Self::CannotGuardExit { reason: reason.into() }
     }

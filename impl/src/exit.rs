@@ -26,8 +26,8 @@ macro_rules! each_table {
 /// leases, and for OpenCL launches to end. Returns whether they all did. If this thread holds a lease,
 /// it must not use that afterwards.
 ///
-/// With glibc a program that uses CUDA does not need it. Elsewhere, or with OpenCL when a thread other than the
-/// main one exits, call it just before the exit. Threads that it refuses get their error at once.
+/// With glibc no program needs it. Elsewhere, call it just before the exit. Threads that it refuses get their
+/// error at once.
 ///
 /// ```no_run
 /// # fn f() -> leasehold::Result<()> {

@@ -1,6 +1,6 @@
 //! Contexts, and the check that an object belongs to one.
 
-use super::gate::{call, check_open};
+use super::gate::{call_and_cover, check_open, cover_driver};
 use super::kind::{self, ObjectKind};
 use super::native::{NativeObject, Pointer};
 use super::status::require;
@@ -34,7 +34,7 @@ impl Context {
         }
         let ids: Vec<_> = devices.iter().map(|device| device.as_native()).collect();
         let properties = [CL_CONTEXT_PLATFORM, platform as cl_context_properties, 0];
-        let raw = call("clCreateContext", || {
+        let raw = call_and_cover("clCreateContext", || {
             context::create_context(&ids, properties.as_ptr(), None, ptr::null_mut())
         })?;
         // SAFETY: the context was just created over `devices`, so its reference is ours to give up.
@@ -78,6 +78,10 @@ impl Context {
     /// `raw` is a context over `devices`. If it is owned, the caller gives up a reference to it. If
     /// it is borrowed, it outlives the result, its clones and its children.
     unsafe fn wrap(devices: &[&Device], raw: NativeObject, ownership: Ownership) -> Self {
+        if let Some(Ok(platform)) = devices.first().map(|device| device.platform()) {
+            // SAFETY: the driver has just named it.
+            unsafe { cover_driver(platform) };
+        }
         let object = Object::new(raw, ownership, Vec::from_iter(devices.iter().copied().cloned()));
         drain::wait_before_release(&object, ownership, object.parents(), |context, _| {
             drain::wait_for_references(context)

@@ -1,6 +1,6 @@
 //! Root devices and sub-devices.
 
-use super::gate::{call, check_open};
+use super::gate::{call, call_and_cover, check_open};
 use super::kind;
 use super::native::{NativeObject, Pointer, decode_string};
 use super::status::require;
@@ -33,7 +33,7 @@ impl Device {
     }
 
     fn discover() -> Result<Vec<Self>> {
-        let platforms = match call("clGetPlatformIDs", cl3::platform::get_platform_ids) {
+        let platforms = match call_and_cover("clGetPlatformIDs", cl3::platform::get_platform_ids) {
             Err(Error::Vendor { status: CL_PLATFORM_NOT_FOUND_KHR, .. }) => Vec::new(),
             other => other?,
         };
@@ -43,7 +43,7 @@ impl Device {
         let (mut devices, mut failure) = (Vec::new(), None);
         for platform in platforms {
             // One broken driver must not hide the devices of the others.
-            match call("clGetDeviceIDs", || {
+            match call_and_cover("clGetDeviceIDs", || {
                 device::get_device_ids(platform, device::CL_DEVICE_TYPE_ALL)
             }) {
                 Ok(ids) => devices.extend(ids),

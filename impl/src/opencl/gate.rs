@@ -1,9 +1,10 @@
 //! OpenCL's part in the exit gate and the fork check. Every call to the driver passes through here.
 
 use super::status::Check;
-use crate::{Error, Result, process};
+use crate::process::{self, Code, guard};
+use crate::{Error, Result};
 use cl3::event::{CL_COMPLETE, set_event_callback};
-use cl3::types::{cl_command_queue, cl_event, cl_int};
+use cl3::types::{cl_command_queue, cl_event, cl_int, cl_platform_id};
 use leasehold_model::{Native, Pending, Table};
 use std::ffi::c_void;
 use std::sync::LazyLock;
@@ -35,6 +36,29 @@ pub(super) fn call_in_drop<T>(
     call: impl FnOnce() -> Result<T, cl_int>,
 ) -> Result<T> {
     process::admit(&TABLE, || call().check(function))
+}
+
+/// Like [`call`], for a function that may load a driver or its compiler. The exit guard covers those.
+pub(super) fn call_and_cover<T>(
+    function: &'static str,
+    loading: impl FnOnce() -> Result<T, cl_int>,
+) -> Result<T> {
+    call(function, || guard::cover_around(Code::Near(0), loading))
+}
+
+/// Has the exit guard cover the driver of `platform`, which other code may have loaded.
+///
+/// # Safety
+/// `platform` is a platform.
+pub(super) unsafe fn cover_driver(platform: cl_platform_id) {
+    let _ = call("", || {
+        // Every driver gives this function to the OpenCL loader.
+        let name = c"clIcdGetPlatformIDsKHR".as_ptr();
+        let opencl = cl3::load_library().as_ref().ok();
+        let found =
+            opencl.and_then(|it| it.clGetExtensionFunctionAddressForPlatform(platform, name));
+        guard::cover_around(Code::Near(found.map_or(0, <*mut _>::addr)), || Ok(()))
+    });
 }
 
 /// Fails as [`call`] would.

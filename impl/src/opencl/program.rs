@@ -1,7 +1,7 @@
 //! Programs, which keep the pools of their kernels.
 
 use super::context::ContextChild;
-use super::gate::{call, is_forked};
+use super::gate::{call, call_and_cover, is_forked};
 use super::native::decode_string;
 use super::status::{c_string, require};
 use super::{Context, kind};
@@ -39,7 +39,7 @@ impl Program {
         }?);
         let build =
             || program::build_program(this.as_native(), &[], &options, None, ptr::null_mut());
-        match call("clBuildProgram", build) {
+        match call_and_cover("clBuildProgram", build) {
             Err(Error::Vendor { status: CL_BUILD_PROGRAM_FAILURE, .. }) => {
                 Err(Error::Build { log: this.log()? })
             }

@@ -13,7 +13,7 @@ pub(crate) static SHUT_GATES: std::sync::OnceLock<fn()> = std::sync::OnceLock::n
 static HAS_SHUT: AtomicBool = AtomicBool::new(false);
 
 /// Whether some thread has called `shut_gate`. It takes no lock, so a forked child may ask.
-#[cfg(all(target_os = "linux", feature = "cuda-raw"))]
+#[cfg(target_os = "linux")]
 pub(super) fn has_shut() -> bool {
     // Relaxed: it publishes nothing.
     HAS_SHUT.load(Relaxed)
@@ -51,7 +51,7 @@ pub(crate) fn admit<N: Native<Error = Error>, R>(
 /// runs first. glibc runs the main thread's thread-local destructors before all exit handlers. The
 /// first one registered runs last, so the user's destructors can still lease.
 ///
-/// The exit guard does not replace this. It leaves out OpenCL, can be off or forbidden, and cannot cover a
+/// The exit guard does not replace this. It can be off or forbidden, and cannot cover a
 /// library that is still being loaded.
 #[cfg(target_os = "linux")]
 pub(crate) fn arm<N: Native>(table: &Table<N>) {

@@ -26,7 +26,6 @@ pub(crate) fn for_each<F: FnMut(&Loaded)>(mut visit: F) {
 }
 
 /// How many files the loader has ever loaded or unloaded.
-#[cfg(feature = "cuda-raw")]
 pub(super) fn changes() -> u64 {
     unsafe extern "C" fn first(info: *mut dl_phdr_info, _: usize, count: *mut c_void) -> c_int {
         // SAFETY: the loader passes its record of one file, and the pointer that it was given.
@@ -59,7 +58,6 @@ fn pin(path: &CStr) -> Option<NonNull<c_void>> {
 }
 
 /// Pins the file that has `address` in its code or data.
-#[cfg_attr(not(feature = "cuda-raw"), expect(unreachable_pub))]
 pub fn pin_owner(address: usize) -> Option<NonNull<c_void>> {
     pin(&ask_owner(address, |file| file.path().to_owned())?)
 }
@@ -82,7 +80,6 @@ impl Loaded {
     }
 
     /// The last part of its path, or nothing if that is not UTF-8.
-    #[cfg(feature = "cuda-raw")]
     pub(super) fn name(&self) -> &str {
         let name = self.path().to_bytes().rsplit(|&byte| byte == b'/').next();
         name.and_then(|name| str::from_utf8(name).ok()).unwrap_or_default()

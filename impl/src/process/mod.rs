@@ -1,10 +1,11 @@
 //! How Leasehold meets the loader and the end of the process. It knows no platform.
 
+#![cfg_attr(not(feature = "cuda-raw"), allow(dead_code, unreachable_pub))]
+
 mod gate;
-#[cfg(feature = "cuda-raw")]
 #[cfg_attr(not(target_os = "linux"), path = "no_guard.rs")]
 pub(crate) mod guard;
-#[cfg(all(target_os = "linux", feature = "cuda-raw"))]
+#[cfg(target_os = "linux")]
 pub(crate) mod imports;
 #[cfg(target_os = "linux")]
 pub(crate) mod loaded;
@@ -14,12 +15,11 @@ pub(crate) use gate::admit;
 pub(crate) use gate::{SHUT_GATES, arm};
 
 /// Where a library's code is, for the exit guard.
-#[cfg(feature = "cuda-raw")]
 #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Code {
     /// In the file that has this address, if any does.
     At(usize),
-    /// In that file, in one that it links, or in one that the library's create loads.
+    /// In that file if there is one, in one that it links, or in one that the library's create loads.
     Near(usize),
 }

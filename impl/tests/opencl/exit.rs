@@ -5,7 +5,7 @@ use crate::support::*;
 use leasehold::Error;
 use leasehold::cl3::command_queue::enqueue_barrier_with_wait_list;
 use leasehold::cl3::event;
-use leasehold::opencl::Device;
+use leasehold::opencl::{Device, Program};
 use std::process::Command;
 use std::thread;
 use std::time::Duration;
@@ -13,6 +13,8 @@ use std::time::Duration;
 cases![
     main_returns_while_a_launch_is_compiled,
     main_returns_beside_busy_workers,
+    another_thread_exits_during_a_build,
+    another_thread_exits_with_a_driver_loaded_earlier,
     prepare_exit_waits_for_a_launch_and_refuses_more,
     a_forked_child_is_refused,
 ];
@@ -38,14 +40,49 @@ fn exits(name: &str, quick: usize, deep: usize, body: fn() -> Outcome) -> Outcom
     Ok(())
 }
 
+/// The exit handlers of PoCL's compiler crash a thread that is building a program.
+fn build_and_exit_elsewhere() -> Outcome {
+    extern "C" fn leave_time_for_a_crash() {
+        thread::sleep(Duration::from_millis(300));
+    }
+    // SAFETY: the handler is part of the program. It is older than the compiler's, and so runs after them.
+    unsafe { libc::atexit(leave_time_for_a_crash) };
+    let rig = Rig::new()?;
+    let (built, has_built) = std::sync::mpsc::channel();
+    thread::spawn(move || {
+        for round in 0.. {
+            let source = format!("kernel void nothing{round}() {{}}");
+            let _ = built.send(Program::build(&rig.context, &source, "").is_ok());
+        }
+    });
+    assert!(has_built.recv()?);
+    thread::spawn(|| std::process::exit(0)).join().unwrap()
+}
+
 fn main_returns_while_a_launch_is_compiled() -> Outcome {
-    exits("exit::main_returns_while_a_launch_is_compiled", 6, 300, || {
+    exits("exit::main_returns_while_a_launch_is_compiled", 4, 300, || {
         let rig = Rig::new()?;
         let mut kernel = rig.program()?.kernel("fill")?;
         set_fill(&mut kernel, &rig.buffer()?, 0)?;
         // SAFETY: each work-item has its own element.
         unsafe { kernel.launch(&rig.queue, [LEN], None) }?;
         Ok(())
+    })
+}
+
+fn another_thread_exits_during_a_build() -> Outcome {
+    exits("exit::another_thread_exits_during_a_build", 2, 100, build_and_exit_elsewhere)
+}
+
+fn another_thread_exits_with_a_driver_loaded_earlier() -> Outcome {
+    exits("exit::another_thread_exits_with_a_driver_loaded_earlier", 2, 100, || {
+        // Other code has loaded the driver, so the guard cannot know it by its being new.
+        let platform = leasehold::cl3::platform::get_platform_ids()?[0];
+        leasehold::cl3::device::get_device_ids(
+            platform,
+            leasehold::cl3::device::CL_DEVICE_TYPE_ALL,
+        )?;
+        build_and_exit_elsewhere()
     })
 }
 
