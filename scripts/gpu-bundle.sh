@@ -39,8 +39,10 @@ fi
 if [ "$contents" != bench-rust ]; then
     mkdir "$bundle/c"
     cp -R impl/c/{bench,examples,tests} "$bundle/c"
-    prefix=$(impl/c/package/stage.sh)
-    cp -RL "$prefix" "$bundle/c/installed"
+    archive=$(impl/c/package/dist.sh)
+    cp "$archive" "$bundle/c/leasehold.tar.gz"
+    mkdir "$bundle/c/installed"
+    tar -C "$bundle/c/installed" --strip-components=1 -xf "$archive"
 fi
 cp scripts/gpu-run.sh "$bundle/run"
 tar -C "$target" -czf "$bundle.tar.gz" gpu-bundle

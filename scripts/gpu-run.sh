@@ -65,7 +65,7 @@ for argument in "${parts[@]}"; do
     cuda | opencl) suite "$part" "${filters[@]}" ;;
     c)
         if command -v nvcc >/dev/null && command -v cmake >/dev/null; then
-            step "$here/c/tests/run.sh" "$here/c/installed" "$build/c"
+            step "$here/c/tests/run.sh" "$here/c/leasehold.tar.gz" "$build/c"
         else
             skip "the C and C++ clients need nvcc and cmake on the PATH"
         fi

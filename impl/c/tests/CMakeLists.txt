@@ -20,6 +20,17 @@ else()
   add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings;-Xcompiler=-Wall,-Wextra,-Werror>")
 endif()
 
+if(ARCHIVE)
+  if(POLICY CMP0135)
+    cmake_policy(SET CMP0135 NEW)
+  endif()
+  include(FetchContent)
+  FetchContent_Declare(leasehold URL "${ARCHIVE}")
+  FetchContent_MakeAvailable(leasehold)
+  # Each find_package below then keeps the fetched targets.
+  set(leasehold_DIR "${leasehold_SOURCE_DIR}/lib/cmake/leasehold")
+endif()
+
 find_package(CUDAToolkit REQUIRED)
 find_package(leasehold REQUIRED)
 find_package(Threads REQUIRED)
