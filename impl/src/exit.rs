@@ -26,8 +26,8 @@ macro_rules! each_table {
 /// leases, and for OpenCL launches to end. Returns whether they all did. If this thread holds a lease,
 /// it must not use that afterwards.
 ///
-/// With glibc no program needs it. Elsewhere, call it just before the exit. Threads that it refuses get their
-/// error at once.
+/// With glibc a program does not need it, unless the exit guard is off or forbidden. Elsewhere, call it just before
+/// the exit. Threads that it refuses get their error at once, so join them first.
 ///
 /// ```no_run
 /// # fn f() -> leasehold::Result<()> {

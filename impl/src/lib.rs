@@ -86,6 +86,7 @@ pub use {exit::guard_exit, raw::contexts::shutdown};
 /// [c]: #the-other-pages
 /// [exit]: #the-other-pages
 /// [libraries]: #the-other-pages
+/// [limits]: #the-other-pages
 /// [migration]: #the-other-pages
 /// [performance]: #the-other-pages
 /// [scratch]: #the-other-pages
@@ -94,7 +95,7 @@ pub use {exit::guard_exit, raw::contexts::shutdown};
 ///
 /// ## The other pages
 ///
-/// The rest of the manual is in the folder `docs` of this crate's source.
+/// The rest of the manual is in the folder `docs` of this crate's source. CUDA's own limits are in its README.
 #[cfg(any(doc, doctest))]
 #[cfg_attr(docsrs, doc(auto_cfg = false))]
 pub mod guide {}

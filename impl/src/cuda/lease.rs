@@ -33,11 +33,11 @@ pub type RawLease<L> = Lease<L, CUstream>;
 impl<L: Library, S> Lease<L, S> {
     /// The raw handle, for any routine of the library. This makes its context current, and marks
     /// the handle so that the next lease restores the default settings. Do not destroy the handle,
-    /// or use a copy of it after the lease is dropped.
+    /// or use a copy of it after the lease is dropped. An exit waits for that drop, within its
+    /// [limits](crate::ExitLimits::bare_handles).
     ///
-    /// Prefer [`call`](Self::call) if another thread may be capturing a graph in global mode, or may exit
-    /// the process during a long routine. An exit cannot see when the bare handle is in use, and so
-    /// waits only two seconds for the lease to end.
+    /// Prefer [`call`](Self::call) if another thread may be capturing a graph in global mode, or if this
+    /// one has leases in several contexts. Only the one that was used last has its context current.
     #[inline]
     pub fn handle(&self) -> &L::Handle {
         self.lease.0.mark_dirty();

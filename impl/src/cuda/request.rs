@@ -302,7 +302,8 @@ impl Context {
     /// # Errors
     /// [`Error::WrongContext`], [`Error::Closed`], [`Error::MissingLibrary`], or the library's error.
     /// A failed create is reported at once if no other thread holds a handle, and otherwise after a
-    /// minute in which no lease has ended.
+    /// minute in which no lease has ended. A capped pool that is full of failing creates for a minute gives
+    /// [`Error::Exhausted`].
     ///
     /// [`Error::WouldDeadlock`] if this thread holds its `per_thread` handle, or every handle that the
     /// cap allows. A thread that holds some other lease gets it only after such a minute at the cap.
