@@ -26,6 +26,7 @@ run_one() {
         # 37 shares no factor with the 108 cells, so a short run is spread over them and a long one has them all.
         kind=Rust command=(env LEASEHOLD_CASE=exit::matrix::cell LEASEHOLD_SEED=$((turn * 37)) "$bundle/tests/cuda")
     elif ((turn / 2 % 2 == 0)); then
+        ((turn / 32 % 2 == 0)) || form=${form/shared/indirect}
         kind="C++ program, $form" command=("$build/exit-$form" "$seed")
     else
         kind="C++ plugin, $form" command=("$build/exit-host" "$seed" "$build/libexit-plugin-$form.so")
@@ -36,8 +37,11 @@ run_one() {
 }
 export -f run_one
 
+# A failure is printed at once, so a run that is cut short still tells how far it got without one.
+ended=0
 # shellcheck disable=SC2016
-seq 0 $((count - 1)) | xargs -P "${LEASEHOLD_EXITS_AT_ONCE:-24}" -n 1 bash -c 'run_one "$0"' >"$build/ends"
+seq 0 $((count - 1)) | xargs -P "${LEASEHOLD_EXITS_AT_ONCE:-24}" -n 1 bash -c 'run_one "$0"' |
+    tee "$build/ends" | while read -r _; do ((++ended % 50)) || echo "$ended exits have ended"; done
 sort "$build/ends" | uniq -c
 clean=$(grep -c ': status 0$' "$build/ends" || true)
 echo "status 0 in $clean exits of $count"

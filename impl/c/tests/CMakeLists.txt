@@ -46,6 +46,8 @@ foreach(example runtime solver)
   add_test(NAME examples/${example} COMMAND ${example})
 endforeach()
 
+add_subdirectory(exit)
+
 # The benchmark's contenders are only compiled here.
 add_library(contenders OBJECT ../bench/contenders.cpp ../bench/load.cpp)
 target_link_libraries(contenders PRIVATE CUDA::cublas)
@@ -154,8 +156,8 @@ else()
   find_library(cudnn cudnn HINTS ${CUDAToolkit_LIBRARY_DIR} REQUIRED)
   set(shared leasehold::shared CUDA::cudart CUDA::cublas CUDA::cublasLt CUDA::cusolver CUDA::cusparse ${cudnn})
   set(static leasehold::static CUDA::cudart_static CUDA::cublas_static CUDA::cublasLt_static)
-  # The other libraries would bring in the shared cuBLAS, and guard_exit cannot reach a static one.
-  set(shared_only libraries.cpp cudnn_capture.cpp guard_exit.cpp)
+  # The other libraries would bring in the shared cuBLAS.
+  set(shared_only libraries.cpp cudnn_capture.cpp)
   add_variant(shared LINK ${shared})
   add_variant(shared-per-thread OPTIONS --default-stream=per-thread LINK ${shared})
   add_variant(static LINK ${static} WITHOUT ${shared_only})

@@ -25,6 +25,10 @@ static IS_DELETED: AtomicBool = AtomicBool::new(false);
 
 /// Has the calling thread run its thread-local destructors once more among those of its keys, if glibc allows.
 pub(super) fn run_late_destructors() {
+    // The main thread's keys are destroyed by `pthread_exit`, after which the process goes on.
+    if super::with_local(|local| local.is_main.get()) {
+        return;
+    }
     // Relaxed: it publishes nothing.
     if let Some(key) = key().filter(|_| !IS_DELETED.load(Relaxed)) {
         // SAFETY: the value is never dereferenced.

@@ -2,7 +2,10 @@
 
 #include "workers.hpp"
 
+#include <atomic>
 #include <cstdlib>
+#include <pthread.h>
+#include <unistd.h>
 
 namespace {
 
@@ -20,6 +23,51 @@ CASE(an_exit_handler_may_join_the_workers) {
     OK(leasehold_set_exit_limits(-1, -1, 200));
     workers = start_workers(OnRefusal::Return);
     std::atexit([] { join(workers); });
+}
+
+namespace {
+
+// `main` returns during a call of 3 s, which is longer than the exit waits beside an idle stream.
+void return_during_a_long_call(cudaStream_t (*make_stream)()) {
+    static std::atomic<bool> has_begun{false}, has_ended{false};
+    std::atexit([] { CHECK(has_ended); });
+    std::thread([make_stream] {
+        const cudaStream_t stream = make_stream();
+        const Product product;
+        product.run(stream);
+        const auto blas = leasehold::cublas(stream);
+        if (on_gpu()) {
+            const auto launch = look_up<int(cudaStream_t, void (*)(void *), void *)>("cuLaunchHostFunc");
+            OK(launch(stream, [](void *) { sleep(3); }, nullptr));
+        } else {
+            look_up<void(const char *, uint64_t)>("test_driver_delay")("cublasSgemm", 3000000);
+        }
+        has_begun = true;
+        OK(product.launch(blas));
+        OK(cudaStreamSynchronize(stream));
+        has_ended = true;
+    }).detach();
+    wait_until([] { return has_begun.load(); });
+}
+
+}  // namespace
+
+CASE(an_exit_waits_for_a_long_call_on_a_created_stream) {
+    return_during_a_long_call([] { return new_stream(); });
+}
+
+CASE(an_exit_waits_for_a_long_call_on_a_per_thread_stream) {
+    return_during_a_long_call([] { return cudaStreamPerThread; });
+}
+
+CASE(the_process_goes_on_when_only_its_main_thread_ends) {
+    CHECK(leasehold::cublas(nullptr));
+    std::thread([](pthread_t main_thread) {
+        OK(pthread_join(main_thread, nullptr));
+        Product().run(nullptr);
+        _exit(0);
+    }, pthread_self()).detach();
+    pthread_exit(nullptr);
 }
 
 CASE(any_thread_may_exit_after_prepare_exit) {

@@ -1,4 +1,4 @@
-// An exit from a thread other than the main one, which needs shared CUDA libraries.
+// An exit from a thread other than the main one.
 
 #include "workers.hpp"
 

@@ -42,6 +42,15 @@ foreach(form shared static)
     $<TARGET_FILE:exit-${form}>)
 endforeach()
 
+# When only a library links Leasehold, libc comes before it in the loader's search.
+add_library(exit-library SHARED $<TARGET_OBJECTS:exit-workers>)
+target_link_libraries(exit-library PRIVATE ${shared})
+add_executable(exit-indirect $<TARGET_OBJECTS:exit-main>)
+target_link_libraries(exit-indirect PRIVATE -Wl,--no-as-needed exit-library)
+foreach(seed 1 3 5 7)
+  add_test(NAME exit/indirect/${seed} COMMAND exit-indirect ${seed})
+endforeach()
+
 # In a program that is not position-independent, the address of a library's function is that of a stub.
 add_executable(exit-fixed $<TARGET_OBJECTS:exit-main> workers.cpp)
 set_target_properties(exit-fixed PROPERTIES POSITION_INDEPENDENT_CODE OFF)

@@ -95,11 +95,14 @@ fn functions_below(number: usize) -> (Register, Finalize) {
 /// Call this before anything else here. Our own imports would not do, since we may cover our own file.
 pub(super) fn find_libc() {
     if below(0)[0] == 0 {
-        // SAFETY: the names are C strings.
-        set_below(
-            0,
-            NAMES.map(|name| unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) }.addr()),
-        );
+        // `RTLD_NEXT` finds nothing if libc precedes this file, as it does when only a library links Leasehold.
+        // SAFETY: the names are C strings, and libc is loaded.
+        let find = |name: &std::ffi::CStr| unsafe {
+            let libc = || libc::dlopen(c"libc.so.6".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+            let next = libc::dlsym(libc::RTLD_NEXT, name.as_ptr());
+            if next.is_null() { libc::dlsym(libc(), name.as_ptr()) } else { next }.addr()
+        };
+        set_below(0, NAMES.map(find));
     }
 }
 
