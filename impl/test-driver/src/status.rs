@@ -46,6 +46,7 @@ statuses! {
     STREAM_CAPTURE_UNMATCHED = 903, c"the capture began on another stream";
     STREAM_CAPTURE_ISOLATION = 905, c"a dependency would cross the edge of a capture";
     CAPTURED_EVENT = 907, c"the event was last recorded in a capture";
+    STREAM_CAPTURE_IMPLICIT = 906, c"the legacy stream would depend on a capturing stream";
     STREAM_CAPTURE_WRONG_THREAD = 908, c"the capture began on another thread";
     UNKNOWN = 999, c"unknown error";
 }

@@ -133,7 +133,7 @@ impl<N: Native> SharedContext<N> {
             return Err(Error::BeyondCap { requested, cap: ask.limits.cap });
         }
         (ask.is_nested, ask.is_retry) = (lease.is_nested, lease.is_retry);
-        ask.is_warm_up = lease.warm_up.is_some();
+        (ask.is_warm_up, ask.is_owned) = (lease.warm_up.is_some(), lease.is_owned);
         let id = library.find_pool::<B>(&lease.key, lease.key_hash, lease.is_owned);
 
         let (mut waker, mut slept_at): (Option<Arc<Condvar>>, Option<Instant>) = (None, None);

@@ -73,7 +73,7 @@ impl<S: Slot, W: Clone> Pool<S, W> {
     pub(super) fn take_own_aside(&mut self, ask: &Ask) -> Option<Step> {
         let is_open = |it: &Handle<S>| it.aside.as_ref().is_some_and(|it| it.0 != Aside::ForNobody);
         let is_own = |it: &Handle<S>| it.is_bound_to(&ask.stream) && it.is_needed() && is_open(it);
-        let at = self.aside.iter().position(is_own)?;
+        let at = self.aside.iter().position(is_own).filter(|_| !ask.is_owned)?;
         self.handles.push(self.aside.remove(at));
         Some(Step::Take(self.handles.len() - 1))
     }

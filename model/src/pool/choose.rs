@@ -10,6 +10,8 @@ pub(crate) struct Ask {
     pub(crate) stream: KnownStream,
     pub(crate) limits: Limits,
     pub(crate) is_warm_up: bool,
+    /// Whether the lease will belong to no thread, and so may move to any stream.
+    pub(crate) is_owned: bool,
     /// Whether its thread holds a lease, or is inside a backend call or callback.
     pub(crate) is_nested: bool,
     /// Whether it has already failed once, and an out-of-memory hook has asked for another try.
@@ -39,6 +41,7 @@ impl Ask {
             stream,
             limits,
             is_warm_up: false,
+            is_owned: false,
             is_nested: false,
             is_retry: false,
             time_left: TimeLeft::Unlimited,

@@ -55,3 +55,15 @@ DRIVER_CASE(a_cudnn_handle_comes_back_when_its_graph_or_stream_is_gone) {
         CHECK_IS(trim(), 1);
     });
 }
+
+CASE(another_thread_may_end_a_cudnn_lease_in_a_capture_on_the_per_thread_stream) {
+    under_each_policy(*leasehold_cudnn(), [] {
+        const cudaStream_t other = new_stream();
+        const Graph graph(cudaStreamPerThread, [&] {
+            auto lease = leasehold::acquire<void *>(*leasehold_cudnn(), cudaStreamPerThread);
+            void *const captured = lease.get();
+            on_another_thread([&] { OK(lease.release()); });
+            CHECK(cudnn_for(other) != captured);
+        });
+    });
+}

@@ -171,3 +171,34 @@ DRIVER_CASE(a_plan_is_ordered_when_another_thread_ends_its_lease) {
     }
     CHECK_IS(counter("cuCtxSynchronize"), 0);
 }
+
+DRIVER_CASE(another_thread_may_end_a_lease_in_a_capture_on_the_per_thread_stream) {
+    const Impulse impulse;
+    for (const bool began_in_capture : {false, true}) {
+        leasehold::lease<void *> plan;
+        if (!began_in_capture) plan = leasehold::acquire<void *>(plans, cudaStreamPerThread);
+        const Graph graph(cudaStreamPerThread, [&] {
+            if (began_in_capture) plan = leasehold::acquire<void *>(plans, cudaStreamPerThread);
+            void *const captured = plan.get();
+            impulse.queue(plan, cudaStreamPerThread);
+            on_another_thread([&] { OK(plan.release()); });
+            CHECK(handle_for(plans, cudaStreamPerThread) != captured);
+        });
+        trim();
+        graph.launch(impulse.stream);
+        impulse.check();
+    }
+}
+
+DRIVER_CASE(an_owned_lease_gets_no_plan_that_a_graph_holds) {
+    const Impulse replayed, rebound;
+    leasehold::lease<void *> owned;
+    const Graph graph(replayed.stream, [&] {
+        replayed.queue();
+        owned = leasehold::acquire<void *>(plans, replayed.stream, LEASEHOLD_OWNED);
+    });
+    rebound.queue(owned, rebound.stream);
+    graph.launch(replayed.stream);
+    replayed.check();
+    rebound.check();
+}

@@ -18,6 +18,9 @@ pub(super) struct Capture {
 }
 
 impl Capture {
+    /// One that cannot be reached, because it is on another thread's per-thread stream.
+    pub(super) const UNREACHABLE: Self = Self { id: 0, graph: null_mut() };
+
     /// The capture that `stream` is in. While a blocking stream captures, the legacy stream answers with
     /// an error, which spoils nothing.
     ///
@@ -82,7 +85,7 @@ impl GraphHold {
     }
 
     /// # Safety
-    /// `capture` has just been found on a stream that this thread is using.
+    /// `capture` is unreachable, or has just been found on a stream that this thread is using.
     pub(super) unsafe fn add(&self, capture: Capture) {
         if self.is_held_by(capture) {
             return;

@@ -4,7 +4,7 @@ use super::backend::{Kind, Pooled, Pooling};
 use super::cancel::NoCancel;
 use super::driver::RawStream;
 use super::graph::{Capture, GraphHold};
-use super::stream::{LeaseStream, is_built_in, is_legacy};
+use super::stream::{LeaseStream, PER_THREAD, is_legacy};
 use super::thread::{PushedContext, RelaxedCapture};
 use crate::{Error, Result};
 use leasehold_model::{Aside, Native, Stream};
@@ -101,7 +101,7 @@ impl<K: Kind> Lease<K> {
         {
             // SAFETY: the stream is kept, or outlives the lease. If the call is refused, the handle is
             // never leased again.
-            drop(self.0.call_at_once(|_| unsafe { self.end(hold, Some(stream)) }));
+            drop(self.0.call_at_once(|_| unsafe { self.end(hold, Some(stream), true) }));
         }
     }
 
@@ -130,19 +130,22 @@ impl<K: Kind> Lease<K> {
         let Some(hold) = this.hold() else { return };
         let turn = hold.turn.take();
         let stream = turn.as_ref().map(|&(stream, _)| stream);
-        // This thread cannot name another's per-thread stream, but work on the legacy one follows all of those.
-        let stream = stream.map(|stream| if is_built_in(stream) { null_mut() } else { stream });
-        if this.0.handle().scratch_order.is_some() || stream.is_some_and(|it| !it.is_null()) {
+        if this.0.handle().scratch_order.is_some() || stream.is_some() {
             // SAFETY: as in `finish`.
-            drop(this.0.call_at_once(|_| unsafe { this.end(hold, stream) }));
+            drop(this.0.call_at_once(|_| unsafe { this.end(hold, stream, false) }));
         }
     }
 
-    /// With no `stream`, the lease's work may be on any.
+    /// With no `stream`, the lease's work may be on any. `began_here` says whether it began on this thread.
     ///
     /// # Safety
     /// `stream` follows the lease's work, and is alive if its context is.
-    unsafe fn end(&self, hold: &GraphHold, stream: Option<RawStream>) -> Result<()> {
+    unsafe fn end(
+        &self,
+        hold: &GraphHold,
+        stream: Option<RawStream>,
+        began_here: bool,
+    ) -> Result<()> {
         let (native, _whole) = (self.0.native(), NoCancel::new());
         // SAFETY: the lease keeps its context from being released, and the push makes that current.
         unsafe {
@@ -156,7 +159,19 @@ impl<K: Kind> Lease<K> {
                 let _relaxed = RelaxedCapture::new()?;
                 return order.map_or(Ok(()), |order| order.end_anywhere());
             };
-            if let Some(order) = order {
+            if stream.addr() == PER_THREAD && !began_here {
+                // This thread cannot name another's per-thread stream. But work on the legacy stream follows
+                // it, and asking about the legacy stream fails if it may be capturing.
+                let (_relaxed, capture) = (RelaxedCapture::new()?, Capture::of(null_mut()));
+                order.inspect(|order| order.end(null_mut(), &capture));
+                if capture.is_err() {
+                    if !hold.is_held() {
+                        hold.add(Capture::UNREACHABLE);
+                    }
+                    let aside = order.map_or(Aside::WhileItsStreamLives, |_| Aside::ForNobody);
+                    self.0.set_aside(aside, hold.watch());
+                }
+            } else if let Some(order) = order {
                 let (_relaxed, capture) = (RelaxedCapture::new()?, Capture::of(stream));
                 order.end(stream, &capture);
                 self.hold_scratch(hold, capture?);

@@ -114,6 +114,10 @@ exports! {
     ) {
         let mut state = state::lock();
         let queue = state.queue(stream)?;
+        let mut captured = state.captures.iter().flat_map(|capture| &capture.members);
+        let depends = queue.kind == Kind::Legacy
+            && captured.any(|it| it.context == queue.context && state.is_blocking(*it));
+        require(!depends, STREAM_CAPTURE_IMPLICIT)?;
         let Some(capture) = state.capture_on(queue) else { return status.set(0) };
         // CUDA gives the rest only for a capture that is not spoiled.
         if !capture.spoiled {

@@ -59,6 +59,11 @@ impl State {
         self.streams.get(&address).map(|stream| stream.queue)
     }
 
+    /// Whether the legacy stream waits for `queue`.
+    pub fn is_blocking(&self, queue: Queue) -> bool {
+        !self.streams.values().any(|it| it.queue == queue && it.flags & NON_BLOCKING != 0)
+    }
+
     /// The stream at `address`, whatever has become of its context.
     pub fn named_queue(&self, address: usize) -> Queue {
         let queue = self.created_at(address);
