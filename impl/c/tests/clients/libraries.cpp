@@ -39,3 +39,23 @@ DRIVER_CASE(cusolver_keeps_its_workspace_for_a_private_stream) {
     OK(leasehold_close(nullptr, -1));
     CHECK_IS(counter("live_streams"), 1);
 }
+
+DRIVER_CASE(a_create_keeps_its_private_stream_through_a_create_inside_it) {
+    leasehold_library outer{};
+    outer.size = sizeof outer;
+    outer.name = "outer";
+    outer.create = [](void **handle) -> int32_t {
+        leasehold_stream before = nullptr, after = nullptr;
+        OK(leasehold_private_stream(&before));
+        CHECK(leasehold::cusolver(nullptr));
+        OK(leasehold_private_stream(&after));
+        CHECK(after == before);
+        return *handle = before, 0;
+    };
+    outer.prepare = [](void *, leasehold_stream, int32_t) -> int32_t { return 0; };
+    outer.destroy = [](void *) -> int32_t { return 0; };
+    CHECK(leasehold::acquire<void *>(outer, nullptr));
+    CHECK_IS(counter("live_streams"), 2);
+    OK(leasehold_close(nullptr, -1));
+    CHECK_IS(counter("live_streams"), 0);
+}
