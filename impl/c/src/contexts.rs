@@ -16,7 +16,8 @@ extern "C" fn leasehold_close(context: RawContext, timeout_ms: i64) -> Status {
         Err(ShutDown) => Ok(()),
         closed => closed.map_err(from_core),
     };
-    answer(|| Ok(lookup::find(context)?.iter().try_for_each(close)?))
+    // A lease from before a reset must not keep the present life open.
+    answer(|| Ok(lookup::find(context)?.iter().rev().map(close).fold(Ok(()), Result::and)?))
 }
 
 #[unsafe(no_mangle)]

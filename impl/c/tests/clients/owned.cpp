@@ -112,6 +112,18 @@ CASE(an_owned_lease_may_be_released_after_a_reset) {
     }
 }
 
+CASE(an_owned_lease_from_before_a_reset_does_not_keep_the_new_life_open) {
+    Blas blas = owned();
+    OK(cudaDeviceReset());
+    Product().run(nullptr);
+    int closes = 0;
+    OK(leasehold_on_close(nullptr, [](void *count) { ++*static_cast<int *>(count); }, &closes, nullptr));
+    CHECK_IS(leasehold_close(nullptr, 0), LEASEHOLD_TIMED_OUT);
+    CHECK_IS(closes, 1);
+    OK(blas.release());
+    OK(leasehold_shutdown());
+}
+
 CASE(an_exit_does_not_wait_for_owned_leases) {
     // This ends an exit that does.
     alarm(60);
