@@ -15,6 +15,7 @@ pub struct Policy {
     per_thread: bool,
     keep: Option<usize>,
     cap: Option<usize>,
+    is_amendment: bool,
 }
 
 const DEFAULT_KEEP: usize = 16;
@@ -31,7 +32,7 @@ impl Policy {
     /// [guarantees](crate#guarantees) Bounded and Progress give the limits.
     #[must_use]
     pub const fn pooled() -> Self {
-        Self { per_thread: false, keep: None, cap: None }
+        Self { per_thread: false, keep: None, cap: None, is_amendment: false }
     }
 
     /// Each thread has one handle, destroyed when the thread exits or the context closes.
@@ -39,7 +40,7 @@ impl Policy {
     /// trim or a close, because a destroy there would run under the loader lock.
     #[must_use]
     pub const fn per_thread() -> Self {
-        Self { per_thread: true, keep: None, cap: None }
+        Self { per_thread: true, ..Self::pooled() }
     }
 
     /// All threads take turns on one handle: `pooled().cap(1)`.
@@ -62,6 +63,20 @@ impl Policy {
     pub const fn cap(mut self, handles: usize) -> Self {
         self.cap = Some(handles);
         self
+    }
+
+    /// Like [`pooled`](Self::pooled), but it keeps an earlier *keep* or cap unless it sets its own.
+    #[doc(hidden)]
+    #[must_use]
+    pub const fn amendment() -> Self {
+        Self { is_amendment: true, ..Self::pooled() }
+    }
+
+    /// What is in force when this is set after `earlier`.
+    pub(crate) fn over(self, earlier: Option<Self>) -> Self {
+        let Some(earlier) = earlier.filter(|_| self.is_amendment) else { return self };
+        let (keep, cap) = (self.keep.or(earlier.keep), self.cap.or(earlier.cap));
+        Self { per_thread: false, keep, cap, ..earlier }
     }
 
     /// Why `configure` must refuse this policy, if it must.

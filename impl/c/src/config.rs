@@ -11,9 +11,10 @@ use std::ffi::c_void;
 /// The core's form of a configuration.
 pub(crate) type Built = leasehold_model::Config<Backend>;
 
-const POOLED: i32 = 0;
+const UNSET: i32 = 0;
 const PER_THREAD: i32 = 1;
 const SHARED: i32 = 2;
+const POOLED: i32 = 3;
 
 const NO_CAP: u32 = u32::MAX;
 
@@ -34,11 +35,15 @@ pub(crate) struct Config {
 impl Config {
     fn policy(&self) -> Outcome<Option<Policy>> {
         match (self.policy, self.keep, self.cap) {
-            (POOLED, 0, 0) => Ok(None),
-            (POOLED, keep, cap) => {
-                let pooled = Policy::pooled();
-                let kept = if keep == 0 { pooled } else { pooled.keep(keep as usize) };
-                Ok(Some(if matches!(cap, 0 | NO_CAP) { kept } else { kept.cap(cap as usize) }))
+            (UNSET, 0, 0) => Ok(None),
+            (policy @ (UNSET | POOLED), keep, cap) => {
+                let start = if policy == UNSET { Policy::amendment() } else { Policy::pooled() };
+                let kept = if keep == 0 { start } else { start.keep(keep as usize) };
+                Ok(Some(match cap {
+                    0 => kept,
+                    NO_CAP => kept.cap(usize::MAX),
+                    cap => kept.cap(cap as usize),
+                }))
             }
             (PER_THREAD, 0, 0) => Ok(Some(Policy::per_thread())),
             (SHARED, 0, 0) => Ok(Some(Policy::shared())),

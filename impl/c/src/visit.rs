@@ -183,7 +183,8 @@ impl Visit {
         let chosen = current();
         later.clone().rev().for_each(Self::undo_push);
         self.undo_push();
-        // SAFETY: each context has a lease, or was current just now. Nothing could be done about a failure.
+        // SAFETY: each context had a lease as this call began, or was current just now, and no context of a
+        // thread's may be destroyed during its call. Nothing could be done about a failure.
         unsafe {
             for visit in later.filter(|visit| visit.context() != current()) {
                 drop(visit.switch_to(visit.context(), current()));

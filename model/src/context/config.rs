@@ -152,7 +152,7 @@ impl<N: Native> Choices<N> {
         let Some(earlier) = earlier else { return self.clone() };
         let hook = self.on_out_of_memory.as_ref().or(earlier.on_out_of_memory.as_ref());
         Self {
-            policy: self.policy.or(earlier.policy),
+            policy: self.policy.map(|it| it.over(earlier.policy)).or(earlier.policy),
             max_keys: self.max_keys.or(earlier.max_keys),
             reserve: self.reserve.or(earlier.reserve),
             on_out_of_memory: hook.cloned(),

@@ -129,8 +129,8 @@ enum {
      * not count as holding a lease. You may bind the handle to other streams, and any stream may end first.
      *
      * It counts towards a cap but not towards `keep`, and below the cap it creates rather than waits. A
-     * close waits for it. An exit does not, and so does not protect its calls. Releasing it after a reset
-     * or during the exit is harmless.
+     * close or a shutdown waits for it, even after a reset. An exit does not, and so does not protect its
+     * calls. Releasing it after a reset or during the exit is harmless.
      *
      * Release it only where you could destroy the handle: not during a capture that it has worked in.
      * With LEASEHOLD_OWNS_SCRATCH, keep it as long as the graphs that have captured it. Its release then
@@ -164,8 +164,10 @@ leasehold_status leasehold_acquire_within(const leasehold_library *library, leas
  * primary one, as after a call of the CUDA runtime. Work that was queued goes on running. Leases may
  * end in any order, and an empty one succeeds.
  *
- * Any thread may release a lease, as a fiber does that has moved. The thread that acquired it is then
- * restored at its own next call of any function here. Unless it is LEASEHOLD_OWNED, a lease counts as that
+ * Any thread may release a lease, as a fiber does that has moved. To launch there, it needs the lease's
+ * context current, as any handle does. The thread that acquired the lease keeps that context until its own
+ * next call of any function here, which restores it even if it has chosen the same context meanwhile. The
+ * context must not be destroyed during that call. Unless it is LEASEHOLD_OWNED, a lease counts as that
  * thread's until the release has returned: the thread's end releases it, and under a cap the thread gets
  * LEASEHOLD_WOULD_DEADLOCK rather than wait for it.
  *
@@ -180,7 +182,7 @@ leasehold_status leasehold_stream_done(leasehold_stream stream);
 /* ---- Pools ---- */
 
 enum {
-    LEASEHOLD_POOLED = 0,     /* Threads share as few handles as keep them at speed. */
+    LEASEHOLD_POOLED = 3,     /* Threads share as few handles as keep them at speed. */
     LEASEHOLD_PER_THREAD = 1, /* A handle for each thread, destroyed when the thread ends. */
     LEASEHOLD_SHARED = 2      /* One handle, on which threads take turns. */
 };
@@ -189,13 +191,13 @@ enum {
  * can set TF32 and another a cap. */
 typedef struct leasehold_config {
     uint32_t size; /* sizeof(leasehold_config) */
-    /* `policy`, `keep` and `cap` are one setting, which any of them replaces whole. LEASEHOLD_POOLED is 0,
-     * so to go back to the default policy, set `cap` to UINT32_MAX. */
+    /* The default is LEASEHOLD_POOLED. Giving a policy also puts `keep` and `cap` back to their defaults,
+     * unless they are set beside it. */
     int32_t policy;
     /* For LEASEHOLD_POOLED only: how many handles may be made for speed alone, and the most that there
-     * may ever be (default no limit). By default the first 8 streams have a handle each, and later ones
-     * share up to 16. With `keep` set, that many streams have one each. Handles beyond a lowered cap
-     * are not leased, and go at the next trim. */
+     * may ever be (default UINT32_MAX, which is no limit). By default the first 8 streams have a handle
+     * each, and later ones share up to 16. With `keep` set, that many streams have one each. Handles beyond
+     * a lowered cap are not leased, and go at the next trim. */
     uint32_t keep;
     uint32_t cap;
     /* The bytes of device memory that must stay free after a create, unless the lease has no other

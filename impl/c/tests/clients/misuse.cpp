@@ -63,7 +63,7 @@ CASE(a_wrong_library_is_refused) {
 }
 
 CASE(a_wrong_configuration_is_refused) {
-    leasehold_config unsized{}, unknown = config_with(3), capped = config_with(LEASEHOLD_SHARED);
+    leasehold_config unsized{}, unknown = config_with(4), capped = config_with(LEASEHOLD_SHARED);
     capped.cap = 2;
     configuration_is_refused(nullptr, "configuration is NULL");
     configuration_is_refused(&unsized, "size");

@@ -158,6 +158,24 @@ CASE(a_late_setting_reaches_the_next_lease_and_spares_the_others) {
     }
 }
 
+CASE(keep_and_the_cap_are_set_separately) {
+    leasehold_config keep = config_with(0);
+    keep.keep = 2;
+    for (const Configure first : {set_default, configure}) {
+        for (const Configure second : {set_default, configure}) {
+            for (const bool cap_is_first : {false, true}) {
+                on_each_kind_of_pool([&](const leasehold_library *library) {
+                    first(library, cap_is_first ? with_cap(3) : keep);
+                    second(library, cap_is_first ? keep : with_cap(3));
+                    for (int round = 0; round < 4; ++round) CHECK(leasehold::acquire<void *>(*library, new_stream()));
+                    CHECK_IS(counts_of(library).created, 2);
+                    CHECK_IS(most_leases(library), 3);
+                });
+            }
+        }
+    }
+}
+
 CASE(each_choice_can_be_changed_and_undone) {
     for (const Configure change : {set_default, configure}) {
         on_each_kind_of_pool([&](const leasehold_library *library) {
@@ -167,6 +185,9 @@ CASE(each_choice_can_be_changed_and_undone) {
             }
             change(library, config_with(LEASEHOLD_SHARED));
             CHECK_IS(most_leases(library), 1);
+            change(library, config_with(LEASEHOLD_POOLED));
+            CHECK_IS(most_leases(library), 9);
+            change(library, with_cap(2));
             leasehold_config config = with_cap(UINT32_MAX);
             change(library, config);
             CHECK_IS(most_leases(library), 9);

@@ -12,7 +12,7 @@ using Blas = leasehold::lease<cublasHandle_t>;
 // Holds a lease from its first run to its second.
 class Fiber {
 public:
-    explicit Fiber(cudaStream_t stream) : stream_(stream) {
+    Fiber(cudaStream_t stream, const Product &product) : stream_(stream), product_(product) {
         OK(getcontext(&own_));
         own_.uc_stack.ss_sp = stack_.data();
         own_.uc_stack.ss_size = stack_.size();
@@ -30,11 +30,14 @@ private:
         Fiber &self = *starting;
         Blas blas = leasehold::cublas(self.stream_, LEASEHOLD_NO_WAIT);
         OK(swapcontext(&self.own_, &self.caller_));
+        OK(self.product_.launch(blas));
+        self.product_.check(self.stream_);
         OK(blas.release());
     }
 
     static Fiber *starting;
     cudaStream_t stream_;
+    const Product &product_;
     std::vector<char> stack_ = std::vector<char>(1 << 20);
     ucontext_t own_, caller_;
 };
@@ -91,12 +94,14 @@ void is_cancelled_after(Work work, Beside beside) {
 
 CASE(fibers_resume_on_another_thread_with_their_leases) {
     const cudaStream_t stream = new_stream();
+    const Product product;
     const CUcontext leased = current_context(), home = new_context();
     std::vector<Fiber> fibers;
     fibers.reserve(24);
-    while (fibers.size() < 24) fibers.emplace_back(stream), fibers.back().run();
+    while (fibers.size() < 24) fibers.emplace_back(stream, product), fibers.back().run();
     CHECK_IS(counts_of(nullptr, leased).leased, 24);
     on_another_thread([&] {
+        OK(cuCtxSetCurrent(leased));
         for (Fiber &fiber : fibers) fiber.run();
     });
     CHECK_IS(counts_of(nullptr, leased).idle, 24);
