@@ -5,11 +5,11 @@
 
 use crate::instance::{Bindings, Instance, State, Step};
 use crate::sexp::join;
-use crate::spec::{Action, Claim, INT, Kind, Spec};
+use crate::spec::{Action, Claim, INT, Kind, Number, Sort, Spec};
 use std::collections::{BTreeSet, HashSet};
 use std::fmt;
 
-/// A shortest run that breaks a formula.
+/// A run that breaks a formula.
 #[derive(Clone, Debug)]
 pub struct Counterexample {
     /// The theorem, or clause of the invariant, that the last step breaks.
@@ -72,17 +72,68 @@ fn starts(instance: &Instance) -> Vec<State> {
     starts
 }
 
+/// Swaps the first two values of a sort. No formula can name those, so states that differ only by such a swap
+/// have the same futures, and a search needs only one of them.
+struct Swap {
+    /// For each place in a state: where its value comes from, and whether that is of the sort.
+    sources: Vec<(usize, bool)>,
+}
+
+impl Swap {
+    fn new(instance: &Instance, sort: Sort) -> Self {
+        let mut sources = Vec::new();
+        for (index, variable) in instance.spec.variables.iter().enumerate() {
+            instance.for_each(&variable.arguments, &mut Vec::new(), &mut |arguments| {
+                let swapped =
+                    |at: usize| Self::value(arguments[at], variable.arguments[at] == sort);
+                sources.push((instance.place(index, swapped), variable.sort == sort));
+            });
+        }
+        Self { sources }
+    }
+
+    fn value(value: Number, is_of_sort: bool) -> Number {
+        if is_of_sort && value < 2 { 1 - value } else { value }
+    }
+
+    /// The least state that some of `swaps` make of `state`.
+    fn least(swaps: &[Self], state: State) -> State {
+        let Some((swap, rest)) = swaps.split_first() else { return state };
+        let swapped = swap.sources.iter().map(|&(from, is)| Self::value(state[from], is)).collect();
+        Self::least(rest, swapped).min(Self::least(rest, state))
+    }
+}
+
+/// Looks for a run that breaks a theorem. Most need only one value of some sort, which is much quicker to try.
+#[must_use]
+pub fn find_break(spec: &Spec) -> Option<Counterexample> {
+    let nameless = spec.sorts[INT + 1..].iter().filter(|it| it.values.is_empty() && it.size > 1);
+    let smaller = nameless.map(|sort| vec![(sort.name, 1)]);
+    smaller.chain([Vec::new()]).find_map(|sizes| explore_at(spec, &sizes, Goal::Theorems).err())
+}
+
 /// Searches the states that the sorts' sizes allow. It goes no further once a count is out of range.
 ///
 /// # Errors
 /// A run that breaks what `goal` checks.
 pub fn explore(spec: &Spec, goal: Goal) -> Result<Explored, Counterexample> {
-    let instance = Instance::new(spec, &[]);
+    explore_at(spec, &[], goal)
+}
+
+fn explore_at(
+    spec: &Spec,
+    sizes: &[(&str, usize)],
+    goal: Goal,
+) -> Result<Explored, Counterexample> {
+    let instance = Instance::new(spec, sizes);
     let broken = |claims: &[Claim], step: Step, bound: &mut Bindings| {
         claims.iter().find(|it| !instance.holds(&it.1, &step, bound)).map(|it| it.0)
     };
     let invariant = if goal == Goal::Theorems { &[] } else { &spec.invariant[..] };
     let (mut moves, mut fired) = (moves(&instance), BTreeSet::new());
+    let is_nameless = |&sort: &Sort| spec.sorts[sort].values.is_empty() && instance.sizes[sort] > 1;
+    let sorts = (INT + 1..spec.sorts.len()).filter(is_nameless);
+    let swaps: Vec<_> = sorts.map(|sort| Swap::new(&instance, sort)).collect();
     let mut seen: HashSet<_> = starts(&instance).into_iter().collect();
     // Each state, with the index of the one before it and of the move between them.
     let mut queue: Vec<_> = starts(&instance).into_iter().map(|state| (state, None)).collect();
@@ -112,8 +163,7 @@ pub fn explore(spec: &Spec, goal: Goal) -> Result<Explored, Counterexample> {
             if let Some(name) = broken(&action.theorems, [&state, &next], bound) {
                 break 'search (name, Some((at, index)));
             }
-            if in_range && next != state && !seen.contains(&next) {
-                seen.insert(next.clone());
+            if in_range && next != state && seen.insert(Swap::least(&swaps, next.clone())) {
                 queue.push((next.clone(), Some((at, index))));
             }
         }

@@ -60,9 +60,9 @@ fn every_action_fires_in_some_run(spec: &Spec) -> String {
 fn a_run_breaks_a_theorem_without_any_one_guard(spec: &Spec) -> String {
     let (mut report, mut needless) = (String::new(), Vec::new());
     for (name, _, spec) in weakened(spec) {
-        match search::explore(&spec, Goal::Theorems) {
-            Err(run) => report += &format!("\n  {name} {run}"),
-            Ok(_) => needless.push(name),
+        match search::find_break(&spec) {
+            Some(run) => report += &format!("\n  {name} {run}"),
+            None => needless.push(name),
         }
     }
     assert!(needless.is_empty(), "every theorem survives {needless:#?}");
