@@ -13,6 +13,8 @@
 (observed word (Slot) Word Unborn)
 (observed holder (Slot) Thread any)
 (observed frozen (Slot) Bool false)
+(observed owned (Slot) Bool false)      ; it is held, and names no thread
+(observed parked (Slot) Bool false)     ; its lease is in the ledger, for whoever shows its ticket first
 
 ; The lock, and what it guards (context/state.rs). Word operations interleave with a critical section.
 (enum Phase Open Closing Finishing Closed)
@@ -41,17 +43,18 @@
 ; What a thread has learnt from its own steps. The proof shows that it stays true.
 (enum Role
   NoRole
-  SawIdle       ; it froze the word, and found it idle
   Empty         ; it added the slot, which has no handle
   Filled        ; its create succeeded, and it has yet to look at the phase
   Holds         ; it may lease the handle, or give it back
+  Claimed       ; it has won the ticket, but the word does not name it yet
+  MustReturn    ; it took the word over once vendor calls were illegal, so it can only give it back
   JustEnded     ; it ended the word in this critical section
   MayDestroy    ; it must end the handle, and the fate was Destroy
   MustAbandon)
 (enum Stage Away Entered MayCall MustSkip Released Left)   ; its place in `finish_close`
 (hidden role (Thread Slot) Role NoRole)
 (hidden stage (Thread) Stage Away)
-(hidden kept (Slot) Bool false)         ; it was given back frozen, as a promised slot is
+(hidden kept (Slot) Bool false)         ; it was found idle as it was frozen, or was given back frozen
 (hidden alone (Thread) Bool false)      ; it saw no other thread busy behind the shut gate
 
 ; History, which no guard reads.
@@ -64,14 +67,14 @@
 (define live (x) (in (word x) Idle Held))
 (define excused () (or dead given_up exiting))
 (define another (count) (ite (= count Never) Once Twice))
-(define holds (u x) (or (in (role u x) Empty Filled Holds) (in (doing u x) Creating Leasing)))
+(define holds (u x) (or (in (role u x) Empty Filled Holds MustReturn) (in (doing u x) Creating Leasing)))
 (define in_batch (u x)
   (or (in (role u x) MayDestroy MustAbandon) (in (doing u x) Destroying Abandoning)))
 (define must_end (u x) (in (role u x) JustEnded MayDestroy MustAbandon))
-(define busy_beside (me)                ; State::is_busy_beside
+(define busy_beside (me)                ; GateWait::look
   (or (and (= phase Finishing) (distinct finisher me))
       (exists ((u Thread)) (and (ending u) (distinct u me)))
-      (exists ((x Slot)) (and (live x) (not (and (= (word x) Held) (= (holder x) me)))))))
+      (exists ((x Slot)) (and (live x) (not (owned x)) (not (and (= (word x) Held) (= (holder x) me)))))))
 
 ;;; The warm path: one compare-and-swap each, and no lock
 
@@ -101,10 +104,9 @@
   (set (locked t) false)
   (forall ((x Slot)) (set (listed x) (live x)))
   (forall ((x Slot)) (set (role t x)
-    (ite (= (role t x) SawIdle) NoRole
     (ite (and (= (role t x) Filled) (= phase Open)) Holds
     (ite (must_end t x) (ite (= fate Destroy) MayDestroy MustAbandon)
-    (role t x))))))
+    (role t x)))))
   (set (stage t)
     (ite (in (stage t) Away Released Left) (stage t) (ite (= fate Destroy) MayCall MustSkip)))
   (set (alone t) (or (alone t) (and (= fate Exit) (not (busy_beside t))))))
@@ -118,36 +120,37 @@
   (set (word s) Held) (set (holder s) t) (set (frozen s) true) (set (role t s) Empty)
   (set late (or late (distinct phase Open))))
 
-; A search, trim, close, abandon, gate or exiting thread looks at a slot.
+; A search, trim, close, abandon, gate, exiting thread, change of policy or drop of a pool looks at a slot.
 (action freeze ((t Thread) (s Slot))
-  (require under_lock (locked t))
+  (also under_lock (locked t))
   (also born (distinct (word s) Unborn))
-  (set (frozen s) true)
-  (set (role t s) (ite (= (word s) Idle) SawIdle (role t s))))
+  (set (frozen s) true) (set (kept s) (= (word s) Idle)))
 
-; A waiter takes the slot that it was promised without another look.
+; A slot that is promised, or set aside, is taken without another look.
 (action take ((t Thread) (s Slot) (flag Bool))
-  (require saw_idle (or (= (role t s) SawIdle) (and (locked t) (kept s))))
+  (require saw_idle (kept s))
+  (also under_lock (locked t))
   (require open (= phase Open))
   (set (kept s) false)
   (set (word s) Held) (set (holder s) t) (set (frozen s) flag) (set (role t s) Holds)
   (set late (or late (distinct phase Open))))
 
 (action give_back ((t Thread) (s Slot) (flag Bool))
-  (require holder (in (role t s) Filled Holds))
+  (require holder (in (role t s) Filled Holds MustReturn))
   (require stays_frozen (or flag (= phase Open)))
   (also under_lock (locked t))
   (set (word s) Idle) (set (frozen s) flag) (set (role t s) NoRole) (set (kept s) flag))
 
-; Trim, close, abandon, the gate and thread exit all race for an idle slot with this action.
+; Trim, close, abandon, the gate, thread exit and the drop of a pool all race for an idle slot with this action.
 (action end_idle ((t Thread) (s Slot))
-  (require saw_idle (= (role t s) SawIdle))
+  (require saw_idle (kept s))
+  (require under_lock (locked t))
   (set (kept s) false)
   (set (word s) Ended) (set (frozen s) true) (set (role t s) JustEnded) (set (ender s) t))
 
-; A per-thread handle comes back after its thread's exit hook.
+; A handle comes back after the drop of its pool, or a per-thread one after its thread's exit hook.
 (action end_orphan ((t Thread) (s Slot))
-  (require holder (in (role t s) Filled Holds))
+  (require holder (in (role t s) Filled Holds MustReturn))
   (require under_lock (locked t))
   (set (word s) Ended) (set (frozen s) true) (set (role t s) JustEnded) (set (ender s) t))
 
@@ -155,6 +158,29 @@
   (require empty (= (role t s) Empty))
   (also under_lock (locked t))
   (set (word s) Ended) (set (frozen s) true) (set (role t s) NoRole))
+
+;;; Leases that any thread may end (ledger.rs)
+
+(action park ((t Thread) (s Slot))
+  (require holder (= (role t s) Holds))
+  (set (parked s) true) (set (role t s) NoRole))
+
+(action disown ((t Thread) (s Slot))
+  (require parked (parked s))
+  (also holder (= (holder s) t))
+  (also under_lock (locked t))
+  (set (owned s) true) (set (frozen s) true))
+
+; One compare-and-swap. The first thread's release, the end of that thread and any other thread race with it.
+(action redeem ((t Thread) (s Slot))
+  (require parked (parked s))
+  (set (parked s) false) (set (role t s) (ite (and (= (holder s) t) (not (owned s))) Holds Claimed)))
+
+(action take_over ((t Thread) (s Slot))
+  (require claimed (= (role t s) Claimed))
+  (also under_lock (locked t))
+  (set (holder s) t) (set (owned s) false) (set (frozen s) true)
+  (set (role t s) (ite (= fate Destroy) Holds MustReturn)))
 
 ;;; Handles
 
@@ -300,9 +326,12 @@
 
 ;;; What is proved
 
+; A lease that is in the ledger lasts too.
+(define is_leased (u x) (or (= (doing u x) Leasing) (parked x)))
+
 ; While a lease lasts, no other thread uses its handle, and no thread can begin to.
 (theorem Exclusive (forall ((t Thread) (u Thread) (s Slot))
-  (=> (= (doing t s) Leasing)
+  (=> (is_leased t s)
       (and (distinct (role u s) Holds) (or (= u t) (= (doing u s) Nothing))))))
 
 (theorem Once (forall ((t Thread) (s Slot))
@@ -314,7 +343,7 @@
 
 (theorem Unused (forall ((t Thread) (s Slot))
   (and (not late)
-       (=> (= (doing t s) Leasing) (and (made s) (= (ends s) Never) (not over))))))
+       (=> (is_leased t s) (and (made s) (= (ends s) Never) (not over))))))
 
 (theorem Ordered (forall ((t Thread) (s Slot))
   (=> over (= (doing t s) Nothing))))
@@ -325,10 +354,12 @@
        (=> (= (running t) Callback) (= releases Never))
        (=> (= phase Closed) (= (running t) Quiet)))))
 
-; Once the exit gate has passed, no other thread is in a vendor call or lease, or begins one.
+; Once the exit gate has passed, no other thread is in a vendor call or lease, or begins one. What is done
+; with a lease while it is in the ledger counts as done by the thread that its word names.
 (theorem Gate (forall ((t Thread) (u Thread) (s Slot))
   (=> (and (passed t) (distinct u t))
-      (and (= (running u) Quiet) (in (doing u s) Nothing Abandoning)))))
+      (and (= (running u) Quiet) (in (doing u s) Nothing Abandoning)
+           (=> (and (parked s) (not (owned s))) (= (holder s) t))))))
 
 ;;; The inductive invariant
 
@@ -340,22 +371,26 @@
 
 ; Only the holder touches a handle: the thread that a live word names, or that ended the word.
 (invariant holder_is_named (forall ((t Thread) (s Slot))
-  (=> (holds t s) (and (= (word s) Held) (= (holder s) t)))))
+  (=> (holds t s) (and (= (word s) Held) (= (holder s) t) (not (owned s)) (not (parked s))))))
+
+(invariant one_ticket (forall ((t Thread) (u Thread) (s Slot))
+  (and (=> (or (parked s) (owned s) (= (role t s) Claimed)) (and (= (word s) Held) (made s)))
+       (=> (= (role t s) Claimed)
+           (and (not (parked s)) (not (holds u s)) (=> (= (role u s) Claimed) (= u t)))))))
 
 (invariant ender_is_last (forall ((t Thread) (s Slot))
   (=> (or (must_end t s) (in_batch t s)) (and (= (word s) Ended) (= (ender s) t) (made s)))))
 
 ; A frozen word changes only under the lock.
-(invariant frozen_stays_idle (forall ((t Thread) (s Slot))
-  (and (=> (= (role t s) SawIdle) (locked t))
-       (=> (or (= (role t s) SawIdle) (kept s)) (and (= (word s) Idle) (frozen s))))))
+(invariant frozen_stays_idle (forall ((s Slot))
+  (=> (kept s) (and (= (word s) Idle) (frozen s)))))
 
 (invariant closing_is_frozen (forall ((s Slot))
   (and (not late) (=> (and (distinct phase Open) (live s)) (frozen s)))))
 
 (invariant handle_exists (forall ((t Thread) (s Slot))
   (and (=> (or (= (word s) Unborn) (= (role t s) Empty) (= (doing t s) Creating)) (not (made s)))
-       (=> (or (= (word s) Idle) (in (role t s) Filled Holds) (= (doing t s) Leasing)) (made s)))))
+       (=> (or (= (word s) Idle) (in (role t s) Filled Holds MustReturn) (= (doing t s) Leasing)) (made s)))))
 
 ; The handle of an ended word has ended, or else exactly one thread is still to end it.
 (invariant ends_once (forall ((s Slot))
@@ -391,6 +426,7 @@
   (and (=> (passed t) (or (alone t) (not in_table)))
        (=> (alone t) (and (distinct fate Destroy) (distinct phase Open)))
        (=> (and (alone t) (distinct u t))
-           (and (not (holds u s)) (distinct (role u s) MayDestroy)
+           (and (=> (holds u s) (= (role u s) MustReturn)) (distinct (role u s) MayDestroy)
+                (=> (and (parked s) (not (owned s))) (= (holder s) t))
                 (distinct (doing u s) Destroying) (not (in (stage u) MayCall Released))
                 (= (running u) Quiet))))))

@@ -23,9 +23,17 @@
 (observed overdue () Bool false)          ; it has been first for too long
 (observed stalled () Bool false)
 
+; A waiter is spent once a create has come to nothing a minute after it arrived. If it then leaves for a
+; create, that is its last resort, and it does not come back.
+(observed old (Waiter) Bool false)        ; that minute has passed
+(hidden spent (Waiter) Bool false)
+(hidden may_rejoin (Waiter) Bool false)
+
+; A handle is `Aside` while it is beyond the cap, is kept for a graph, or has a lease that belongs to no thread.
 (sort Slot 2)
-(enum Word Absent Idle Held)
+(enum Word Absent Aside Idle Held)
 (observed word (Slot) Word Absent)
+(observed fails (Slot) Bool false)        ; its create is under way, and will come to nothing
 (observed frozen (Slot) Bool false)
 (observed promise (Slot Waiter) Bool false)
 
@@ -45,13 +53,15 @@
 (define has_promise (u) (exists ((x Slot)) (promise x u)))
 (define due () (and anyone overdue (not (has_promise head))))
 
-(define live (x) (distinct (word x) Absent))
+(define live (x) (in (word x) Idle Held))
 (define suits (whose) (or (in whose Ours Free) (and stalled (= whose Theirs))))
 (define serves (x) (and (live x) (suits (owner x))))
 ; Whoever takes such a handle as an heir, it still serves this queue afterwards.
 (define stays (x) (and (live x) (or (= (owner x) Ours) (and stalled (distinct (owner x) Nested)))))
 ; Nobody can get this handle without the pool's knowledge.
 (define watched (x) (and (frozen x) (or (= (word x) Held) (promised x))))
+; A spent waiter does not count on a create that comes to nothing.
+(define is_hope (x u) (and (stays x) (not (and (fails x) (spent u)))))
 (define keeps_watch (whose flag) (or flag (not head_sleeps) (not (suits whose))))
 
 ;;; The warm path, and a look at a slot
@@ -79,7 +89,9 @@
 
 ; A waiter whose create came to nothing is again ahead of those that arrived later.
 (action rejoin ((t Waiter) (here Bool))
-  (require was_creating (= (place t) Creating))
+  (require may_rejoin (and (= (place t) Creating) (may_rejoin t)))
+  (require has_just_failed (forall ((u Waiter)) (=> (old u) (spent u))))
+  (set (may_rejoin t) false)
   (set (place t) (ite here Here Elsewhere))
   (set head (ite (and here (or (not anyone) (no_later t head))) t head))
   (set overdue (and overdue (not (and here (no_later t head))))))
@@ -88,7 +100,7 @@
   (require queued (queued t))
   (require no_promise (not (has_promise t)))
   (require saw_nothing (=> (first t) (forall ((x Slot)) (=> (serves x) (watched x)))))
-  (require has_hope (=> (first t) (exists ((x Slot)) (stays x))))
+  (require has_hope (=> (first t) (exists ((x Slot)) (is_hope x t))))
   (also awake (= (rest t) Awake))
   (set (rest t) Asleep))
 
@@ -107,6 +119,10 @@
   (set overdue true)
   (forall ((u Waiter)) (set (rest u) (ite (asleep u) Asleep Awake))))
 
+(action age ((t Waiter))
+  (require born (born t))
+  (forall ((u Waiter)) (set (old u) (or (old u) (= u t) (ahead u t)))))
+
 (define is_next (t after)
   (ite (first t)
     (forall ((u Waiter)) (=> (and (= (place u) Here) (distinct u t))
@@ -124,9 +140,10 @@
   (require no_queue (in to Creating TimedOut Gone))
   (theorem InOrder (=> (and (= (place t) Here) (distinct to TimedOut))
                        (forall ((u Waiter)) (=> (= (place u) Here) (no_later t u)))))
+  (set (may_rejoin t) (and (= to Creating) (not (spent t))))
   (set (place t) to) (set head after) (set overdue (and overdue (not (first t)))))
 
-; A close empties every queue.
+; A close, or the drop of the pool, empties every queue.
 (action dismiss ()
   (require all_woken (forall ((u Waiter)) (not (asleep u))))
   (set overdue false)
@@ -137,7 +154,7 @@
 
 ; Anyone may take the handle next, and so overtake the waiters.
 (action give_back ((s Slot) (flag Bool))
-  (require held (= (word s) Held))
+  (require held (and (= (word s) Held) (not (fails s))))
   (also frozen (frozen s))
   (require none_overdue (not (and due (serves s))))
   (require wakes_first (not (and head_sleeps (serves s))))
@@ -145,7 +162,7 @@
 
 ; The handle is kept for a waiter. If the first waiter here is overdue, only an older one is preferred.
 (action hand_off ((s Slot) (to Waiter))
-  (require held (= (word s) Held))
+  (require held (and (= (word s) Held) (not (fails s))))
   (require to_a_waiter (queued to))
   (require one_each (not (has_promise to)))
   (also to_the_first (=> (= (place to) Here) (and (= to head) (serves s))))
@@ -161,6 +178,7 @@
   (also frozen (frozen s))
   (require unpromised (not (promised s)))
   (require keeps_watch (keeps_watch whose flag))
+  (require stays_ordinary (=> (= whose Nested) (= (owner s) Nested)))
   (set (word s) Held) (set (frozen s) flag) (set (owner s) whose))
 
 ; An heir takes its handle, and leaves its queue.
@@ -174,21 +192,29 @@
   (set (word s) Held) (set (frozen s) flag) (set (owner s) whose) (set (promise s t) false)
   (set (place t) Gone) (set head after) (set overdue (and overdue (not (first t)))))
 
-(action add ((s Slot) (whose Owner))
+; A create begins, or a handle that was aside comes back.
+(action add ((s Slot) (flag Bool) (whose Owner) (in_vain Bool))
   (require new (not (live s)))
-  (set (word s) Held) (set (frozen s) true) (set (owner s) whose))
+  (require keeps_watch (or flag (and (not in_vain) (keeps_watch whose flag))))
+  (set (word s) Held) (set (frozen s) flag) (set (owner s) whose) (set (fails s) in_vain))
 
 (action trim ((s Slot))
   (require unwanted (and (= (word s) Idle) (not (promised s)) (not (and anyone (serves s)))))
   (set (word s) Absent) (set (frozen s) false) (set (owner s) Ours))
 
-; A create fails, or is called off to save memory. Its lease may pass through the front of the queue on
-; its way to another create, and the first waiter then begins its turn again.
+; A create fails, or is called off to save memory.
 (action end_empty ((s Slot))
-  (require held (= (word s) Held))
+  (require empty (fails s))
   (require wakes_first (not head_sleeps))
-  (set overdue false)
-  (set (word s) Absent) (set (frozen s) false) (set (owner s) Ours))
+  (forall ((u Waiter)) (set (spent u) (old u)))
+  (set (word s) Absent) (set (frozen s) false) (set (owner s) Ours) (set (fails s) false))
+
+; This also stands for a handle that ends as it is given back, because its thread or its pool is gone.
+(action put_aside ((s Slot))
+  (require unpromised (and (not (fails s)) (not (promised s))))
+  (require wakes_first (not head_sleeps))
+  (also live (live s))
+  (set (word s) Aside) (set (frozen s) false) (set (owner s) Ours))
 
 ;;; Which handles serve this queue
 
@@ -207,12 +233,10 @@
   (require wakes_first (not head_sleeps))
   (set (owner s) Free))
 
-; No handle is left for leases that are not nested. While anyone waits here, that takes a failed create.
-(action free_nested_handle ((s Slot))
-  (also nested (= (owner s) Nested))
-  (also none_left (forall ((x Slot)) (=> (live x) (in (owner x) Free Nested))))
-  (require wakes_first (not head_sleeps))
-  (set (owner s) Free))
+; No handle is left for leases that are not nested.
+(action free_nested_handles ()
+  (require none_left (forall ((x Slot)) (=> (live x) (= (owner x) Nested))))
+  (forall ((x Slot)) (set (owner x) (ite (live x) Free (owner x)))))
 
 ;;; What is proved, besides InOrder above
 
@@ -227,31 +251,43 @@
 (theorem PromiseIsKept (forall ((x Slot) (u Waiter))
   (=> (promise x u) (and (= (word x) Idle) (frozen x) (queued u)))))
 
-(define caught (x) (and (stays x) (frozen x) (= (word x) Held)))
+; The proof for waiter `u` begins once it is old. From then on, each create that comes to nothing uses up a try.
+(define presses (u) (and (old u) due))
+(define caught (x u) (and (is_hope x u) (frozen x) (= (word x) Held)))
 (define spoken_for (x) (and (stays x) (promised x)))
-(define any_on_its_way () (exists ((x Slot)) (or (caught x) (spoken_for x))))
+(define any_on_its_way (u) (exists ((x Slot)) (or (caught x u) (spoken_for x))))
+(define is_before (v u) (and (old u) (queued v) (no_later v u)))
 
-; Each waiter leaves the queue, however many leases overtake it or arrive after it, in whichever lane.
+; Each waiter leaves the queue, however many leases overtake it or arrive after it, in whichever lane, and
+; however many creates fail.
 (progress WaiterFinishes ((w Waiter))
   (while (= (place w) Here))
-  (rank (those ((u Waiter)) (and (queued u) (no_later u w)))
-        (those ((u Waiter)) (and (queued u) (no_later u w) (not (has_promise u))))
-        (not overdue)
-        (and due (not stalled))
-        (those ((x Slot)) (and due (spoken_for x)))
-        (and due (not (exists ((x Slot)) (caught x)))))
+  (rank (not (old w))
+        (not (spent w))
+        (those ((u Waiter)) (and (spent w) (ahead u w) (= (place u) Creating) (may_rejoin u)))
+        (those ((u Waiter)) (is_before u w))
+        (those ((u Waiter)) (and (is_before u w) (not (has_promise u))))
+        (and (old w) (not overdue))
+        (and (presses w) (not stalled))
+        (and (presses w) stalled (not (exists ((x Slot)) (and (stays x) (not (fails x))))))
+        (those ((x Slot)) (and (presses w) (spoken_for x)))
+        (and (presses w) (not (exists ((x Slot)) (caught x w)))))
   ; Time passes.
-  (helps become_overdue (not overdue))
+  (helps age (and (= t w) (not (old w))))
+  (helps become_overdue (and (old w) (not overdue)))
   ; A waiter that is awake gets the lock and goes on. An heir then takes its handle. Another either
   ; leaves, or sleeps once it has frozen every handle that serves it.
-  (helps accept (and (promise s t) (or (= t head) (and due (stays s))))
+  (helps accept (and (old w) (promise s t) (or (= t head) (and due (stays s))))
     (given keeps_owner keeps_watch next_in_line wakes_next))
-  (helps sleep (and (= t head) (= (rest t) Awake) due (not any_on_its_way))
+  (helps sleep (and (= t head) (= (rest t) Awake) (presses w) (not (any_on_its_way w)))
     (given saw_nothing has_hope))
   ; Leases are dropped. The holder of such a slot cannot use `give_back` or `warm_give_back`.
-  (helps hand_off (and due (caught s)) (given to_a_waiter one_each to_the_first oldest wakes_heir))
-  ; Creates do not come to nothing for ever.
-  (rarely end_empty rejoin free_nested_handle))
+  (helps hand_off (and (presses w) (caught s w) (not (fails s)))
+    (given to_a_waiter one_each to_the_first oldest wakes_heir))
+  ; Creates return.
+  (helps end_empty (and (presses w) (caught s w) (fails s)) (given wakes_first))
+  ; The user does not go on lowering the cap, capturing graphs or taking owned leases for ever.
+  (rarely put_aside))
 
 ;;; The inductive invariant
 
@@ -271,4 +307,10 @@
            (=> (promise y u) (= x y)) (=> (promise x v) (= u v))))))
 
 (invariant sleeper_is_watched
-  (=> head_sleeps (and (exists ((x Slot)) (stays x)) (forall ((x Slot)) (=> (serves x) (watched x))))))
+  (=> head_sleeps (and (exists ((x Slot)) (is_hope x head)) (forall ((x Slot)) (=> (serves x) (watched x))))))
+
+(invariant the_older_are_spent_first (forall ((u Waiter) (v Waiter))
+  (and (=> (spent u) (old u)) (=> (old u) (born u))
+       (=> (and (ahead u v) (old v)) (old u)) (=> (and (ahead u v) (spent v)) (spent u)))))
+
+(invariant empty_slots_are_held (forall ((x Slot)) (=> (fails x) (and (= (word x) Held) (frozen x)))))

@@ -200,6 +200,8 @@ pub struct Rows {
     pub pending: usize,
     /// The threads that the gate does not wait for.
     pub excused: Vec<usize>,
+    /// The threads that are ending, and have yet to finish waiting for their streams.
+    pub ending: Vec<usize>,
     /// Whether the gate is shutting by itself.
     pub exiting: bool,
     /// Whether it has done so, and reached no limit.
@@ -222,12 +224,14 @@ impl Rows {
         let listed = rows.contexts().into_iter().filter_map(|context| {
             Some(Listed { number: number(&context.native), identity: context.identity()? })
         });
+        let ending = rows.gate.endings.0.iter().filter(|it| it.expiry.is_none());
         Some(Self {
             shut: rows.shut,
             listed: listed.collect(),
             admitted: named(&rows.admitted),
             pending: rows.gate.pending,
             excused: named(rows.gate.excused()),
+            ending: named(&Vec::from_iter(ending.map(|it| it.thread))),
             exiting: rows.gate.is_waiting(),
             passed: rows.gate.stage == Stage::Passed,
         })

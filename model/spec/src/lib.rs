@@ -58,7 +58,10 @@ pub use spec::{Action, Guard, Spec};
 pub const SPECS: &[(&str, &str)] = &[
     ("protocol", include_str!("../protocol.spec")),
     ("queue", include_str!("../queue.spec")),
+    ("lease", include_str!("../lease.spec")),
+    ("dropping", include_str!("../dropping.spec")),
     ("closing", include_str!("../closing.spec")),
+    ("activity", include_str!("../activity.spec")),
     ("table", include_str!("../table.spec")),
     ("waits", include_str!("../waits.spec")),
     ("identity", include_str!("../identity.spec")),

@@ -239,7 +239,7 @@ fn main() {
     let in_deep =
         |name, test: Box<dyn FnOnce() + Send>| trial(name, None, test).with_ignored_flag(!deep());
     trials.push(in_deep("ivy::proves_nothing_false".into(), Box::new(ivy_proves_nothing_false)));
-    for (name, text) in SPECS {
+    for (name, text) in SPECS.iter().filter(|(_, text)| text.contains("(theorem ")) {
         let test = Box::new(|| ivy_proves_safety_and_no_more(name, text));
         trials.push(in_deep(format!("{name}::ivy::proves_safety_and_no_more"), test));
     }

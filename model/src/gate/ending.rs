@@ -26,11 +26,11 @@ pub struct SystemThread {
     pub is_gone: fn(u64) -> bool,
 }
 
-struct Ending {
-    thread: ThreadId,
+pub(crate) struct Ending {
+    pub(crate) thread: ThreadId,
     system: SystemThread,
     /// When it stops counting, even if it is not gone. `None` while it drains its stream.
-    expiry: Option<Deadline>,
+    pub(crate) expiry: Option<Deadline>,
 }
 
 impl Ending {
@@ -42,7 +42,7 @@ impl Ending {
 
 /// The threads that began to end while the gate was open.
 #[derive(Default)]
-pub(super) struct Endings(Vec<Ending>);
+pub(crate) struct Endings(pub(crate) Vec<Ending>);
 
 impl Endings {
     /// Adds a thread, or changes its expiry.

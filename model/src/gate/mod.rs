@@ -30,7 +30,7 @@ pub(crate) struct Gate {
     excused: Vec<ThreadId>,
     /// The threads that have called `exit` while they were busy. They do not wait for each other.
     askers: Vec<ThreadId>,
-    endings: Endings,
+    pub(crate) endings: Endings,
     /// How many [`Pending`](crate::Pending) values there are.
     pub(crate) pending: usize,
 }

@@ -32,6 +32,10 @@ pub enum Event<'a> {
     Unlock { lock: usize, data: &'a dyn Any },
     /// It is about to wait for at most `limit`, and to let go of a mutex meanwhile.
     Wait { lock: usize, limit: Duration },
+    /// It is a lease that is about to wait in a queue, unless the time for that has passed already.
+    MayWait { lock: usize, data: &'a dyn Any },
+    /// It has done that, or not.
+    GoesOn,
     /// It is about to wake all that sleep on a condition variable.
     Notify { signal: Signal },
     /// It made a 64-bit atomic.

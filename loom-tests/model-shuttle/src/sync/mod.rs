@@ -5,6 +5,7 @@
 
 pub mod control;
 #[path = "../../../model-loom/src/sync/sleepers.rs"]
+mod sleep_check;
 pub(crate) mod sleepers;
 pub(crate) mod storage;
 
@@ -55,7 +56,7 @@ impl<'a, T> Guard<'a, T> {
     /// Reports the end of the critical section, and hands over the guard that is to end it.
     fn leave(&mut self) -> Option<shuttle::sync::MutexGuard<'a, T>> {
         let inner = self.inner.take()?;
-        sleepers::check(&*inner);
+        sleep_check::check(&*inner);
         emit(Event::Unlock { lock: self.mutex.id, data: &*inner });
         this_thread().lock.set(None);
         Some(inner)
@@ -114,7 +115,7 @@ impl Condvar {
     pub(crate) fn notify_all(&self) {
         emit(Event::Notify { signal: self.signal });
         self.inner.notify_all();
-        sleepers::notified(self);
+        sleep_check::notified(self);
         let mut counts = self.counts();
         *counts = Counts { notifications: counts.notifications + 1, timeouts_in_a_row: 0 };
     }
@@ -225,7 +226,7 @@ impl AtomicU64 {
     }
 
     pub(crate) fn load(&self, order: Ordering) -> u64 {
-        if sleepers::is_checking() || control::note_probed(self.id) {
+        if sleep_check::is_checking() || control::note_probed(self.id) {
             self.value()
         } else {
             self.inner.load(order)

@@ -99,7 +99,6 @@ impl Drop for Calling {
 
 /// Slots are numbered from zero in each context.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[allow(dead_code)]
 pub enum Fact {
     Lock,
     Unlock(Guarded),
@@ -147,6 +146,8 @@ pub enum Fact {
     Admitted(bool),
     /// Work for which there is a `Pending` value begins, or ends.
     Works(bool),
+    /// An ending thread begins to wait for its stream, or has done so.
+    Drains(bool),
     /// An atomic truth value was made, read or written. See [`record_flags`].
     Flag {
         flag: usize,
@@ -219,6 +220,8 @@ struct Recorder {
     words: BTreeMap<usize, (usize, usize)>,
     /// By thread: the words of the slots that it has added, and neither begun to fill nor ended.
     vacant: BTreeMap<usize, Vec<usize>>,
+    /// By thread, if its lease may be about to wait: the context, and the state there.
+    before_wait: BTreeMap<usize, (Option<usize>, Guarded)>,
 }
 
 thread_local! {
@@ -226,10 +229,9 @@ thread_local! {
     static RECORDS_FLAGS: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Sets whether the next schedules record flags, which would double the length of most traces.
-#[allow(dead_code)]
-pub fn record_flags(records: bool) {
-    RECORDS_FLAGS.set(records);
+/// Has the next schedule record flags, which would double the length of most traces.
+pub fn record_flags() {
+    RECORDS_FLAGS.set(true);
 }
 
 fn with<R: Default>(access: impl FnOnce(&mut Recorder) -> R) -> R {
@@ -242,6 +244,7 @@ pub fn begin_schedule(recording: bool) {
 }
 
 pub fn end_schedule() -> Recording {
+    RECORDS_FLAGS.set(false);
     Recording { entries: RECORDER.take().unwrap_or_default().entries, ..Recording::default() }
 }
 
@@ -287,6 +290,16 @@ impl Recorder {
         self.locks.get(&control::held_lock()?).copied()
     }
 
+    fn guarded(&self, data: &dyn Any) -> Guarded {
+        let mut guarded = Guarded::read::<Watched>(data).expect("a context's lock");
+        for pool in &mut guarded.pools {
+            for word in pool.slots.iter_mut().map(|it| &mut it.word).chain(&mut pool.aside) {
+                *word = self.words.get(word).expect("a word was made outside the lock").1;
+            }
+        }
+        guarded
+    }
+
     fn observe(&mut self, event: Event) {
         match event {
             Event::NewLock { lock, data } if Guarded::read::<Watched>(data).is_some() => {
@@ -302,17 +315,21 @@ impl Recorder {
                 self.push(None, Fact::UnlockTable(read_rows(data).expect("a table's lock")));
             }
             Event::Unlock { lock, data } if self.locks.contains_key(&lock) => {
-                let mut guarded = Guarded::read::<Watched>(data).expect("a context's lock");
-                for pool in &mut guarded.pools {
-                    for word in pool.slots.iter_mut().map(|it| &mut it.word).chain(&mut pool.aside)
-                    {
-                        *word = self.words.get(word).expect("a word was made outside the lock").1;
-                    }
-                }
-                self.push(self.locks[&lock], Fact::Unlock(guarded));
+                self.push(self.locks[&lock], Fact::Unlock(self.guarded(data)));
+            }
+            Event::MayWait { lock, data } if self.locks.contains_key(&lock) => {
+                self.before_wait.insert(me(), (self.locks[&lock], self.guarded(data)));
             }
             Event::Wait { lock, limit } if self.locks.contains_key(&lock) => {
+                self.before_wait.remove(&me());
                 self.push(self.locks[&lock], Fact::Waits(limit));
+            }
+            // A wait that takes no time keeps the lock. It is recorded as one that lets go, and gets it back at once.
+            Event::GoesOn => {
+                if let Some((context, guarded)) = self.before_wait.remove(&me()) {
+                    self.push(context, Fact::Unlock(guarded));
+                    self.push(context, Fact::Lock);
+                }
             }
             Event::Notify { signal } => match self.locked() {
                 Some(context) => self.push(context, Fact::Notifies(signal)),

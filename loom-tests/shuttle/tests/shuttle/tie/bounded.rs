@@ -1,9 +1,9 @@
 //! `bounded.spec`, followed in each pool.
 
 use super::pools::{Story, calls, stories};
-use super::trace::{find, lock_before, unlock_after};
+use super::trace::{find, lock_before, misreport, unlock_after};
 use super::{Bug, Follower, Tie, Trial, Verdict};
-use crate::record::{Call, Entry, Fact, Word};
+use crate::record::{Call, Entry, Fact, OWNED, Word};
 use crate::scenarios::*;
 use crate::user::Op::*;
 use crate::world::PolicyKind::Capped;
@@ -11,27 +11,31 @@ use crate::world::Scenario;
 use leasehold_model::control::{self, LaneName};
 use leasehold_spec::{Refusal, is};
 
+/// No schedule has a greater cap or *keep*.
+const GREATEST_LIMIT: usize = 16;
+
 fn follow(trial: Trial) -> Verdict {
     let (entries, calls) = (trial.entries, calls(trial.entries));
     stories(entries).iter().try_for_each(|story| {
-        let constants = [
-            is("keep", [], story.pool.keep),
-            is("capped", [], story.pool.cap.is_some()),
-            is("cap", [], story.pool.cap.unwrap_or(0)),
-            is("one_stream", [], has_one_stream(entries)),
-        ];
+        let constants = [is("one_stream", [], has_one_stream(entries))];
         let mut pool = Pool { story, slots: vec![Slot::default(); story.slots()], locked: None };
-        trial.follow(&[], &constants, story.indices.iter().copied(), |it, at, entry| {
-            match entry.fact {
+        trial.follow(
+            &[("Int", GREATEST_LIMIT + 1)],
+            &constants,
+            story.indices.iter().copied(),
+            |it, at, entry| match entry.fact {
                 Fact::Lock => {
                     pool.locked = story.at(unlock_after(entries, at).1).map(|to| (it.thread, to));
                     pool.forget_looks();
+                    if pool.slots.iter().all(|slot| slot.count.is_none()) {
+                        pool.follow_policy(it)?;
+                    }
                     it.see(&[is("asker", [], asker(calls[at])), is("seen", [], 0)])
                 }
                 Fact::Word { slot, word, frozen } => pool.word(it, slot, word, frozen),
                 _ => pool.unlock(it),
-            }
-        })
+            },
+        )
     })
 }
 
@@ -55,6 +59,7 @@ struct Slot {
     /// The count that it is in, if it is live.
     count: Option<&'static str>,
     seen: bool,
+    is_owned: bool,
 }
 
 struct Pool<'a> {
@@ -69,12 +74,20 @@ impl Pool<'_> {
         self.slots.iter_mut().for_each(|slot| slot.seen = false);
     }
 
+    fn follow_policy(&self, it: &mut Follower) -> Result<(), Refusal> {
+        let Some((_, pool)) = self.locked else { return Ok(()) };
+        it.compare(&[is("keep", [], pool.keep)])?;
+        let cap = [is("cap", [], pool.cap.unwrap_or(0)), is("capped", [], pool.cap.is_some())];
+        it.compare(&cap)
+    }
+
     /// Takes a step, unless no count has changed.
     fn recount(&self, it: &mut Follower) -> Result<(), Refusal> {
         let count = |of: &dyn Fn(&Slot) -> bool| self.slots.iter().filter(|it| of(it)).count();
         let mut readings =
             COUNTS.map(|name| is(name, [], count(&|it| it.count == Some(name)))).to_vec();
         readings.push(is("seen", [], count(&|it| it.seen)));
+        readings.push(is("owned", [], count(&|it| it.is_owned)));
         let Some(news) = readings.iter().position(|reading| !it.agrees(*reading)) else {
             return Ok(());
         };
@@ -90,13 +103,20 @@ impl Pool<'_> {
         frozen: bool,
     ) -> Result<(), Refusal> {
         let locked = self.locked.filter(|(thread, _)| *thread == it.thread);
+        let is_aside = locked.is_some_and(|(_, pool)| pool.aside.contains(&slot));
         let (noted, slot) = (locked.and_then(|(_, pool)| pool.slot(slot)), self.story.slot(slot));
+        if self.slots[slot].is_owned && !matches!(word, Word::Held(_)) {
+            self.slots[slot].is_owned = false;
+            self.recount(it)?;
+        }
         let old = self.slots[slot].count;
         let was_held = matches!(old, Some("held_thawed" | "held_frozen"));
+        let is_idle = matches!(old, Some("idle_thawed" | "idle_frozen"));
         let is_nested = old.is_none() && noted.is_some_and(|it| it.lane == Some(LaneName::NESTED));
         let is_warmed = noted.is_some() && !was_held && it.agrees(is("asker", [], "WarmUp"));
         let count = match (word, frozen) {
             (Word::Ended, _) => None,
+            (Word::Idle, _) if old.is_none() || (is_aside && !is_idle) => None,
             _ if old == Some("extra") => old,
             (Word::Held(_), _) if is_nested || is_warmed => Some("extra"),
             (Word::Idle, true) if noted.is_some_and(|it| it.promised.is_some()) => Some("promised"),
@@ -112,7 +132,15 @@ impl Pool<'_> {
         if old == Some("promised") && count.is_none() {
             self.dismiss(it, slot)?;
         }
-        self.slots[slot] = Slot { count, seen: was_held && count == Some("held_frozen") };
+        let seen = was_held && count == Some("held_frozen");
+        self.slots[slot] = Slot { count, seen, ..self.slots[slot] };
+        self.recount(it)?;
+        if word == Word::Held(OWNED) && !self.slots[slot].is_owned {
+            if count != Some("extra") {
+                self.forget_looks();
+            }
+            self.slots[slot] = Slot { count: Some("extra"), seen: false, is_owned: true };
+        }
         self.recount(it)
     }
 
@@ -122,14 +150,24 @@ impl Pool<'_> {
     }
 
     fn unlock(&mut self, it: &mut Follower) -> Result<(), Refusal> {
-        let noted = self.locked.take().into_iter().flat_map(|(_, pool)| &pool.slots);
+        let noted = self.locked.into_iter().flat_map(|(_, pool)| &pool.slots);
         for slot in noted.filter(|it| it.promised.is_none()).map(|it| self.story.slot(it.word)) {
             if self.slots[slot].count == Some("promised") {
                 self.dismiss(it, slot)?;
             }
         }
+        for &word in self.locked.into_iter().flat_map(|(_, pool)| &pool.aside) {
+            self.slots[self.story.slot(word)].count = None;
+            self.recount(it)?;
+        }
+        self.follow_policy(it)?;
+        self.locked = None;
         Ok(())
     }
+}
+
+fn has_tickets(entries: &[Entry]) -> bool {
+    find(entries, |it| matches!(it, Fact::Kept(_))).is_some()
 }
 
 /// Has a handle come back just before a plain lease adds another, to a pool that `suits`.
@@ -140,6 +178,7 @@ fn grow_beside_an_idle_handle(
     let (calls, mut slots) = (calls(entries), 0);
     if calls.iter().any(|call| asker(*call) != "Plain")
         || entries.iter().any(|it| it.context > Some(0))
+        || has_tickets(entries)
     {
         return None;
     }
@@ -186,6 +225,22 @@ const BUGS: &[Bug] = &[
         },
         blocker: Some(("add", "below_cap")),
     },
+    Bug {
+        name: "a lowered cap that leaves an idle handle in reach",
+        doctor: |entries| {
+            let is_plain = |call: &Option<Call>| asker(*call) == "Plain";
+            let calls = calls(entries);
+            let before = calls.iter().position(|it| !is_plain(it)).unwrap_or(entries.len());
+            (!has_tickets(entries)).then_some(())?;
+            misreport(&mut entries[..before], |guarded, _| {
+                let pool = guarded.pools.iter_mut().find(|pool| !pool.aside.is_empty())?;
+                let word = pool.aside.pop()?;
+                pool.slots.push(control::Slot { word, lane: None, promised: None });
+                Some(())
+            })
+        },
+        blocker: None,
+    },
 ];
 
 #[test]
@@ -209,7 +264,11 @@ fn the_code_follows_the_spec() {
         SLOW_CREATES,
         FULL_DEVICE,
         EVICTION,
+        CAPS,
+        CAPS,
+        TICKETS,
+        OWN_POOLS,
     ];
-    let situations = &["evicted"];
+    let situations = &["evicted", "lease beside handles beyond a lowered cap"];
     Tie { spec: "bounded", follow, scenarios, schedules: 1_400, situations, bugs: BUGS }.check();
 }

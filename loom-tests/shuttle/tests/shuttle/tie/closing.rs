@@ -1,9 +1,13 @@
 //! `closing.spec`, followed in each context.
 
-use super::ops::STALE_OPENS;
-use super::trace::{Words, about, contexts, insert_after, notifies, silence, sleep, slots};
+use super::dropping::drop_that_sleeps;
+use super::ops::{ENDINGS, STALE_OPENS};
+use super::trace::{
+    Words, about, contexts, drains_after, insert_after, notifies, silence, sleep, slots,
+    unlock_after,
+};
 use super::{Bug, Follower, Tie, Trial, Verdict};
-use crate::record::{Entry, Fact, Word};
+use crate::record::{Entry, Fact, OWNED, Word};
 use crate::scenarios::*;
 use leasehold_model::control::{Guarded, HORIZON};
 use leasehold_spec::{Refusal, is};
@@ -30,6 +34,9 @@ fn follow(trial: Trial) -> Verdict {
                 }
                 Fact::Unlock(_) if gate == Some(t) && std::mem::take(&mut gate_sleeps) => Ok(()),
                 Fact::Unlock(guarded) => {
+                    if drains_after(entries, at) {
+                        it.see(&[is("drained", [t], true), is("caller", [t], true)])?;
+                    }
                     changes(it, guarded)?;
                     if notifies(entries, at) {
                         it.see(&Vec::from_iter((0..it.threads).map(|u| is("asleep", [u], false))))?;
@@ -44,7 +51,7 @@ fn follow(trial: Trial) -> Verdict {
                 }
                 _ => words
                     .change(entry)
-                    .map_or(Ok(()), |(slot, _, word)| change_word(it, slot, word)),
+                    .map_or(Ok(()), |(slot, old, word)| change_word(it, slot, old, word)),
             }
         })
     })
@@ -54,6 +61,7 @@ fn follow(trial: Trial) -> Verdict {
 fn is_endless(entries: &[Entry], at: usize) -> bool {
     entries[at].guarded().is_some_and(|guarded| guarded.phase != "Open")
         && sleep(entries, at).is_some_and(|limit| limit >= HORIZON)
+        && drop_that_sleeps(entries, at).is_none()
 }
 
 /// Whether the thread is a closer that unlocks only to destroy a handle or to run a callback.
@@ -62,8 +70,17 @@ fn is_closer_at_work(it: &Follower, guarded: &Guarded) -> bool {
     has_work && it.agrees(is("role", [it.thread], "Closer"))
 }
 
-fn change_word(it: &mut Follower, slot: usize, word: Word) -> Result<(), Refusal> {
+fn change_word(
+    it: &mut Follower,
+    slot: usize,
+    old: Option<Word>,
+    word: Word,
+) -> Result<(), Refusal> {
     let name = match word {
+        Word::Held(OWNED) => return it.see(&[is("owned", [slot], true)]),
+        Word::Held(holder) if matches!(old, Some(Word::Held(_))) => {
+            return it.see(&[is("owned", [slot], false), is("holder", [slot], holder)]);
+        }
         Word::Idle => "Idle",
         Word::Held(_) => "Held",
         Word::Ended => "Absent",
@@ -122,6 +139,24 @@ const BUGS: &[Bug] = &[
         blocker: Some(("sleep", "has_cause")),
     },
     Bug {
+        name: "a lease that becomes owned and leaves the gate asleep",
+        doctor: |entries| {
+            let mut words = Words::default();
+            let at = entries.iter().enumerate().position(|(at, entry)| {
+                let is_disowned = matches!(words.change(entry), Some((.., Word::Held(OWNED))));
+                is_disowned && {
+                    let guarded = unlock_after(entries, at).1;
+                    let holds = entry.context.is_some_and(|it| words.holds(entry.thread, it));
+                    guarded.phase != "Open" && !holds && !guarded.ending.contains(&entry.thread)
+                }
+            })?;
+            let (unlock, _) = unlock_after(entries, at);
+            silence(entries, unlock);
+            Some(())
+        },
+        blocker: Some(("unlock", "paid")),
+    },
+    Bug {
         name: "a poll that holds up a close",
         doctor: |entries| {
             let is_closing = |it: &Entry| it.guarded().is_some_and(|it| it.phase == "Closing");
@@ -138,8 +173,20 @@ const BUGS: &[Bug] = &[
 
 #[test]
 fn the_code_follows_the_spec() {
-    let scenarios =
-        &[THREAD_EXIT, CLOSE, ABANDON, STALE_OPENS, SHUTDOWN, EXIT_GATE, EXIT_GATE, ALL_AT_EXIT];
+    let scenarios = &[
+        THREAD_EXIT,
+        CLOSE,
+        ABANDON,
+        STALE_OPENS,
+        SHUTDOWN,
+        EXIT_GATE,
+        EXIT_GATE,
+        ALL_AT_EXIT,
+        OWN_POOLS_AT_EXIT,
+        TICKETS,
+        TICKETS_AT_EXIT,
+        ENDINGS,
+    ];
     let situations = &["gate drained", "close met the gate"];
     Tie { spec: "closing", follow, scenarios, schedules: 1_400, situations, bugs: BUGS }.check();
 }

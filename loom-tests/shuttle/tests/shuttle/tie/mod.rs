@@ -4,10 +4,13 @@
 //! no action: the spec's machine has to find one that is enabled and makes exactly that change. Each
 //! module also doctors true traces so that they show bugs, and those must be refused.
 
+mod activity;
 mod bounded;
 mod closing;
 mod driver;
+mod dropping;
 mod identity;
+mod lease;
 mod lives;
 mod ops;
 mod pools;
@@ -108,12 +111,18 @@ struct Tie {
 
 impl Tie {
     fn check(self) {
+        self.check_with(|| ());
+    }
+
+    /// The same, where each schedule begins with `prepare`.
+    fn check_with(self, prepare: fn()) {
         let spec = leasehold_spec::named(self.spec);
         let actions = spec.actions.iter().map(|action| action.name);
         let mut expected: Vec<_> = actions.chain(self.bugs.iter().map(|bug| bug.name)).collect();
         expected.extend(self.situations);
         let odds = self.schedules.div_ceil(DOCTORED);
         explore(self.schedules, &expected, move || {
+            prepare();
             let entries = play(pick(self.scenarios), true).entries;
             if let Err((at, why)) =
                 (self.follow)(Trial { spec: &spec, entries: &entries, is_true: true })

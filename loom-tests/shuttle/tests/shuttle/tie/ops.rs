@@ -1,15 +1,15 @@
 //! The calls of a table that the specs describe, and that no other scenario makes.
 
-use crate::dice::{one_in, pick, switch};
-use crate::lease::lease;
-use crate::platform::Device;
-use crate::record::{self, Fact};
+use crate::dice::{below, one_in, pick, switch};
+use crate::lease::{acquire, lease};
+use crate::platform::{Device, Library, Watched};
+use crate::record::{self, Fact, Use};
 use crate::runner::reach;
 use crate::scenarios::{EXIT_GATE, RESET};
 use crate::user::{self, Hold, Op, excuse, may_nest};
-use crate::world::{Error, Scenario, world};
-use leasehold_model::testing::Checker;
-use leasehold_model::{ExitLimits, Identity, Ownership};
+use crate::world::{Error, PolicyKind, Scenario, world};
+use leasehold_model::testing::{Checked, Checker, Failure};
+use leasehold_model::{Backend, ExitLimits, Identity, Lease, Ownership, SystemThread, ThreadEnd};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -35,8 +35,25 @@ pub(super) const STALE_OPENS: Scenario = Scenario {
     ..RESET
 };
 
+/// Holders make calls, or take the bare handle, while the gate shuts by itself.
+pub(super) const CALLS: Scenario = Scenario {
+    contexts: 2,
+    policies: &[PolicyKind::Pooled { keep: 16 }, PolicyKind::Capped { cap: 3 }],
+    ops: &[(24, Op::Tie), (2, Op::Trim), (1, Op::CloseTimeout)],
+    mischief: false,
+    ..EXIT_GATE
+};
+
+/// Threads end after they have leased on their own streams, beside closes and both kinds of gate.
+pub(super) const ENDINGS: Scenario =
+    Scenario { libraries: 1, ops: &[(36, Op::Tie), (3, Op::Close), (1, Op::ExitGate)], ..CALLS };
+
 pub fn use_table() {
-    if world().scenario.reset {
+    if world().scenario.ops == CALLS.ops {
+        if one_in(8) { exit_by_itself() } else { make_calls() }
+    } else if world().scenario.ops == ENDINGS.ops {
+        if one_in(12) { exit_by_itself() } else { lease_on_own_stream() }
+    } else if world().scenario.reset {
         open_dead_life();
     } else if one_in(12) {
         exit_by_itself();
@@ -92,13 +109,81 @@ fn admit() {
     }
 }
 
+/// A lease that notes each of its uses of the handle, and may go on trying once it is refused.
+fn make_calls() {
+    let Some((lease, loan)) = acquire::<0, Lease<Checked<Library<0>>>>(Op::Lease) else { return };
+    let hold = Hold::new();
+    let work = || {
+        record::note(loan.context, Fact::Begin(Use::Lease, loan.slot));
+        switch();
+        if one_in(4) && lease.call(|_| switch()).is_ok() {
+            reach("nested call");
+        }
+        record::note(loan.context, Fact::End(loan.slot));
+    };
+    for _ in 0..below(4) {
+        let answer =
+            if one_in(6) { lease.enter().map(|()| work()) } else { lease.call(|_| work()) };
+        if let Err(error) = answer {
+            excuse(&error, world().books(loan.context).given_up.get());
+            reach("call refused");
+        }
+        (0..pick(&[0, 0, 1, 32])).for_each(|_| shuttle::thread::yield_now());
+    }
+    loan.end((lease, hold));
+}
+
+/// The second library, on a stream that each thread must wait for as it ends.
+struct OnOwnStream;
+
+type Second = Checked<Library<1>>;
+
+impl Backend for OnOwnStream {
+    const NAME: &'static str = "library on its thread's stream";
+    type Native = Watched;
+    type Key = usize;
+    type Handle = <Second as Backend>::Handle;
+    type Stream = ();
+
+    fn create(device: &Watched, key: &usize) -> Result<Self::Handle, Failure<&'static str>> {
+        Second::create(device, key)
+    }
+
+    fn destroy(device: &Watched, handle: Self::Handle) -> Result<(), Failure<&'static str>> {
+        Second::destroy(device, handle)
+    }
+
+    fn abandon(handle: Self::Handle) {
+        Second::abandon(handle);
+    }
+
+    fn thread_end((): &()) -> Option<ThreadEnd<Watched>> {
+        let drain = |device: &Watched| {
+            record::note(device.inner().number, Fact::Drains(true));
+            (0..pick(&[1, 1, 50])).for_each(|_| shuttle::thread::yield_now());
+            record::note(device.inner().number, Fact::Drains(false));
+        };
+        Some(ThreadEnd {
+            drain: Some(drain),
+            thread: SystemThread { number: 0, is_gone: |_| true },
+        })
+    }
+}
+
+fn lease_on_own_stream() {
+    let context = world().pick_context();
+    if let Err(error) = context.lease::<OnOwnStream>(&0, &()) {
+        excuse(&error, world().books_of(&context).doomed.get());
+    }
+}
+
 /// Its limits are short, so that the gate sometimes reaches them.
 fn exit_by_itself() {
-    let (world, short) = (world(), Duration::from_millis(pick(&[0, 1, 50])));
+    let (world, short) = (world(), || Duration::from_millis(pick(&[0, 1, 50, 50])));
     if !world.begin_exit() {
         return;
     }
-    let limits = ExitLimits::new().calls(short).bare_handles(short).sleep(short);
+    let limits = ExitLimits::new().calls(short()).bare_handles(short()).sleep(short());
     world.table.set_exit_limits(limits).unwrap();
     record::note_all(Fact::GateCalled);
     world.table.exit_by_itself();

@@ -3,7 +3,7 @@
 use super::ops::{ADMISSIONS, STALE_OPENS};
 use super::trace::{about, contexts, find, insert_after, misreport, section, slots};
 use super::{Bug, Follower, Tie, Trial, Verdict};
-use crate::record::{Entry, Fact, Use, Word};
+use crate::record::{Entry, Fact, OWNED, Use, Word};
 use crate::scenarios::*;
 use leasehold_model::control::Guarded;
 use leasehold_spec::{Refusal, is};
@@ -41,7 +41,8 @@ fn unlock(it: &mut Follower, guarded: &Guarded, slots: usize) -> Result<(), Refu
     if !phase.iter().all(|reading| it.agrees(*reading)) {
         it.see(&phase)?;
     }
-    let is_listed = |slot| guarded.pools.iter().any(|pool| pool.slot(slot).is_some());
+    let is_listed =
+        |slot| guarded.pools.iter().any(|it| it.slot(slot).is_some() || it.aside.contains(&slot));
     let mut readings = vec![is("locked", [it.thread], false)];
     readings.extend((0..slots).map(|slot| is("listed", [slot], is_listed(slot))));
     it.see(&readings)
@@ -52,6 +53,22 @@ fn step(it: &mut Follower, fact: &Fact) -> Result<(), Refusal> {
     let doing = |slot, what| is("doing", [t, slot], what);
     match *fact {
         Fact::Lock => it.see(&[is("locked", [t], true)]),
+        Fact::Word { slot, word: Word::Held(OWNED), frozen } => {
+            it.see(&[is("frozen", [slot], frozen), is("owned", [slot], true)])
+        }
+        Fact::Word { slot, word: Word::Held(holder), frozen }
+            if is_held_by_another(it, slot, holder) =>
+        {
+            // The ledger has given the lease to this thread, but that call is yet to return.
+            it.see(&[is("parked", [slot], false)])?;
+            let (frozen, owned) = (is("frozen", [slot], frozen), is("owned", [slot], false));
+            it.see(&[is("holder", [slot], holder), frozen, owned])
+        }
+        Fact::Kept(slot) => it.see(&[is("parked", [slot], true)]),
+        Fact::Redeemed(slot) if is_held_by_another(it, slot, t) => {
+            it.see(&[is("parked", [slot], false)])
+        }
+        Fact::Redeemed(slot) => it.compare(&[is("parked", [slot], false)]),
         Fact::Word { slot, word, frozen } => {
             let name = match word {
                 Word::Idle => "Idle",
@@ -86,6 +103,11 @@ fn step(it: &mut Follower, fact: &Fact) -> Result<(), Refusal> {
     }
 }
 
+fn is_held_by_another(it: &Follower, slot: usize, thread: usize) -> bool {
+    let is_own = it.agrees(is("holder", [slot], thread)) && it.agrees(is("owned", [slot], false));
+    it.agrees(is("word", [slot], "Held")) && !is_own
+}
+
 /// Puts a fact of another thread just after a use of a handle has begun.
 fn interrupt(entries: &mut Vec<Entry>, during: Use, fact: fn(usize) -> Fact) -> Option<()> {
     let at = find(entries, |fact| matches!(fact, Fact::Begin(what, _) if *what == during))?;
@@ -107,6 +129,27 @@ const BUGS: &[Bug] = &[
         name: "two leases of a handle",
         doctor: |entries| interrupt(entries, Use::Lease, |slot| Fact::Begin(Use::Lease, slot)),
         blocker: Some(("begin_lease", "holder")),
+    },
+    Bug {
+        name: "a ticket that is redeemed twice",
+        doctor: |entries| {
+            let at = find(entries, |it| matches!(it, Fact::Redeemed(_)))?;
+            let again = entries[at].fact.clone();
+            insert_after(entries, at, 0, again);
+            Some(())
+        },
+        blocker: Some(("redeem", "parked")),
+    },
+    Bug {
+        name: "a thread's end that gives back a lease which is in the ledger",
+        doctor: |entries| {
+            let at = find(entries, |it| matches!(it, Fact::Kept(_)))?;
+            let Fact::Kept(slot) = entries[at].fact else { unreachable!() };
+            let idle = Fact::Word { slot, word: Word::Idle, frozen: true };
+            insert_after(entries, at, entries[at].thread, idle);
+            Some(())
+        },
+        blocker: Some(("give_back", "holder")),
     },
     Bug {
         name: "a destroy during a lease",
@@ -191,11 +234,22 @@ fn the_code_follows_the_spec() {
         [CHURN, THREAD_EXIT, CLOSE, ABANDON, STALE_OPENS, SHUTDOWN, ADMISSIONS],
         [CHURN, THREAD_EXIT, CLOSE, ABANDON, RESET, SHUTDOWN, ALL_AT_EXIT],
         [QUEUE, TIMEOUTS, SLOW_CREATES, FULL_DEVICE, EVICTION, DEFAULTS, WATCHED],
+        [OWN_POOLS, OWN_POOLS, OWN_POOLS_AT_EXIT, CAPS, TICKETS, TICKETS, TICKETS_AT_EXIT],
         // The rarest action is that of a gate that shuts between two callbacks.
         [EXIT_GATE; 7],
         [EXIT_GATE; 7],
     ];
-    let situations = &["timed out", "no room", "hook", "evicted", "owner dropped", "configured"];
+    let situations = &[
+        "timed out",
+        "no room",
+        "hook",
+        "evicted",
+        "owner dropped",
+        "configured",
+        "pool dropped during a close",
+        "a lease outlived its first thread",
+        "a thread's end gave a lease back",
+    ];
     let scenarios = scenarios.as_flattened();
     Tie { spec: "protocol", follow, scenarios, schedules: 7_000, situations, bugs: BUGS }.check();
 }

@@ -1,6 +1,6 @@
 //! `table.spec`, followed through the whole trace.
 
-use super::ops::ADMISSIONS;
+use super::ops::{ADMISSIONS, ENDINGS};
 use super::trace::{find, insert_after, notifies, silence, size, sleep};
 use super::{Bug, Follower, Tie, Trial, Verdict};
 use crate::record::{Entry, Fact, Use};
@@ -17,16 +17,36 @@ use std::time::Duration;
 const DEPTHS: usize = 6;
 
 /// The trace's one call of the gate.
-struct Gate {
-    thread: usize,
+pub(super) struct Gate {
+    pub(super) thread: usize,
     /// Its first unlock of the table.
     shuts: usize,
     /// Its last one, if it says that all other threads are done.
     passes: Option<usize>,
-    by_itself: bool,
+    pub(super) by_itself: bool,
+    /// If it shuts by itself, the unlock at which it stops waiting.
+    ends: usize,
 }
 
-fn gate(entries: &[Entry]) -> Option<Gate> {
+impl Gate {
+    /// Whether the entry `at` is one of its steps, if that entry is `thread`'s.
+    pub(super) fn is_waiting(&self, thread: usize, at: usize) -> bool {
+        thread == self.thread && (self.shuts..self.ends).contains(&at)
+    }
+
+    /// Whether the entry `at` ends the look at a context by which a gate that passes finds it quiet.
+    pub(super) fn is_last_look(&self, entries: &[Entry], at: usize) -> bool {
+        let looks = |it: &Entry| {
+            it.thread == self.thread && it.context == entries[at].context && it.guarded().is_some()
+        };
+        let is_last = |passes| {
+            (self.shuts..passes).contains(&at) && !entries[at + 1..passes].iter().any(looks)
+        };
+        looks(&entries[at]) && self.passes.is_some_and(is_last)
+    }
+}
+
+pub(super) fn gate(entries: &[Entry]) -> Option<Gate> {
     let called = find(entries, |fact| *fact == Fact::GateCalled)?;
     let thread = entries[called].thread;
     let is_unlock = |at: &usize| entries[*at].thread == thread && entries[*at].rows().is_some();
@@ -35,7 +55,9 @@ fn gate(entries: &[Entry]) -> Option<Gate> {
     let passes = returned.and_then(|returned| (shuts..returned).rfind(is_unlock));
     let passes =
         passes.or(find(entries, |it| matches!(it, Fact::UnlockTable(rows) if rows.passed)));
-    Some(Gate { thread, shuts, passes, by_itself: entries[shuts].rows()?.exiting })
+    let ends =
+        (shuts..entries.len()).find(|&at| entries[at].rows().is_some_and(|it| !it.exiting))?;
+    Some(Gate { thread, shuts, passes, by_itself: entries[shuts].rows()?.exiting, ends })
 }
 
 fn follow(trial: Trial) -> Verdict {
@@ -47,22 +69,39 @@ fn follow(trial: Trial) -> Verdict {
     // A gate that shuts by itself waits for calls, and not for leases.
     let counts_leases = !gate.as_ref().is_some_and(|gate| gate.by_itself);
     let (mut uses, mut depths, mut working) = (BTreeMap::new(), BTreeMap::new(), 0);
+    let mut copied: &[usize] = &[];
     trial.follow(&sizes, &[], 0..entries.len(), |it, at, entry| {
         let t = entry.thread;
         match (&entry.fact, entry.context) {
-            (Fact::Lock, None) => it.compare(&[is("asleep", [t], false)]),
+            (Fact::Lock, None) => {
+                let awake = ["asleep", "napping"].map(|rest| is(rest, [t], false));
+                if awake.iter().all(|reading| it.agrees(*reading)) {
+                    Ok(())
+                } else {
+                    it.see(&awake)
+                }
+            }
             (Fact::UnlockTable(rows), _) => {
                 let gate = gate.as_ref().filter(|gate| gate.thread == t);
-                if gate.is_some_and(|gate| gate.shuts == at) {
-                    it.see(&[is("step", [t], "Waiting"), is("shut", [], rows.shut)])?;
+                if let Some(gate) = gate.filter(|gate| gate.shuts == at) {
+                    let by_itself = is("by_itself", [t], gate.by_itself);
+                    it.see(&[is("step", [t], "Waiting"), is("shut", [], rows.shut), by_itself])?;
                 }
                 changes(it, rows, (contexts, works), notifies(entries, at))?;
                 // The other sleepers are those that the gate has refused.
                 let awaits_admissions = |limit| match gate {
-                    Some(gate) if at >= gate.shuts => true,
+                    // A real thread would not come back from an exit.
+                    Some(gate) if at >= gate.shuts => !gate.by_itself || at < gate.ends,
                     _ => limit == Duration::MAX && !rows.excused.contains(&t),
                 };
-                if sleep(entries, at).is_some_and(awaits_admissions) {
+                let sleeps = sleep(entries, at).is_some_and(awaits_admissions);
+                if gate.is_some_and(|gate| gate.is_waiting(t, at)) {
+                    // It has copied the list of excused threads in its last critical section.
+                    let is_current = std::mem::replace(&mut copied, &rows.excused) == rows.excused;
+                    if sleeps && is_current {
+                        it.see(&[is("napping", [t], true)])?;
+                    }
+                } else if sleeps {
                     it.see(&[is("asleep", [t], true)])?;
                 }
                 let passes = gate.is_some_and(|gate| gate.passes == Some(at));
@@ -70,17 +109,7 @@ fn follow(trial: Trial) -> Verdict {
             }
             (Fact::Unlock(guarded), Some(context)) => {
                 it.compare(&[is("gated", [context], guarded.fate == "Exit")])?;
-                let is_last_look = |gate: &Gate| {
-                    let looks = |it: &Entry| {
-                        it.thread == t && it.context == entry.context && it.guarded().is_some()
-                    };
-                    gate.thread == t
-                        && gate.passes.is_some_and(|passes| {
-                            (gate.shuts..passes).contains(&at)
-                                && !entries[at + 1..passes].iter().any(looks)
-                        })
-                };
-                let is_quiet = gate.as_ref().is_some_and(is_last_look);
+                let is_quiet = gate.as_ref().is_some_and(|gate| gate.is_last_look(entries, at));
                 if is_quiet { it.see(&[is("quiet", [t, context], true)]) } else { Ok(()) }
             }
             (&Fact::Admitted(begins), _) => {
@@ -90,6 +119,7 @@ fn follow(trial: Trial) -> Verdict {
                 }
                 it.see(&[is("calling", [t, depth], begins)])
             }
+            (&Fact::Drains(begins), _) => it.see(&[is("draining", [t], begins)]),
             (&Fact::Works(begins), _) => {
                 it.see(&[is("working", [nest(&mut working, begins)], begins)])
             }
@@ -135,6 +165,7 @@ fn changes(
         let depths = if thread == it.thread { DEPTHS } else { count + 1 };
         readings.extend((0..depths).map(|depth| is("admitted", [thread, depth], depth < count)));
     }
+    readings.push(is("ending", [it.thread], rows.ending.contains(&it.thread)));
     readings.extend(rows.excused.iter().map(|thread| is("excused", [*thread], true)));
     let sleepers = (0..it.threads).filter(|thread| it.agrees(is("asleep", [*thread], true)));
     let sleepers: Vec<_> = sleepers.map(|thread| is("asleep", [thread], !wakes)).collect();
@@ -177,6 +208,19 @@ const BUGS: &[Bug] = &[
         blocker: Some(("begin_use", "not_refused")),
     },
     Bug {
+        name: "a gate that passes while an ending thread waits for its stream",
+        doctor: |entries| {
+            let Gate { shuts, passes, .. } = gate(entries).filter(|gate| gate.by_itself)?;
+            let ending = *entries[shuts].rows()?.ending.first()?;
+            entries[passes?].rows()?.excused.iter().all(|it| *it != ending).then_some(())?;
+            entries
+                .extract_if(shuts.., |it| it.thread == ending && it.context.is_none())
+                .for_each(drop);
+            Some(())
+        },
+        blocker: Some(("pass", "none_ending")),
+    },
+    Bug {
         name: "an admission that ends and leaves a shutdown asleep",
         doctor: |entries| {
             let is_table = |at: &usize| entries[*at].rows().is_some();
@@ -190,6 +234,20 @@ const BUGS: &[Bug] = &[
         },
         blocker: Some(("leave", "tells_gate")),
     },
+    Bug {
+        name: "a gate that waits for an admission which it has put to sleep",
+        doctor: |entries| {
+            let Gate { thread, shuts, passes, .. } = gate(entries).filter(|gate| gate.by_itself)?;
+            let is_own =
+                |at: &usize| entries[*at].thread == thread && entries[*at].rows().is_some();
+            let mut unlocks = (shuts..passes?).rev().filter(is_own);
+            let (looks, copies) = (unlocks.next()?, unlocks.next()?);
+            let (rows, copy) = (entries[looks].rows()?, entries[copies].rows()?);
+            (rows.excused == copy.excused && rows.admitted.iter().any(|it| *it != thread))
+                .then(|| insert_after(entries, looks - 1, thread, Fact::Waits(Duration::ZERO)))
+        },
+        blocker: Some(("nap", "has_cause")),
+    },
 ];
 
 #[test]
@@ -197,7 +255,8 @@ fn the_code_follows_the_spec() {
     // With no lease to wait for first, a shutdown or the gate meets admissions that are still in progress.
     const NO_LEASES: Scenario =
         Scenario { ops: &[(12, Op::Tie), (2, Op::Shutdown), (1, Op::ExitGate)], ..ADMISSIONS };
-    let scenarios = &[ADMISSIONS, ADMISSIONS, NO_LEASES, NO_LEASES, EXIT_GATE, ALL_AT_EXIT];
+    let scenarios =
+        &[ADMISSIONS, ADMISSIONS, NO_LEASES, NO_LEASES, EXIT_GATE, ALL_AT_EXIT, ENDINGS];
     let situations =
         &["nested admission", "gate drained", "gate timed out", "exit passed", "exit gave up"];
     Tie { spec: "table", follow, scenarios, schedules: 1_400, situations, bugs: BUGS }.check();

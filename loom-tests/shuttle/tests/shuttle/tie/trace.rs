@@ -8,6 +8,9 @@ use leasehold_model::control::{Guarded, Rows, Signal};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+/// How long a lease may go on leaving its queue for creates that come to nothing.
+pub(super) const MINUTE: Duration = Duration::from_secs(60);
+
 impl Entry {
     pub(super) fn guarded(&self) -> Option<&Guarded> {
         if let Fact::Unlock(guarded) = &self.fact { Some(guarded) } else { None }
@@ -61,6 +64,13 @@ pub(super) fn section(entries: &[Entry], at: usize) -> impl Iterator<Item = &Fac
 /// The time limit of the sleep that the unlock `at` begins, if it begins one.
 pub(super) fn sleep(entries: &[Entry], at: usize) -> Option<Duration> {
     if let Fact::Waits(limit) = section(entries, at).next()? { Some(*limit) } else { None }
+}
+
+/// Whether the thread goes straight from the unlock `at` to wait for its stream, as it ends.
+pub(super) fn drains_after(entries: &[Entry], at: usize) -> bool {
+    let mut own = entries[at + 1..].iter().filter(|it| it.thread == entries[at].thread);
+    own.find(|it| !matches!(it.fact, Fact::Flag { .. }))
+        .is_some_and(|it| it.fact == Fact::Drains(true))
 }
 
 /// Whether the critical section that ends at `at` notifies anything.

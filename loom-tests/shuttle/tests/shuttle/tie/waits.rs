@@ -5,7 +5,7 @@ use super::trace::{
     Words, find, insert_after, misreport, never_notify, notified, notifies, size, sleep,
 };
 use super::{Bug, Follower, Tie, Trial, Verdict};
-use crate::record::{Entry, Fact, Use};
+use crate::record::{Entry, Fact, OWNED, Use, Word};
 use crate::scenarios::*;
 use leasehold_model::control::{Guarded, LaneName, PoolName};
 use leasehold_spec::{Refusal, is};
@@ -35,7 +35,7 @@ fn follow(trial: Trial) -> Verdict {
     let constants: Vec<_> = names.iter().enumerate().map(for_nested).collect();
     let sizes = [("Place", table + 1), ("Queue", names.len().max(1))];
     let (mut words, mut latest) = (Words::default(), BTreeMap::<usize, &Guarded>::new());
-    let mut is_exiting = false;
+    let (mut is_exiting, mut leaving) = (false, BTreeMap::new());
     trial.follow(&sizes, &constants, 0..entries.len(), |it, at, entry| {
         let t = entry.thread;
         match (&entry.fact, entry.context) {
@@ -55,6 +55,20 @@ fn follow(trial: Trial) -> Verdict {
                     sleep(entries, at),
                     if is_refused { "ForTheGate" } else { "ForBusyThreads" },
                 )
+            }
+            // Nobody waits for this thread to end a lease that another is going to end.
+            (&Fact::Kept(slot), Some(context)) => {
+                let Some(until) = passed_on(entries, at, slot) else { return Ok(()) };
+                leaving.insert((context, slot), until);
+                let fact = Fact::Word { slot, word: Word::Held(OWNED), frozen: true };
+                words.change(&Entry { fact, ..entry.clone() });
+                let is_busy = is_busy(t, &words, context, latest.get(&context).copied());
+                it.compare(&[is("busy", [t, context], is_busy)])
+            }
+            (&Fact::Word { slot, .. }, Some(context))
+                if leaving.get(&(context, slot)) > Some(&at) =>
+            {
+                Ok(())
             }
             (Fact::Word { .. } | Fact::Unlock(_), Some(context)) => {
                 words.change(entry);
@@ -98,6 +112,17 @@ fn follow(trial: Trial) -> Verdict {
             _ => Ok(()),
         }
     })
+}
+
+/// The entry at which the lease that is kept at `at` gets another holder, if it does.
+fn passed_on(entries: &[Entry], at: usize, kept: usize) -> Option<usize> {
+    let mut later = (at..entries.len()).filter(|&it| entries[it].context == entries[at].context);
+    later.find_map(|it| match entries[it].fact {
+        Fact::Word { slot, word, .. } if slot == kept && word != Word::Held(entries[at].thread) => {
+            Some(matches!(word, Word::Held(_)).then_some(it))
+        }
+        _ => None,
+    })?
 }
 
 fn is_busy(thread: usize, words: &Words, context: usize, guarded: Option<&Guarded>) -> bool {
@@ -203,8 +228,18 @@ const BUGS: &[Bug] = &[
 
 #[test]
 fn the_code_follows_the_spec() {
-    let scenarios =
-        &[ADMISSIONS, ADMISSIONS, ADMISSIONS, CLOSE, SHUTDOWN, TIMEOUTS, FULL_DEVICE, LANES];
+    let scenarios = &[
+        ADMISSIONS,
+        ADMISSIONS,
+        ADMISSIONS,
+        CLOSE,
+        SHUTDOWN,
+        TIMEOUTS,
+        FULL_DEVICE,
+        LANES,
+        OWN_POOLS,
+        TICKETS,
+    ];
     let situations =
         &["WouldDeadlock", "re-entered", "hook re-entered", "WouldDeadlock after a minute"];
     Tie { spec: "waits", follow, scenarios, schedules: 700, situations, bugs: BUGS }.check();

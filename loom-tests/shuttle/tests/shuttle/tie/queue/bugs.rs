@@ -4,7 +4,7 @@ use super::OVERDUE;
 use crate::record::{Entry, Fact, Word};
 use crate::tie::Bug;
 use crate::tie::trace::{insert_after, lock_before, never_notify, section, sleep};
-use leasehold_model::control::{Pool, Waiter};
+use leasehold_model::control::{LaneName, Pool, Waiter};
 use std::time::Duration;
 
 /// A critical section of an open context that has one pool with one lane.
@@ -22,13 +22,18 @@ fn queue(pool: &Pool) -> &[Waiter] {
     &pool.lanes[0].queue
 }
 
+/// Whether none of its handles is set aside, or has a lease that belongs to no thread.
+fn is_plain(pool: &Pool) -> bool {
+    pool.aside.is_empty() && pool.slots.iter().all(|slot| slot.lane != Some(LaneName::OWNED))
+}
+
 fn find_section(entries: &[Entry], suits: impl Fn(&Section) -> bool) -> Option<Section> {
     let (mut last, mut first_since) = (None::<&Pool>, Duration::ZERO);
     for (unlock, entry) in entries.iter().enumerate() {
         let Some(guarded) = entry.guarded() else { continue };
         (entry.context == Some(0) && guarded.phase == "Open").then_some(())?;
         let pool = match &guarded.pools[..] {
-            [pool] if pool.lanes.len() == 1 => Some(pool),
+            [pool] if pool.lanes.len() == 1 && is_plain(pool) => Some(pool),
             _ => None,
         };
         let first = |pool: Option<&Pool>| Some(queue(pool?).first()?.signal);
@@ -39,10 +44,7 @@ fn find_section(entries: &[Entry], suits: impl Fn(&Section) -> bool) -> Option<S
                 return Some(section);
             }
         }
-        let loses_a_slot = last
-            .zip(pool)
-            .is_some_and(|(old, new)| old.slots.iter().any(|it| new.slot(it.word).is_none()));
-        if first(last) != first(pool) || loses_a_slot {
+        if first(last) != first(pool) {
             first_since = entry.time;
         }
         last = pool;

@@ -1,9 +1,9 @@
 //! `queue.spec`, followed once for each lane that ever has a waiter.
 
 use super::pools::{Story, calls, stories};
-use super::trace::{Words, notified, sleep, unlock_after};
+use super::trace::{MINUTE, Words, notified, sleep, unlock_after};
 use super::{Follower, Tie, Trial, Verdict};
-use crate::record::{Call, Entry, Fact, Word};
+use crate::record::{Call, Entry, Fact, OWNED, Word};
 use crate::scenarios::*;
 use crate::user::Op;
 use crate::world::{Memory, PolicyKind, Scenario};
@@ -33,8 +33,17 @@ fn follow(trial: Trial) -> Verdict {
         let verdicts = names.into_iter().map(|name| {
             let (waiters, words, first_since) = (&waiters[..], Words::default(), Duration::ZERO);
             let (before, after) = (empty, empty);
-            let mut lane =
-                Lane { entries, story, name, waiters, words, before, after, first_since };
+            let mut lane = Lane {
+                entries,
+                story,
+                name,
+                waiters,
+                words,
+                before,
+                after,
+                first_since,
+                arrivals: Vec::new(),
+            };
             trial.follow(&sizes, &[], story.indices.iter().copied(), |it, at, entry| {
                 // The spec's steps are taken by waiters, and each step that needs one names it.
                 it.thread = 0;
@@ -66,6 +75,8 @@ struct Lane<'a> {
     after: &'a Pool,
     /// Since when the first waiter has been first, at the latest.
     first_since: Duration,
+    /// By waiter: when it arrived, at the latest.
+    arrivals: Vec<Duration>,
 }
 
 impl Lane<'_> {
@@ -88,7 +99,7 @@ impl Lane<'_> {
             Some(lane) if lane == self.name => "Ours",
             Some(LaneName::NESTED) => "Nested",
             Some(_) => "Theirs",
-            None => "Free",
+            None => self.free(),
         };
         is("owner", [self.story.slot(slot.word)], owner)
     }
@@ -126,7 +137,13 @@ impl Lane<'_> {
             readings.extend((0..self.waiters.len()).filter(naps).map(|w| is("rest", [w], "Awake")));
             it.see(&readings)?;
         }
-        if guarded.phase != "Open" {
+        for waiter in 0..self.arrivals.partition_point(|&it| it + MINUTE <= self.entries[at].time) {
+            it.thread = waiter;
+            it.compare(&[is("old", [waiter], true)])?;
+        }
+        let number = self.story.pool.number;
+        if guarded.phase != "Open" || (number != 0 && !guarded.own_pools.contains(&(number, false)))
+        {
             return self.dismiss(it);
         }
         let is_heir = |own| self.before.slots.iter().any(|slot| slot.promised == Some(own));
@@ -172,25 +189,42 @@ impl Lane<'_> {
         frozen: bool,
     ) -> Result<(), Refusal> {
         let (entry, slot) = (&self.entries[at], self.story.slot(word));
-        let was_frozen = it.agrees(is("frozen", [slot], true));
-        let Some((_, old, new)) = self.words.change(entry) else {
-            return it.compare(&[is("frozen", [slot], frozen)]);
+        let (was_frozen, was_live) = (it.agrees(is("frozen", [slot], true)), is_live(it, slot));
+        let is_counted = self.after.slot(word).is_some_and(|it| it.lane != Some(LaneName::OWNED));
+        let (old, new) = match self.words.change(entry) {
+            Some((_, _, Word::Held(OWNED))) => return self.remove(it, slot, "Aside"),
+            None | Some((_, Some(Word::Held(_)), Word::Held(_))) if was_live => {
+                return it.compare(&[is("frozen", [slot], frozen)]);
+            }
+            Some((_, old, new)) if was_live || is_counted => (old, new),
+            _ => return Ok(()),
         };
-        let mut readings = match new {
-            Word::Idle => vec![is("word", [slot], "Idle"), is("frozen", [slot], frozen)],
-            Word::Held(_) => vec![is("word", [slot], "Held"), is("frozen", [slot], frozen)],
-            Word::Ended => vec![
-                is("word", [slot], "Absent"),
-                is("frozen", [slot], false),
-                is("owner", [slot], "Ours"),
-            ],
+        let comes_to_nothing = it.agrees(is("fails", [slot], true));
+        let mut readings = match (old, new) {
+            (Some(Word::Held(_)), Word::Ended) if !comes_to_nothing => {
+                return self.remove(it, slot, "Aside");
+            }
+            (_, Word::Ended) => return self.remove(it, slot, "Absent"),
+            (_, Word::Idle) if was_frozen && self.after.aside.contains(&word) => {
+                return self.remove(it, slot, "Aside");
+            }
+            (_, Word::Idle) => vec![is("word", [slot], "Idle"), is("frozen", [slot], frozen)],
+            (_, Word::Held(_)) => vec![is("word", [slot], "Held"), is("frozen", [slot], frozen)],
         };
-        if new == Word::Ended && old != Some(Word::Idle) {
-            self.first_since = self.entries[unlock_after(self.entries, at).0].time;
-            readings.push(is("overdue", [], false));
+        if old.is_none() {
+            let is_made =
+                |it: &Entry| it.context == entry.context && it.fact == Fact::Created(word);
+            readings.push(is("fails", [slot], !self.entries[at..].iter().any(is_made)));
+        } else if new == Word::Idle && !was_live {
+            // An owned lease ends, and its handle has no lane.
+            it.see(&[
+                is("word", [slot], "Held"),
+                is("frozen", [slot], true),
+                is("owner", [slot], self.free()),
+            ])?;
         }
         // `protocol.spec` shows that a word which is frozen, or new, changes only under the lock.
-        if let Some(noted) = self.after.slot(word).filter(|_| was_frozen || old.is_none()) {
+        if let Some(noted) = self.after.slot(word).filter(|_| was_frozen || !was_live) {
             if new == Word::Idle {
                 readings.push(self.stalled());
                 readings.extend(self.promise(noted, true));
@@ -207,15 +241,41 @@ impl Lane<'_> {
         it.see(&readings)
     }
 
+    /// Whose a handle with no lane is.
+    fn free(&self) -> &'static str {
+        if self.name == LaneName::NESTED { "Ours" } else { "Free" }
+    }
+
+    /// If that leaves only handles for nested leases, the pool frees those at once.
+    fn remove(&self, it: &mut Follower, slot: usize, word: &'static str) -> Result<(), Refusal> {
+        let (frozen, fails) = (is("frozen", [slot], false), is("fails", [slot], false));
+        it.see(&[is("word", [slot], word), frozen, fails, is("owner", [slot], "Ours")])?;
+        let live: Vec<_> = (0..self.story.slots()).filter(|slot| is_live(it, *slot)).collect();
+        if live.is_empty() || !live.iter().all(|slot| it.agrees(is("owner", [*slot], "Nested"))) {
+            return Ok(());
+        }
+        it.see(&Vec::from_iter(live.iter().map(|slot| is("owner", [*slot], "Free"))))
+    }
+
     fn unlock(&mut self, it: &mut Follower, at: usize) -> Result<(), Refusal> {
+        for slot in self.after.aside.iter().map(|word| self.story.slot(*word)) {
+            if is_live(it, slot) {
+                self.remove(it, slot, "Aside")?;
+            }
+        }
         let own = self.after.waiter_of(self.entries[at].thread).map(|(_, waiter)| *waiter);
-        self.after.slots.iter().try_for_each(|slot| it.compare(&[self.owner(slot)]))?;
+        let counted = || self.after.slots.iter().filter(|it| it.lane != Some(LaneName::OWNED));
+        counted().try_for_each(|slot| it.compare(&[self.owner(slot)]))?;
+        let all_are_owned = counted().next().is_none() && !self.after.slots.is_empty();
         it.compare(&[self.stalled()])?;
         if let Some(own) =
             own.map(|it| it.signal).filter(|it| self.place(self.before, *it).is_none())
         {
             let readings = self.moves(it, own, self.place(self.after, own).expect("it waits"));
             it.see(&readings)?;
+            if self.number(own) == self.arrivals.len() {
+                self.arrivals.push(self.entries[at].time);
+            }
         }
         self.check_unchanged(it)?;
         if self.head(self.before) != self.head(self.after) {
@@ -223,7 +283,8 @@ impl Lane<'_> {
         }
         self.before = self.after;
 
-        let Some(own) = own else { return Ok(()) };
+        // With a cap that is full of owned leases, a waiter has only its timer, and counts as awake.
+        let Some(own) = own.filter(|_| !all_are_owned) else { return Ok(()) };
         it.thread = self.number(own.signal);
         match sleep(self.entries, at) {
             Some(limit) if limit < NAP && !own.is_asleep => {
@@ -264,6 +325,10 @@ impl Lane<'_> {
     }
 }
 
+fn is_live(it: &Follower, slot: usize) -> bool {
+    ["Idle", "Held"].iter().any(|word| it.agrees(is("word", [slot], *word)))
+}
+
 #[test]
 fn the_code_follows_the_spec() {
     const SCARCE: Scenario = Scenario { memory: Memory::Scarce, ..CROWDED };
@@ -285,6 +350,9 @@ fn the_code_follows_the_spec() {
         SCARCE,
         FULL_DEVICE,
         CLOSE,
+        CAPS,
+        TICKETS,
+        OWN_POOLS,
     ];
     let situations = &["timed out", "timed out while holding", "no room", "hook"];
     Tie { spec: "queue", follow, scenarios, schedules: 2_100, situations, bugs: bugs::BUGS }
