@@ -3,7 +3,7 @@
 use leasehold_model::control::{AtomicU64, holds_lock, note, thread_name};
 use leasehold_model::{Backend, Native, Sharing, Stream, StreamId};
 use std::any::Any;
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::fmt;
 use std::ops::Deref;
 use std::rc::Rc;
@@ -105,6 +105,11 @@ pub struct Knobs {
     /// The thread that made each salvage.
     pub salvagers: RefCell<Vec<&'static str>>,
     during_create: Cell<Option<Box<dyn FnOnce()>>>,
+    during_destroy: Cell<Option<Box<dyn FnOnce()>>>,
+    /// The handles that have been created, and whose end has not returned.
+    handles: Cell<u64>,
+    /// From `race_for_handles`.
+    handles_pulse: OnceCell<AtomicU64>,
     released: Cell<bool>,
     watched: Option<Watched>,
 }
@@ -139,6 +144,30 @@ impl Device {
     /// Has the next create last until `during` has returned.
     pub fn during_next_create(&self, during: impl FnOnce() + 'static) {
         self.during_create.set(Some(Box::new(during)));
+    }
+
+    /// Has the next destroy last until `during` has returned.
+    pub fn during_next_destroy(&self, during: impl FnOnce() + 'static) {
+        self.during_destroy.set(Some(Box::new(during)));
+    }
+
+    /// Has loom try each call of [`handles`](Self::handles) both before and after the end of each handle.
+    /// Otherwise it takes the two for unrelated, and tries one order.
+    pub fn race_for_handles(&self) {
+        self.handles_pulse.get_or_init(|| AtomicU64::new(0));
+    }
+
+    /// How many handles exist, or are still being destroyed or abandoned.
+    pub fn handles(&self) -> u64 {
+        if let Some(pulse) = self.handles_pulse.get() {
+            // Relaxed: it must order nothing, or it would hide the core's mistakes.
+            pulse.fetch_add(1, Relaxed);
+        }
+        self.handles.get()
+    }
+
+    fn end_handle(&self) {
+        self.handles.set(self.handles() - 1);
     }
 
     fn pulse(&self) {
@@ -209,6 +238,7 @@ impl Backend for Device {
             note("create fails");
             return Err(DeviceError);
         }
+        device.handles.set(device.handles.get() + 1);
         Ok(device.clone())
     }
 
@@ -224,13 +254,20 @@ impl Backend for Device {
 
     fn destroy(device: &Self, _: Self) -> Result<(), DeviceError> {
         device.touch();
+        if let Some(during) = device.during_destroy.take() {
+            during();
+        }
+        device.end_handle();
         Ok(())
     }
 
-    fn abandon(_: Self) {}
+    fn abandon(handle: Self) {
+        handle.end_handle();
+    }
 
     fn salvage(handle: Self) {
         handle.pulse();
+        handle.end_handle();
         handle.salvagers.borrow_mut().push(thread_name());
         note("salvage returns");
     }

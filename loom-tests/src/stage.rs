@@ -28,6 +28,8 @@ pub struct Gpu {
     pub table: Table<Checker>,
     pub context: Context<Checker>,
     pub checker: Checker,
+    /// The number of the `OwnPool` that its leases ask, or zero for the process's.
+    pub pool: u64,
 }
 
 impl Gpu {
@@ -70,7 +72,7 @@ impl Gpu {
 
     fn open_as(table: &Table<Checker>, identity: Identity, checker: Checker) -> Outcome<Self> {
         let context = table.open(identity, checker.clone(), Ownership::Owned, ())?;
-        Ok(Self { table: table.clone(), context, checker })
+        Ok(Self { table: table.clone(), context, checker, pool: 0 })
     }
 
     /// A checker that notes each call, and by the end must have seen every handle end (Once).
@@ -98,31 +100,34 @@ impl Gpu {
         checker
     }
 
+    /// The same context, with leases that come from the `OwnPool` with this number.
+    pub fn through(&self, pool: u64) -> Self {
+        Self { pool, ..self.clone() }
+    }
+
     /// The device, with its knobs.
     pub fn device(&self) -> &Device {
         self.checker.inner()
     }
 
-    /// `Context::lease`, checked.
+    /// A checked lease, which waits as long as it has to.
     pub fn lease(&self, stream: usize) -> Outcome<Lease> {
         self.lease_key(0, stream)
     }
 
     /// The same with any key. Every other lease has key 0.
     pub fn lease_key(&self, key: usize, stream: usize) -> Outcome<Lease> {
-        self.checked(key, stream, |key, stream| self.context.lease(key, stream))
+        self.checked(key, stream, Duration::MAX)
     }
 
-    /// `Context::try_lease`, checked.
+    /// A checked lease that never waits.
     pub fn try_lease(&self, stream: usize) -> Outcome<Lease> {
-        self.checked(0, stream, |key, stream| self.context.try_lease(key, stream))
+        self.checked(0, stream, Duration::ZERO)
     }
 
-    /// A `Request` with a timeout, checked.
+    /// A checked lease with a timeout.
     pub fn lease_within(&self, timeout: Duration, stream: usize) -> Outcome<Lease> {
-        self.checked(0, stream, |key, stream| {
-            Request::new(key, stream).timeout(timeout).lease(&self.context)
-        })
+        self.checked(0, stream, timeout)
     }
 
     /// A lease that must create a handle, and whose create lasts until `during` has returned.
@@ -137,15 +142,11 @@ impl Gpu {
         (self.lease(stream), result.take().expect("the lease made no create"))
     }
 
-    fn checked(
-        &self,
-        key: usize,
-        stream: usize,
-        lease: impl FnOnce(&Key, &Queue) -> Outcome<leasehold_model::Lease<Blas>>,
-    ) -> Outcome<Lease> {
+    fn checked(&self, key: usize, stream: usize, timeout: Duration) -> Outcome<Lease> {
         note("lease()");
         let (key, stream) = (Key(key), Queue(stream));
-        let lease = self.checker.lease(&key, &stream, || lease(&key, &stream));
+        let request = Request::new(&key, &stream).pool(self.pool).timeout(timeout);
+        let lease = self.checker.lease(&key, &stream, || request.lease(&self.context));
         note(if lease.is_ok() { "has a lease" } else { "is refused" });
         lease
     }
@@ -166,6 +167,11 @@ impl Gpu {
             "broke Bounded: a lease created a handle that it could do without"
         );
         assert!(created == handles, "broke Progress: the pool did not grow");
+    }
+
+    /// How many handles exist, or are still being destroyed or abandoned.
+    pub fn handles(&self) -> u64 {
+        self.device().handles()
     }
 
     /// Closes, and checks that the job is done.

@@ -95,9 +95,12 @@ pub fn weakened(core: &Tree) -> Vec<Bug> {
     let shipped = |path: &Path| !path.starts_with("model/src/testing");
     let mut bugs = Vec::new();
     for (path, source) in core.iter().filter(|(path, _)| shipped(path)) {
-        // The activity flags order a lease against the exit gate, and the rest order two leases.
+        // The activity flags order a lease against the exit gate, the ledger its start against its end on
+        // another thread, and the rest order two leases.
         let (checks, expect): (&[&str], _) = if path.ends_with("activity.rs") {
             (&["exit_by_itself::"], "broke")
+        } else if path.ends_with("ledger.rs") {
+            (&["tickets::a_release_against_the_start_of_its_lease"], "broke Exclusive: data race")
         } else {
             (&["pairs::lease::", "pool::"], "broke Exclusive: data race")
         };

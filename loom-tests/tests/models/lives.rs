@@ -146,7 +146,7 @@ fn reopen_against_close() {
                 }
                 note("opens anew");
                 old.closed();
-                let fresh = Gpu { table: old.table, context: found, checker };
+                let fresh = Gpu { table: old.table, context: found, checker, pool: 0 };
                 drop(fresh.lease(0).unwrap());
                 fresh.context.close().unwrap();
             });

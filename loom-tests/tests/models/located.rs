@@ -70,7 +70,7 @@ fn guess_of_another_context_against_its_close() {
         let (identity, checker) = (Identity { address, life: 2 }, Gpu::checker());
         let context =
             guessed.table.open(identity, checker.clone(), Ownership::Borrowed, ()).unwrap();
-        let real = Gpu { table: guessed.table.clone(), context, checker };
+        let real = Gpu { table: guessed.table.clone(), context, checker, pool: 0 };
         let (thread, worker) = (Thread::new("worker"), real.clone());
         thread.earlier(|| drop(lease(&guessed, 0, Gpu::ADDRESS, || ()).unwrap()));
         let worker = thread.spawn(move || {

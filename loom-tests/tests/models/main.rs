@@ -2,6 +2,7 @@
 
 mod admission;
 mod aside;
+mod caps;
 mod contexts;
 mod defaults;
 mod eviction;
@@ -19,6 +20,7 @@ mod nested;
 mod notify;
 mod object;
 mod order;
+mod own_pool;
 mod pairs;
 mod pause;
 mod pool;
@@ -26,5 +28,6 @@ mod queue;
 mod setup;
 mod teardown;
 mod thread_exit;
+mod tickets;
 mod unlocked;
 mod watch;

@@ -182,6 +182,24 @@ fn called_off_create_against_a_release() {
     });
 }
 
+/// Memory is short twice, and each time the pool shares for a while before it asks again.
+#[test]
+fn every_shortage_begins_a_back_off() {
+    Model::exhaustive().check(|| {
+        let gpu = Gpu::open(Policy::pooled());
+        drop(gpu.lease(0).unwrap());
+        for stream in [1, 3] {
+            gpu.device().shortages.set(1);
+            drop(gpu.lease(stream).unwrap());
+            assert!(gpu.device().shortages.get() == 0, "broke Progress: a back-off never ended");
+            drop(gpu.lease(stream + 1).unwrap());
+            gpu.has_created(1);
+            advance_clock(Duration::from_secs(2));
+        }
+        gpu.close();
+    });
+}
+
 /// A context whose hook trims and asks for another try. The hook owns a key, so it too must be
 /// dropped under no lock.
 fn open_with_hook(failing_creates: usize) -> Gpu {

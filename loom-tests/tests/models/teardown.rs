@@ -168,7 +168,7 @@ fn borrowed_context_is_not_released() {
         let (table, checker) = (Table::new(), Gpu::checker());
         let identity = leasehold_model::Identity { address: Gpu::ADDRESS, life: 1 };
         let context = table.open(identity, checker.clone(), Ownership::Borrowed, ()).unwrap();
-        let gpu = Gpu { table, context, checker };
+        let gpu = Gpu { table, context, checker, pool: 0 };
         gpu.spawn_holder("holder", 0);
         gpu.context.close().unwrap();
         gpu.checker.closed(Ownership::Borrowed);
