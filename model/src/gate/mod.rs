@@ -6,6 +6,8 @@
 mod activity;
 mod ending;
 mod limits;
+#[cfg(test)]
+mod tests;
 mod wait;
 
 pub(crate) use activity::{Activity, ActivityFlags};

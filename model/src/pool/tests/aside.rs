@@ -59,9 +59,9 @@ fn a_trim_spares_a_handle_while_it_is_needed() {
     let mut sim = Sim::pooled();
     let graph = capture(&mut sim, 0, ForItsStream);
     sim.touch([1]);
-    assert_eq!(sim.trim(), [1]);
+    assert_eq!((sim.pool().has_unneeded_aside(), sim.trim()), (false, vec![1]));
     drop(graph);
-    assert_eq!(sim.trim(), [0]);
+    assert_eq!((sim.pool().has_unneeded_aside(), sim.trim()), (true, vec![0]));
 }
 
 #[test]
@@ -94,4 +94,32 @@ fn on_a_full_device_that_waiter_goes_on_waiting_for_its_streams_handle() {
     sim.pass(seconds(1));
     sim.end(holder);
     assert_eq!((sim.settle(waiter), sim.status(waiter)), (WAKE_UP, Has(0)));
+}
+
+#[test]
+fn while_its_stream_leases_it_again_it_pushes_no_other_handle_out_of_the_cap() {
+    let mut sim = Sim::new(Policy::shared());
+    let _graph = capture(&mut sim, 0, ForItsStream);
+    let [ordinary, _] = [1, 0].map(|stream| sim.hold(on(stream)));
+    sim.end(ordinary);
+    assert_eq!(sim.outcome(on(1).at_once()), Has(1));
+}
+
+#[test]
+fn a_waiter_whose_handle_leaves_gets_another_at_once_although_the_pool_has_others() {
+    let mut sim = Sim::pooled();
+    let [_, holder, waiter] = [1, 0, 0].map(|stream| sim.ask(on(stream)));
+    let _graph = sim.set_aside(holder, ForNobody);
+    sim.end(holder);
+    assert_eq!((sim.settle(waiter), sim.status(waiter)), (WAKE_UP, Has(2)));
+}
+
+#[test]
+fn one_that_takes_the_place_of_a_create_counts_as_a_handle_that_has_come_back() {
+    let mut sim = Sim::new(Policy::pooled().keep(1));
+    let graph = capture(&mut sim, 0, ForNobody);
+    let [_, first, second] = [0; 3].map(|stream| sim.ask(on(stream)));
+    drop(graph);
+    assert_eq!((sim.settle(first), sim.status(first)), (2 * WINDOW, Has(0)));
+    assert!(sim.settle(second) >= 2 * WINDOW);
 }

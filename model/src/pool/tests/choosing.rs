@@ -166,10 +166,27 @@ fn a_library_whose_handles_take_no_memory_takes_any_idle_handle_or_creates() {
 }
 
 #[test]
-fn a_trim_takes_the_idle_handles_and_their_streams_start_afresh() {
+fn a_stream_moves_to_the_lane_whose_handle_it_borrows_only_if_its_own_is_stalled() {
+    let lanes = [on(0).at_once(), on(0)].map(|request| {
+        let mut sim = Sim::new(Policy::pooled().keep(2).cap(2));
+        let [_, other, _] = [on(0), on(1), on(0).within(WINDOW + HAND_OFF)].map(|it| sim.ask(it));
+        sim.pass(if request.timeout.is_some() { HAND_OFF } else { 2 * WINDOW });
+        sim.end(other);
+        assert_eq!(sim.outcome(request), Has(1));
+        sim.lanes()
+    });
+    assert_eq!(lanes, [vec![vec![0], vec![1]], vec![vec![], vec![0, 1]]]);
+}
+
+#[test]
+fn a_thread_takes_no_lock_for_its_handle_unless_a_waiter_sleeps_for_that() {
     let mut sim = Sim::pooled();
-    sim.touch(0..3);
-    sim.hold(on(1));
-    assert_eq!(sim.trim(), [0, 2]);
-    assert_eq!(sim.touch([2, 0]), [3, 4]);
+    let [mut last, _, _] = [0, 1, 1].map(|stream| sim.ask(on(stream)));
+    sim.end(last);
+    let locks = sim.locks;
+    for _ in 0..3 {
+        last = sim.hold(on(0).by_thread_of(last));
+        sim.end(last);
+    }
+    assert_eq!(sim.locks, locks);
 }

@@ -1,6 +1,8 @@
 //! When waiting leads to another handle (guarantee Bounded).
 
 use super::*;
+use crate::pool::growth::Period;
+use std::time::Instant;
 
 /// The least and the greatest time between two creates, from the create with this number on.
 fn gaps(sim: &Sim, from: usize) -> (Duration, Duration) {
@@ -16,6 +18,24 @@ fn a_window_in_which_the_driver_was_the_limit_adds_nothing() {
         Crowd::on_one_stream(4).launching(launch).run(&mut sim, 4 * WINDOW);
         assert_eq!(sim.size(), 1);
     }
+}
+
+/// The size of a pool after windows in which these numbers of leases have ended, while others waited.
+fn size_after(counts: &[u32]) -> usize {
+    let mut sim = Sim::pooled();
+    let leases = [0; 16].map(|stream| sim.ask(on(stream)));
+    for (&lease, count) in leases.iter().zip(counts) {
+        sim.add_warm_leases(lease, count - 1);
+        sim.end(lease);
+        sim.pass(WINDOW);
+    }
+    sim.size()
+}
+
+#[test]
+fn that_is_one_with_500_leases_for_each_handle() {
+    assert_eq!([[499], [500]].map(|counts| size_after(&counts)), [2, 1]);
+    assert_eq!([[400, 999], [400, 1_000]].map(|counts| size_after(&counts)), [3, 2]);
 }
 
 #[test]
@@ -36,8 +56,45 @@ fn long_leases_add_handles_only_up_to_keep() {
 #[test]
 fn a_handle_that_did_not_raise_the_count_is_the_last() {
     let mut sim = Sim::pooled();
-    Crowd::on_one_stream(8).launching(millis(1)).run(&mut sim, 20 * WINDOW);
-    assert_eq!(sim.size(), 2);
+    for _ in 0..3 {
+        Crowd::on_one_stream(8).launching(millis(1)).run(&mut sim, 20 * WINDOW);
+        assert_eq!(sim.size(), 2);
+        sim.pass(2 * WINDOW);
+    }
+}
+
+#[test]
+fn it_must_raise_the_count_by_half_of_its_share_unless_that_has_halved() {
+    assert_eq!([49, 50, 149, 150].map(|second| size_after(&[100, second])), [3, 2, 2, 3]);
+    assert_eq!([249, 250].map(|third| size_after(&[100, 200, third])), [3, 4]);
+}
+
+#[test]
+fn a_new_handle_is_judged_by_the_window_that_follows_its_create() {
+    let mut sim = Sim::pooled();
+    sim.touch([0]);
+    sim.create_time = millis(5);
+    Crowd::on_one_stream(8).holding(millis(1)).run(&mut sim, 6 * WINDOW);
+    let (least, greatest) = gaps(&sim, 1);
+    assert!(least >= WINDOW + millis(5) && greatest < WINDOW + millis(6), "{least:?} {greatest:?}");
+}
+
+#[test]
+fn all_lanes_together_add_one_handle_in_a_window() {
+    let mut sim = Sim::pooled();
+    Crowd::on([0, 1, 2].repeat(4)).holding(millis(1)).run(&mut sim, 8 * WINDOW);
+    assert!(gaps(&sim, 2).0 >= WINDOW);
+}
+
+#[test]
+fn a_window_begins_anew_once_its_breaks_are_more_than_eight_times_as_long() {
+    let began = Instant::now();
+    let mut period = Period::new(began);
+    assert!(period.count_break(began, began));
+    let [first, second, third] = [3 * WINDOW, 8 * WINDOW, 9 * WINDOW].map(|it| began + it);
+    assert!(!period.count_break(began, first) && !period.count_break(first, second));
+    assert!(period.count_break(third, third + micros(1)));
+    assert_eq!(period.end(), third + micros(1) + WINDOW);
 }
 
 #[test]
@@ -144,6 +201,16 @@ fn it_is_quick_again_once_leases_have_had_to_end_together() {
 }
 
 #[test]
+fn a_long_lease_on_the_new_handle_does_not_show_that_the_others_were_only_long() {
+    let mut sim = Sim::new(Policy::pooled().keep(1));
+    let [_, newest] = [0; 2].map(|stream| sim.ask(on(stream)));
+    sim.pass(seconds(1));
+    let [_, second] = [0; 2].map(|stream| sim.ask(on(stream)));
+    sim.end(newest);
+    assert!(sim.settle(second) <= 4 * WINDOW);
+}
+
+#[test]
 fn leases_that_did_end_together_do_not_make_it_take_ever_longer() {
     let mut sim = Sim::new(Policy::pooled().keep(1));
     let took = Vec::from_iter((2..16).map(|count| meet(&mut sim, count)));
@@ -178,16 +245,30 @@ fn a_handle_that_has_been_idle_for_a_window_is_taken_over_before_one_is_created(
     assert_eq!((tally.streams.len(), sim.size()), (2, 2));
 }
 
+/// The size of a pool of 8 handles after two streams have used one of them, in bursts with a `rest` between.
+/// Of the other handles `held` are in use all the time, and the rest now and then.
+fn size_after_sharing(held: usize, rest: Duration) -> usize {
+    let mut sim = Sim::pooled();
+    assert_eq!(sim.touch(0..16)[8], 0);
+    (1..=held).for_each(|stream| _ = sim.hold(on(stream)));
+    for _ in 0..8 {
+        Crowd::on([0, 8]).launching(micros(30)).run(&mut sim, WINDOW / 3);
+        sim.touch(held + 1..8);
+        sim.pass(rest);
+    }
+    assert_eq!(spread(&sim.touch([0, 8])).0, sim.size() - 7);
+    sim.size()
+}
+
 #[test]
 fn two_streams_that_keep_waiting_for_each_other_get_a_new_handle_if_most_are_idle_but_none_unused()
 {
-    let mut sim = Sim::pooled();
-    assert_eq!(sim.touch(0..16)[8], 0);
-    for _ in 0..6 {
-        Crowd::on([0, 8]).launching(micros(30)).run(&mut sim, WINDOW / 2);
-        sim.touch(1..8);
-    }
-    assert_eq!((sim.size(), spread(&sim.touch([0, 8]))), (9, (2, 1)));
+    assert_eq!([0, 2, 3].map(|held| size_after_sharing(held, Duration::ZERO)), [9, 9, 8]);
+}
+
+#[test]
+fn two_that_wait_for_only_half_of_the_time_do_not() {
+    assert_eq!(size_after_sharing(0, WINDOW / 3), 8);
 }
 
 #[test]

@@ -158,3 +158,21 @@ fn a_waiter_does_not_wait_for_ever_on_newcomers_whose_creates_fail() {
     assert_eq!(sim.status(waiter), GaveUp);
     assert!(sim.now >= PATIENCE);
 }
+
+/// The first waiter gets its stream's handle after ten seconds, and sets it aside. That leaves the second only the
+/// other handle to hope for, and it may not take one that is kept for nested leases.
+#[test]
+fn after_a_minute_of_refused_creates_a_waiter_that_no_handle_will_serve_breaks_the_reserve() {
+    for (keep, other, after) in [(1, on(0).nested(), seconds(50)), (2, on(1), seconds(60))] {
+        let mut sim = Sim::new(Policy::pooled().keep(keep));
+        sim.room = Room { at_all: 8, ..Room::full_at(2) };
+        let [holder, _, first, second] = [on(0), other, on(0), on(0)].map(|it| sim.ask(it));
+        sim.pass(seconds(10));
+        sim.end(holder);
+        sim.settle(first);
+        let _graph = sim.set_aside(first, crate::Aside::ForNobody);
+        let took = sim.settle(second);
+        assert!((after - WINDOW..=after + 2 * WINDOW).contains(&took), "{took:?}");
+        assert_eq!(sim.status(second), Has(2));
+    }
+}

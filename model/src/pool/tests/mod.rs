@@ -6,6 +6,7 @@ mod aside;
 mod caps;
 mod choosing;
 mod crowd;
+mod ending;
 mod growing;
 mod load;
 mod memory;

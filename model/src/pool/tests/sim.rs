@@ -6,7 +6,7 @@
 use super::slot::FakeSlot;
 use super::{Duration, Need, Policy, Request, Sharing, micros, on};
 use crate::pool::{Aside, Ask, Lane, Limits, Pool, Step, TimeLeft};
-use crate::thread::KnownStream;
+use crate::thread::{Binding, KnownStream};
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -81,6 +81,8 @@ pub(super) struct Sim {
     /// Each create that a pool has asked for, and when, whether or not it succeeded.
     pub(super) creates: Vec<(Need, Duration)>,
     pub(super) longest_wait: Duration,
+    /// How many times a thread has taken the lock.
+    pub(super) locks: usize,
     pub(super) now: Duration,
     start: Instant,
     limits: Limits,
@@ -91,6 +93,10 @@ pub(super) struct Sim {
     leases: Vec<Lease>,
     alarms: BTreeSet<(Duration, LeaseId)>,
     made: usize,
+}
+
+fn binding(stream: &Arc<usize>) -> Binding {
+    KnownStream::new(stream).binding
 }
 
 impl Sim {
@@ -109,6 +115,7 @@ impl Sim {
             failure_time: Duration::ZERO,
             creates: Vec::new(),
             longest_wait: Duration::ZERO,
+            locks: 0,
             now: Duration::ZERO,
             start: Instant::now(),
             limits: policy.limits(sharing),
@@ -162,6 +169,31 @@ impl Sim {
         let index = self.index_of(slot);
         self.pools[slot.library].set_aside(index, aside, Arc::<()>::downgrade(&graph));
         graph
+    }
+
+    /// Has the handle of a lease count as having served this many more, all of them warm.
+    pub(super) fn add_warm_leases(&mut self, id: LeaseId, count: u32) {
+        let leases = &self.leases[id.0].slot.as_ref().unwrap().leases;
+        leases.set(leases.get() + count);
+    }
+
+    /// Runs the thread of a waiter that nobody has woken, as a condition variable may.
+    pub(super) fn wake_for_nothing(&mut self, id: LeaseId) {
+        self.run(id);
+    }
+
+    /// The pool of the first library.
+    pub(super) fn pool(&mut self) -> &mut Pool<Rc<FakeSlot>, LeaseId> {
+        &mut self.pools[0]
+    }
+
+    /// The streams of each of its lanes.
+    pub(super) fn lanes(&self) -> Vec<Vec<usize>> {
+        let streams_of = |lane: &Lane<_>| {
+            let has = |stream| lane.streams.iter().any(|it| it.0.binding == binding(stream));
+            self.streams.iter().filter(|it| has(it.1)).map(|it| *it.0).collect()
+        };
+        self.pools[0].lanes.iter().map(streams_of).collect()
     }
 
     pub(super) fn status(&self, id: LeaseId) -> Status {
@@ -230,7 +262,12 @@ impl Sim {
 
     /// Returns the handles that are destroyed.
     pub(super) fn trim(&mut self) -> Vec<usize> {
-        let idle = self.pools[0].remove_idle(&mut { usize::MAX });
+        self.trim_to(0)
+    }
+
+    pub(super) fn trim_to(&mut self, floor: usize) -> Vec<usize> {
+        let mut surplus = self.pool().serving().saturating_sub(floor);
+        let idle = self.pools[0].remove_idle(&mut surplus);
         self.unlock(0);
         idle.iter().map(|slot| slot.number).collect()
     }
@@ -242,7 +279,7 @@ impl Sim {
 
     /// Tells the pool that a stream has ended, though a later one may have its name.
     pub(super) fn stream_done(&mut self, stream: usize) {
-        self.pools[0].forget_stream(KnownStream::new(&self.streams[&stream]).binding);
+        self.pools[0].forget_stream(binding(&self.streams[&stream]));
         self.unlock(0);
     }
 
@@ -422,6 +459,7 @@ impl Sim {
 
     /// Wakes those whom the pool has named, and checks that it has left no other asleep in vain.
     fn unlock(&mut self, library: usize) {
+        self.locks += 1;
         for id in std::mem::take(&mut self.pools[library].woken) {
             let (lease, soon) = (&self.leases[id.0], self.now + WAKE_UP);
             if lease.status == Status::Waits {

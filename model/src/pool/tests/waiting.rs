@@ -148,13 +148,15 @@ fn a_waiter_holds_up_only_those_who_want_the_same_handle() {
 
 #[test]
 fn a_lease_does_not_wait_behind_a_stream_that_has_only_borrowed_its_handle() {
-    let mut sim = Sim::new(Policy::pooled().keep(3));
-    sim.touch(0..6);
+    let mut sim = Sim::new(Policy::pooled().keep(4));
+    sim.touch(0..8);
     let [_, borrower] = [0; 2].map(|stream| sim.ask(on(stream)));
     sim.pass(WINDOW / 2);
-    assert_eq!(sim.touch([1, 2]), [1, 2]);
+    assert_eq!(sim.touch([1, 2, 3]), [1, 2, 3]);
     sim.settle(borrower);
     assert_eq!([sim.status(borrower), sim.outcome(on(1))], [Has(1), Has(2)]);
+    // The handle of stream 2 has gone to a stream that is not stalled, and so will come back.
+    assert_eq!(sim.outcome(on(2)), Waits);
 }
 
 #[test]
@@ -179,4 +181,43 @@ fn a_lease_waits_for_a_handle_that_is_being_created_for_its_stream() {
     sim.end(creator);
     sim.settle(waiter);
     assert_eq!((sim.status(waiter), sim.size()), (Has(0), 1));
+}
+
+#[test]
+fn a_waiter_that_wakes_for_nothing_overtakes_nobody() {
+    let mut sim = Sim::pooled();
+    let [holder, first, second] = [0; 3].map(|stream| sim.ask(on(stream)));
+    sim.end(holder);
+    sim.wake_for_nothing(second);
+    sim.settle(first);
+    assert_eq!(sim.statuses([first, second]), [Has(0), Waits]);
+}
+
+#[test]
+fn a_new_stream_may_overtake_too() {
+    let mut sim = Sim::new(Policy::shared());
+    let [holder, _] = [0; 2].map(|stream| sim.ask(on(stream)));
+    sim.end(holder);
+    assert_eq!(sim.outcome(on(1)), Has(0));
+}
+
+#[test]
+fn a_waiter_is_woken_for_the_handle_of_a_stream_that_is_done() {
+    let mut sim = Sim::pooled();
+    sim.touch([0, 1]);
+    let [_, waiter] = [0; 2].map(|stream| sim.ask(on(stream)));
+    sim.stream_done(1);
+    assert_eq!((sim.settle(waiter), sim.status(waiter)), (WAKE_UP, Has(1)));
+}
+
+#[test]
+fn a_nap_ends_with_the_time_for_overtaking_and_the_waiter_then_sleeps() {
+    let mut sim = Sim::pooled();
+    let [holder, _] = [0; 2].map(|stream| sim.ask(on(stream)));
+    sim.end(holder);
+    sim.hold(on(0));
+    sim.pass(HAND_OFF);
+    let locks = sim.locks;
+    sim.pass(WINDOW / 2);
+    assert_eq!(sim.locks, locks);
 }

@@ -53,3 +53,13 @@ fn any_stream_may_take_its_handles_until_their_first_lease() {
     sim.warm_up(0, 2);
     assert_eq!(sim.touch([1, 2, 0]), [0, 1, 2]);
 }
+
+#[test]
+fn it_takes_no_more_of_those_than_it_asks_for() {
+    let mut sim = Sim::pooled();
+    sim.touch([0, 1]);
+    sim.drop_stream(1);
+    sim.warm_up(0, 1);
+    sim.warm_up(2, 1);
+    assert_eq!(sim.size(), 2);
+}
