@@ -47,6 +47,13 @@ impl Driver {
         assert!(!forbidden(&self.0), "broke Ordered: {what}");
     }
 
+    /// Makes a fact true. Without the pulse, loom would take that for unrelated to a call, and try only one order.
+    fn set(&self, fact: impl Fn(&Facts) -> &Cell<bool>) {
+        // Relaxed: as in `call`.
+        self.0.pulse.fetch_add(1, Relaxed);
+        fact(&self.0).set(true);
+    }
+
     fn routine(&self) {
         self.call(|it| it.handlers_have_run.get(), "a vendor call followed the exit gate");
     }
@@ -63,7 +70,7 @@ impl Native for Driver {
     type Error = ();
 
     fn release(&self) -> Result<(), ()> {
-        self.0.context_has_ended.set(true);
+        self.set(|it| &it.context_has_ended);
         Ok(())
     }
 }
@@ -130,7 +137,7 @@ impl Process {
     fn exit(&self) {
         note("exits the process");
         self.table.exit_by_itself();
-        self.driver.0.handlers_have_run.set(true);
+        self.driver.set(|it| &it.handlers_have_run);
         assert!(!self.table.exit_gave_up(), "broke Progress: the gate gave up");
     }
 
@@ -163,7 +170,7 @@ fn against_a_long_call_on_a_bare_handle() {
         thread.spawn(move || {
             driver.routine();
             drop(lease);
-            driver.0.stream_has_ended.set(true);
+            driver.set(|it| &it.stream_has_ended);
         });
         process.exit();
     });
@@ -209,7 +216,7 @@ fn no_drain_in_a_context_that_died_before_an_explicit_exit() {
     Model::exhaustive().check(|| {
         let process = Process::start(ExitLimits::new());
         let (worker, _lease) = (process.worker(), process.lease(StreamId::Pinned(1)));
-        process.driver.0.context_has_ended.set(true);
+        process.driver.set(|it| &it.context_has_ended);
         process.context.abandon();
         worker.spawn(|| ());
         assert!(process.table.exit(Duration::MAX));

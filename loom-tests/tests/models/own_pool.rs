@@ -112,6 +112,18 @@ fn drop_against_a_trim() {
     });
 }
 
+/// The end of the first destroy wakes the drop, which must go on waiting for the second.
+#[test]
+fn drop_against_a_trim_of_two_handles() {
+    destroyed_by_any_of(&["trimmer"]).check(|| {
+        let (gpu, pool) = open_warm(Policy::pooled());
+        drop(gpu.lease(1).unwrap());
+        gpu.spawn("trimmer", |gpu| _ = gpu.context.trim());
+        close_fully(&gpu, pool);
+        gpu.close();
+    });
+}
+
 /// A slot that has no handle yet must not hide the one that is being destroyed.
 #[test]
 fn drop_against_a_trim_during_a_create() {
