@@ -210,20 +210,35 @@ fn a_call_whose_time_is_up_does_not_cut_short_the_wait_for_a_thread_that_is_endi
     assert_eq!(verdict(gate.look(by_itself(ZERO, ZERO), &[admitted], &[])), Waits);
 }
 
+/// Whether the process is exiting, whether the gate is waiting, and whether it has given up.
+fn state(gate: &Gate) -> (bool, bool, bool) {
+    (gate.is_exiting(), gate.is_waiting(), gate.gave_up())
+}
+
 #[test]
-fn the_gate_waits_until_the_last_exiting_thread_has_stopped_and_never_again() {
+fn the_gate_waits_until_the_last_exiting_thread_has_passed_and_never_again() {
     let limits = ExitLimits::new().calls(HOUR);
-    for passes in [true, false] {
-        let mut gate = gate_with(limits);
-        let state = |gate: &Gate| (gate.is_exiting(), gate.is_waiting(), gate.gave_up());
-        assert_eq!(state(&gate), (false, false, false));
-        assert_eq!(threads().map(|thread| gate.begin_exit(thread)), [Some(limits); 3]);
-        for _ in threads() {
-            assert_eq!(state(&gate), (true, true, false));
-            gate.end_exit(passes);
+    let mut gate = gate_with(limits);
+    assert_eq!(state(&gate), (false, false, false));
+    assert_eq!(threads().map(|thread| gate.begin_exit(thread)), [Some(limits); 3]);
+    for _ in threads() {
+        assert_eq!(state(&gate), (true, true, false));
+        gate.end_exit(true);
+    }
+    assert_eq!(gate.begin_exit(threads()[0]), None);
+    assert_eq!((state(&gate), gate.excused()), ((true, false, false), &threads()[..]));
+}
+
+#[test]
+fn it_has_given_up_for_good_once_any_of_them_has() {
+    for quitter in 0..3 {
+        let mut gate = Gate::default();
+        threads().into_iter().for_each(|thread| _ = gate.begin_exit(thread));
+        for turn in 0..3 {
+            gate.end_exit(turn != quitter);
+            assert_eq!(state(&gate), (true, turn < quitter, turn >= quitter));
         }
         assert_eq!(gate.begin_exit(threads()[0]), None);
-        assert_eq!((state(&gate), gate.excused()), ((true, false, !passes), &threads()[..]));
     }
 }
 

@@ -123,3 +123,10 @@ fn one_that_takes_the_place_of_a_create_counts_as_a_handle_that_has_come_back() 
     assert_eq!((sim.settle(first), sim.status(first)), (2 * WINDOW, Has(0)));
     assert!(sim.settle(second) >= 2 * WINDOW);
 }
+
+#[test]
+fn an_owned_lease_does_not_get_it_even_on_its_stream() {
+    let mut sim = Sim::pooled();
+    let _graph = capture(&mut sim, 0, ForItsStream);
+    assert_eq!([on(0).owned(), on(0)].map(|request| sim.outcome(request)), [Has(1), Has(0)]);
+}

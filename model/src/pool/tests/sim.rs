@@ -346,7 +346,7 @@ impl Sim {
         let stream = self.streams.entry(request.stream).or_default();
         let mut ask = Ask::new(KnownStream::new(stream), self.limits);
         ask.is_nested = request.is_nested || self.threads[thread].leases > 0;
-        ask.is_retry = request.is_retry;
+        (ask.is_retry, ask.is_owned) = (request.is_retry, request.is_owned);
         let (status, began) = (Status::Waits, self.now);
         let (slot, failing, alarm) = Default::default();
         self.leases.push(Lease { request, thread, ask, status, slot, failing, began, alarm });
