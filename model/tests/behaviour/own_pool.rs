@@ -108,7 +108,8 @@ fn a_drop_inside_the_destroy_of_its_own_handle_does_not_wait_for_itself() {
 
 #[test]
 fn it_may_be_dropped_after_a_close_a_reset_a_shutdown_the_exit_or_a_fork() {
-    let enders: [(fn(&Rig), [u64; 2]); 5] = [
+    type End = fn(&Rig);
+    let enders: [(End, [u64; 2]); 5] = [
         (|rig| rig.gpu.close().unwrap(), [1, 0]),
         (|rig| rig.checker.kill(), [0, 1]),
         (|rig| rig.table.shutdown().unwrap(), [1, 0]),
