@@ -172,6 +172,7 @@ fn a_destroy_at_thread_exit_may_lease() {
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 fn the_destructor_of_a_pthread_key_may_be_the_threads_first_use_of_the_core() {
     use std::ffi::{c_int, c_uint};
+    #[expect(improper_ctypes, reason = "C only keeps the box's pointer")]
     unsafe extern "C" {
         fn pthread_key_create(key: &mut c_uint, destructor: extern "C" fn(Box<Rig>)) -> c_int;
         fn pthread_setspecific(key: c_uint, value: Box<Rig>) -> c_int;
