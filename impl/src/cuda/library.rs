@@ -1,6 +1,6 @@
 //! The `Library` trait.
 
-use super::forms::Wrapping;
+use super::wrapping::Wrapping;
 use crate::Result;
 use cudarc::driver::CudaStream;
 use cudarc::driver::sys::CUstream;

@@ -40,6 +40,7 @@ mod setup;
 mod status;
 mod stream;
 mod trim;
+mod wrapping;
 
 pub use crate::raw::driver::DRIVER_NAME;
 pub use config::{Config, set_default};
@@ -53,11 +54,11 @@ pub use request::{Request, lease, request};
 /// Each library whose feature is on.
 pub(crate) static DYLIBS: &[&dylib::Dylib] = &[
     #[cfg(feature = "cublas")]
-    &cublas::DYLIB,
+    &cublas::loading::DYLIB,
     #[cfg(feature = "cublaslt")]
     &cublaslt::DYLIB,
     #[cfg(feature = "cudnn")]
-    &cudnn::DYLIB,
+    &cudnn::loading::DYLIB,
     #[cfg(feature = "cusolver")]
     &cusolver::DYLIB,
     #[cfg(feature = "cusparse")]

@@ -1,11 +1,12 @@
 //! Every way of asking for a lease.
 
 use super::context::Context;
-use super::forms::{Wanted, Wanting};
+use super::forms::Wanting;
 use super::kind::{KindOf, LibraryBackend};
 use super::lease::{InnerLease, Lease, RawLease};
 use super::library::Library;
 use super::stream::{AnyStream, RawStream};
+use super::wrapping::Wanted;
 use crate::raw::contexts::{TABLE, or_sleep};
 use crate::raw::lease::CoreLease;
 use crate::{Error, Result};

@@ -1,5 +1,6 @@
 //! The stream of a lease from Rust: cudarc's, or a raw one.
 
+use super::wrapping::Wanted;
 use crate::raw::stream::{LeaseStream, id_of, is_built_in};
 use cudarc::driver::CudaStream;
 use cudarc::driver::sys::CUstream;
@@ -14,8 +15,8 @@ pub(crate) trait AnyStream: 'static {
     fn as_cudarc(&self) -> Option<&Arc<CudaStream>>;
 
     /// The forms of a handle that the lease on this stream needs.
-    fn wanted(&self) -> super::forms::Wanted {
-        super::forms::Wanted::Raw
+    fn wanted(&self) -> Wanted {
+        Wanted::Raw
     }
 }
 

@@ -1,78 +1,25 @@
 //! cuBLAS handles.
 
+pub(super) mod loading;
 mod modes;
+mod pooled;
 mod refusal;
 mod routines;
 mod wrapper;
 
 pub use refusal::last_refusal;
 
-use super::dylib::{Dylib, call_library, dylib};
-use super::forms::Wrapping;
-use super::settings::Settings;
-use super::status::status;
+use super::dylib::call_library;
+use super::wrapping::Wrapping;
 use super::{Lease, Library, Prepare};
 use crate::Result;
-use cudarc::cublas::result::CublasError;
 use cudarc::cublas::sys::{self, cublasHandle_t};
 use cudarc::driver::CudaStream;
 use cudarc::driver::sys::CUstream;
+use loading::{DYLIB, EMULATION, EMULATION_POINTERS, read_defaults};
 use std::ffi::c_int;
 use std::ptr::null_mut;
 use std::sync::Arc;
-
-status!("cuBLAS", sys::cublasStatus_t, CublasError, known: 0 | 1 | 3 | 7 | 8 | 11 | 13..=16);
-
-pub(super) static DYLIB: Dylib = dylib!(
-    Cublas::NAME,
-    ["cublas"],
-    [
-        cublasCreate_v2,
-        cublasDestroy_v2,
-        cublasSetStream_v2,
-        cublasGetPointerMode_v2,
-        cublasSetPointerMode_v2,
-        cublasSetMathMode,
-        cublasSetAtomicsMode,
-        cublasSetSmCountTarget,
-        cublasSgemm_v2,
-        cublasDgemm_v2,
-        cublasGemmEx,
-        cublasSgemmStridedBatched,
-        cublasDgemmStridedBatched,
-        cublasGemmStridedBatchedEx,
-        cublasSgemv_v2,
-        cublasDgemv_v2,
-        cublasSasum_v2,
-        cublasDasum_v2
-    ]
-);
-
-/// `MantissaControl` is restored before `MaxMantissaBitCount`, whose default depends on it.
-static EMULATION: Settings<c_int> = Settings::new(
-    &DYLIB,
-    "cublas",
-    &[
-        "EmulationStrategy",
-        "EmulationSpecialValuesSupport",
-        "FixedPointEmulationMantissaControl",
-        "FixedPointEmulationMaxMantissaBitCount",
-        "FixedPointEmulationMantissaBitOffset",
-    ],
-);
-
-static EMULATION_POINTERS: Settings<usize> =
-    Settings::new(&DYLIB, "cublas", &["FixedPointEmulationMantissaBitCountPointer"]);
-
-/// # Safety
-/// `handle` is new.
-unsafe fn read_defaults(handle: cublasHandle_t) {
-    // SAFETY: the settings are enums, integers and a pointer, as their types say.
-    unsafe {
-        EMULATION.read_defaults(handle.cast());
-        EMULATION_POINTERS.read_defaults(handle.cast());
-    }
-}
 
 /// Leases a cuBLAS handle that is bound to `stream`, from any thread and with no set-up.
 ///
@@ -107,9 +54,9 @@ pub enum Cublas {}
 
 // SAFETY: cuBLAS lets a handle change threads, and rebinds or destroys it without its old stream.
 unsafe impl Library for Cublas {
-    const NAME: &'static str = "cuBLAS";
+    const NAME: &'static str = loading::NAME;
     const CREATE_STARVES: bool = true;
-    const WRAPPING: Wrapping<cublasHandle_t> = Wrapping::Open(wrapper::create);
+    const WRAPPING: Wrapping<cublasHandle_t> = Wrapping::Open(pooled::create);
     type Key = ();
     type Handle = cublasHandle_t;
 

@@ -1,6 +1,7 @@
 //! The modes that a configuration can have every cuBLAS lease begin in.
 
-use super::{Cublas, DYLIB};
+use super::Cublas;
+use super::loading::DYLIB;
 use crate::cuda::Config;
 use crate::cuda::dylib::call_library;
 use cudarc::cublas::sys;

@@ -1,51 +1,20 @@
 //! cuDNN handles.
 
+pub(super) mod loading;
+mod pooled;
 mod wrapper;
 
-use super::dylib::{Dylib, call_library, dylib};
-use super::forms::Wrapping;
-use super::status::status;
+use super::dylib::call_library;
+use super::wrapping::Wrapping;
 use super::{Lease, Library, Prepare};
+use crate::Result;
 use crate::raw::cover_new_libraries;
-use crate::{Error, Result};
-use cudarc::cudnn::result::CudnnError;
 use cudarc::cudnn::sys::{self, cudnnHandle_t};
 use cudarc::driver::CudaStream;
 use cudarc::driver::sys::CUstream;
-use std::ffi::CStr;
+use loading::{DYLIB, load};
 use std::ptr::null_mut;
 use std::sync::Arc;
-
-status!("cuDNN", sys::cudnnStatus_t, CudnnError, name_of);
-
-fn name_of(status: sys::cudnnStatus_t) -> Option<String> {
-    DYLIB.load().ok()?;
-    // SAFETY: the library is loaded, and gives a static string for any number.
-    Some(unsafe { CStr::from_ptr(sys::cudnnGetErrorString(status)) }.to_string_lossy().into_owned())
-}
-
-pub(super) static DYLIB: Dylib = dylib!(
-    Cudnn::NAME,
-    ["cudnn"],
-    [cudnnCreate, cudnnDestroy, cudnnSetStream, cudnnGetVersion, cudnnGetErrorString]
-);
-
-/// cuDNN 8 has the same functions as 9, but other statuses and enums than cudarc's bindings.
-fn load() -> Result<()> {
-    DYLIB.load()?;
-    // SAFETY: the library is loaded, and that is the function's type.
-    let version = unsafe {
-        let direct =
-            DYLIB.optional_function::<unsafe extern "system" fn() -> usize>("cudnnGetVersion");
-        direct.map_or_else(|| sys::cudnnGetVersion(), |version| version())
-    };
-    if version >= 9_00_00 {
-        return Ok(());
-    }
-    let (major, minor) = (version / 1000, version / 100 % 10);
-    let detail = format!("the library that was found is version {major}.{minor}, and 9 is needed");
-    Err(Error::MissingLibrary { library: Cudnn::NAME, detail })
-}
 
 /// Leases a cuDNN handle that is bound to `stream`, from any thread and with no set-up.
 ///
@@ -79,12 +48,12 @@ pub enum Cudnn {}
 // SAFETY: cuDNN only forbids two threads from using a handle at once, and rebinds or destroys a
 // handle without using its old stream.
 unsafe impl Library for Cudnn {
-    const NAME: &'static str = "cuDNN";
+    const NAME: &'static str = loading::NAME;
     const DEVICE_MEMORY: usize = 8 << 20;
     const CARRIES_CAPTURE: bool = true;
     const WRAPPING: Wrapping<cudnnHandle_t> =
         // SAFETY: the caller has a live context current.
-        Wrapping::Opaque { raw: || unsafe { Self::create(&()) }, wrapper: wrapper::create };
+        Wrapping::Opaque { raw: || unsafe { Self::create(&()) }, wrapper: pooled::create };
     type Key = ();
     type Handle = cudnnHandle_t;
 
