@@ -53,11 +53,14 @@
 //!   streams, up to *keep*. It also grows to *keep* while threads wait for long leases, and to twice
 //!   *keep*, or to its cap, for leases that are nested or out of time. Past that, it grows only when
 //!   leases may be unable to end otherwise: for a thread that holds all of its handles, or by one
-//!   handle in 32 ms once none has come back for 64 ms. It never grows past its cap, and `per_thread` holds
-//!   one handle for each live thread. A handle stops counting once it is chosen to be destroyed, so its
-//!   successor may be created while that destroy runs. Threads, streams, keys and contexts that are gone leave no host
+//!   handle in 32 ms once none has come back for 64 ms. It never grows past its cap. If the cap is lowered,
+//!   leases in progress go on, and no other is granted beyond it. `per_thread` holds one handle for each
+//!   live thread. A handle stops counting once it is chosen to be destroyed, so its successor may be
+//!   created while that destroy runs. Threads, streams, keys and contexts that are gone leave no host
 //!   memory behind, but for at most 64 small entries in each live thread's cache.
-//! - **Progress.** If leases are dropped, nobody deadlocks, misses a wake-up or starves. Those who wait
+//! - **Progress.** Each call for a lease returns, and so does each close, each drop of a pool and the exit
+//!   gate. That needs leases to be dropped, backend calls and callbacks to return, and a thread that asks
+//!   for a mutex to get it in the end, which std does not promise. Nobody misses a wake-up. Those who wait
 //!   in one queue, as threads on one stream do, are served in order. Running threads may overtake the
 //!   first of them for up to 2 ms, and then the next handle is handed to it. A pool with no cap grants
 //!   every lease, even if its leases can only end together. A thread's exit waits for no lease and no
@@ -70,7 +73,8 @@
 //!
 //! A pool never holds more than the greater of *keep* and its peak number of leases, nor more than that
 //! peak while only one stream is in use. A lease counts from its call until its drop returns. Handles
-//! that were warmed up, or made for nested leases, come on top, as do those beyond a lowered cap until a trim. Those that were set aside for a graph come
+//! that were warmed up, were made for nested leases or have served a lease that belongs to no thread come
+//! on top, as do those beyond a lowered cap until a trim. Those that were set aside for a graph come
 //! on top of every limit, the cap and `per_thread` included. A library can [declare](Sharing) that a
 //! handle bears another number of streams, or takes no memory and so is never waited for.
 //!
@@ -78,8 +82,9 @@
 //! [`max_keys`](Config::max_keys) is set. And the end of an [unpinned](StreamId::Unpinned) stream
 //! cannot be seen, so such streams count as in use, up to *keep*, until [`Context::stream_done`].
 //!
-//! Progress has one: nested leases can deadlock under a cap or on a full device: after a
-//! minute in which no lease has ended, one of them gets an error.
+//! Progress has two. Nested leases can deadlock under a cap or on a full device: after a minute in which
+//! no lease has ended, one of them gets an error. And a waiter may go unserved if its pool keeps giving
+//! handles away to graphs or to leases that belong to no thread, or keeps having its cap lowered.
 //!
 //! [`internals`] explains how the core keeps these promises.
 

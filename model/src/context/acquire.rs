@@ -66,7 +66,7 @@ impl<'s, B: Backend> ColdLease<'s, B> {
         drop(state);
         match &self.failure {
             Some((error, _)) => error.clone(),
-            None if self.waits_for_ever(pool) && !ask.is_spent => Error::WouldDeadlock,
+            None if ask.time_left == TimeLeft::Unlimited && !ask.is_spent => Error::WouldDeadlock,
             None => Error::Exhausted { library: self.library.name },
         }
     }
@@ -146,7 +146,8 @@ impl<N: Native> SharedContext<N> {
             ask.limits = library.limits(id, lease.sharing);
             // Neither the lease of an `Object` nor an owned one waits below the cap.
             ask.limits.is_free |= self.registration.is_none() || lease.is_owned;
-            if !lease.waits_for_ever(id) {
+            // A lease waits for its thread's own handle only while another thread is releasing that.
+            if !lease.waits_for_ever(id) || (has_waited && lease.deadline != Deadline::Never) {
                 let is_late = lease.deadline.has_passed(now);
                 ask.time_left = if is_late { TimeLeft::None } else { TimeLeft::Some };
             }

@@ -65,6 +65,26 @@ fn the_first_thread_gets_back_the_note_of_a_lease_that_has_ended_elsewhere() {
 }
 
 #[test]
+fn a_timeout_ends_the_wait_for_a_per_thread_handle_that_another_thread_is_releasing() {
+    let (desk, mut book) = (Desk::new(Policy::per_thread()), Book::new());
+    let (ticket, ledger) = (desk.keep(&mut book, 'a'), Arc::clone(&desk.1));
+    let ours = Arc::new(std::sync::Barrier::new(2));
+    let theirs = Arc::clone(&ours);
+    let releaser = desk.0.spawn(move |_| {
+        let _lease = ledger.take(ticket);
+        theirs.wait();
+        theirs.wait();
+    });
+    ours.wait();
+    assert_eq!(book.take_released(), Some(('a', 0)));
+    let key = Key::of(0);
+    let request = Request::<Blas>::new(&key, &MAIN).timeout(Duration::from_millis(1));
+    assert!(matches!(request.lease(&desk.0.gpu), Err(Error::Exhausted { .. })));
+    ours.wait();
+    releaser.join();
+}
+
+#[test]
 fn the_end_of_the_first_thread_ends_what_is_left_in_its_book() {
     let (desk, mut book) = (Desk::new(Policy::pooled()), Book::new());
     let [gone, left] = ['a', 'b'].map(|note| desk.keep(&mut book, note));

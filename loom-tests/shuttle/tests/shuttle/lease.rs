@@ -215,6 +215,9 @@ fn judge_refusal(
                 (false, false) => "timed out",
             });
         }
+        Error::Exhausted { .. } if is_late && world().scenario.has(Op::TicketLease) => {
+            reach("timed out during a release on another thread");
+        }
         Error::Exhausted { .. } if cap.is_some() && waited >= MINUTE && creates_fail => {
             reach("Exhausted behind failing creates");
         }
