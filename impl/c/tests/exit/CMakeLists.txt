@@ -37,9 +37,9 @@ foreach(form shared static)
     add_test(NAME exit/${form}/${seed} COMMAND exit-${form} ${seed})
     add_test(NAME exit/plugin-${form}/${seed} COMMAND exit-host ${seed} $<TARGET_FILE:exit-plugin-${form}>)
   endforeach()
-  # Those tests would say nothing of the guard if this one did not crash.
-  add_test(NAME exit/${form}/unguarded COMMAND sh -c [[LEASEHOLD_GUARD_EXIT=0 "$0" 5 2>&1 | grep 'own library']]
-    $<TARGET_FILE:exit-${form}>)
+  # Those tests would say nothing of the guard if this one did not crash. xargs stops at the first run that does.
+  add_test(NAME exit/${form}/unguarded COMMAND sh -c
+    [[seq 5 8 800 | LEASEHOLD_GUARD_EXIT=0 xargs -n 1 "$0" 2>&1 | grep 'own library']] $<TARGET_FILE:exit-${form}>)
 endforeach()
 
 # When only a library links Leasehold, libc comes before it in the loader's search.

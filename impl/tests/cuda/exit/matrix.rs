@@ -4,7 +4,7 @@
 mod workers;
 
 use crate::harness::{cases, deep};
-use crate::support::children::{assert_all_clean, runs_of, seed};
+use crate::support::children::{assert_all_clean, ever_prints, runs_of, seed};
 use crate::support::controls::Controls;
 use crate::support::{fixtures, jitter, on_thread, sized};
 use leasehold::ExitLimits;
@@ -172,11 +172,13 @@ fn unguarded() {
 fn without_the_guard_only_the_main_thread_may_exit() {
     fixtures::share_plugin();
     let seeds = Cell::seeds(|cell| cell.moment == Moment::SteadyState);
-    // A run can be lucky, if every worker is between two calls. Three in a row are not.
-    for streams in runs_of("exit::matrix::unguarded", seeds, 4).chunks(3) {
-        let cell = Cell::of(streams[0].seed);
-        let crashed = streams.iter().any(|run| run.output.contains("test driver:"));
-        assert_eq!(crashed, cell.needs_guard(), "{cell:?}");
+    let (exposed, safe): (Vec<_>, _) =
+        seeds.iter().partition(|&&seed| Cell::of(seed).needs_guard());
+    assert_all_clean(&runs_of("exit::matrix::unguarded", safe, 4));
+    for streams in exposed.chunks(3) {
+        let crashes =
+            ever_prints("exit::matrix::unguarded", streams.iter().copied(), "test driver:");
+        assert!(crashes, "{:?}", Cell::of(streams[0]));
     }
 }
 
@@ -214,8 +216,7 @@ fn sleepless() {
 
 /// Fault: the case above would pass without the sleep.
 fn per_thread_streams_need_the_sleep() {
-    let runs = runs_of("exit::matrix::sleepless", vec![0, 3, 6, 9], 1);
-    assert!(runs.iter().any(|run| run.output.contains("which hangs")));
+    assert!(ever_prints("exit::matrix::sleepless", (0..30).step_by(3), "which hangs"));
 }
 
 fn impatient() {
@@ -227,6 +228,6 @@ fn impatient() {
 fn threads_that_end_just_before_the_exit_need_the_wait() {
     let Cell { stream, moment, .. } = Cell::of(11);
     assert_eq!((stream, moment), (Stream::PerThread, Moment::BetweenLeases));
-    let runs = runs_of("exit::matrix::impatient", (0..14).map(|it| 11 + it * CELLS).collect(), 1);
-    assert!(runs.iter().any(|run| run.output.contains("ended during the teardown")));
+    let seeds = (0..14).map(|it| 11 + it * CELLS);
+    assert!(ever_prints("exit::matrix::impatient", seeds, "ended during the teardown"));
 }

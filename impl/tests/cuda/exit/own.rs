@@ -2,7 +2,7 @@
 
 use super::assert_clean;
 use crate::harness::cases;
-use crate::support::children::{assert_all_clean, runs, runs_of, seed};
+use crate::support::children::{assert_all_clean, ever_prints, runs_of, seed};
 use crate::support::{Folder, device, jitter, on_thread};
 use leasehold::Result;
 use leasehold::cuda::{self, Library, Prepare};
@@ -100,10 +100,11 @@ fn share_library() -> Folder {
 fn any_thread_may_exit_wherever_its_code_is() {
     let _folder = share_library();
     assert_clean("exit::own::exits", 12);
-    let runs = runs("exit::own::unguarded", 9);
     for place in 0..3 {
-        let mut its_runs = runs.iter().skip(place).step_by(3);
-        assert!(its_runs.any(|run| run.output.contains("own library:")), "place {place}");
+        assert!(
+            ever_prints("exit::own::unguarded", (place..30).step_by(3), "own library:"),
+            "place {place}"
+        );
     }
 }
 

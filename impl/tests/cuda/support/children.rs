@@ -36,6 +36,12 @@ pub fn runs_of(name: &str, seeds: Vec<u64>, at_once: usize) -> Vec<Run> {
     runs
 }
 
+/// Whether the case `name` prints `text` with any of these seeds. A fault that is a race need not show in
+/// each run, so this goes on until one does, or a hundred have not.
+pub fn ever_prints(name: &str, seeds: impl Iterator<Item = u64> + Clone, text: &str) -> bool {
+    seeds.cycle().take(100).any(|seed| runs_of(name, vec![seed], 1)[0].output.contains(text))
+}
+
 /// This run's seed. From now on, a hang ends the process with `SIGALRM`.
 pub fn seed() -> u64 {
     // SAFETY: it has no precondition.
