@@ -1,6 +1,10 @@
 # Stands in for CMake's module of this name. Put this folder in CMAKE_MODULE_PATH, and set TEST_DRIVER
 # to the folder that build.sh prints.
 
+if(NOT EXISTS "${TEST_DRIVER}/libcuda.so.1")
+  message(FATAL_ERROR "Set TEST_DRIVER to the folder that `make -s test-driver` prints.")
+endif()
+
 foreach(library cuda_driver cudart cublas cublasLt cusolver cusparse)
   if(NOT TARGET CUDA::${library})
     add_library(CUDA::${library} INTERFACE IMPORTED)

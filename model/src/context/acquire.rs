@@ -62,11 +62,14 @@ impl<'s, B: Backend> ColdLease<'s, B> {
         pool: PoolId,
         ask: &Ask,
     ) -> Error<Vendor<B>> {
+        // Otherwise owned leases have every handle, and this thread has no part in that.
+        let holds_one = ask.is_nested || state.pool(pool).serving() > 0;
+        let could_deadlock = holds_one && ask.time_left == TimeLeft::Unlimited && !ask.is_spent;
         state.remove_if_unused(pool);
         drop(state);
         match &self.failure {
             Some((error, _)) => error.clone(),
-            None if ask.time_left == TimeLeft::Unlimited && !ask.is_spent => Error::WouldDeadlock,
+            None if could_deadlock => Error::WouldDeadlock,
             None => Error::Exhausted { library: self.library.name },
         }
     }

@@ -67,7 +67,8 @@ const char *leasehold_version(void);
  * tolerate being used by different threads in turn, and being rebound or destroyed after its last
  * stream was destroyed or while work on that stream is still running.
  *
- * A preset's `prepare` restores the defaults that its `create` has read. To change how a preset's
+ * A preset is a library that one of the other headers describes, such as leasehold_cublas(). Its
+ * `prepare` restores the defaults that its `create` has read. To change how a preset's
  * handles start, give its pool a `setup`, and do not replace `create`. */
 typedef struct leasehold_library {
     uint32_t size; /* sizeof(leasehold_library) */
@@ -128,7 +129,8 @@ enum {
      * an object does. It leaves the thread's context and capture mode as they were, and the thread does
      * not count as holding a lease. You may bind the handle to other streams, and any stream may end first.
      *
-     * It counts towards a cap but not towards `keep`, and below the cap it creates rather than waits. A
+     * It counts towards a cap but not towards `keep`, and below the cap it creates rather than waits.
+     * If owned leases have all of a cap for a minute, a lease that waits gets LEASEHOLD_EXHAUSTED. A
      * close or a shutdown waits for it, even after a reset. An exit does not, and so does not protect its
      * calls. Releasing it after a reset or during the exit is harmless.
      *

@@ -201,11 +201,11 @@ fn judge_refusal(
             assert!(waited >= MINUTE, "broke Progress: a nested lease gave up too soon");
             reach("WouldDeadlock after a minute");
         }
-        Error::WouldDeadlock
+        Error::Exhausted { .. }
             if is_patient && cap.is_some() && world().scenario.has(Op::OwnedLease) =>
         {
             assert!(waited >= MINUTE, "broke Progress: a lease gave up on owned ones too soon");
-            reach("WouldDeadlock behind owned leases");
+            reach("Exhausted behind owned leases");
         }
         Error::Exhausted { .. } if is_late && (terms.busy || per_thread < policies.len()) => {
             reach(match (terms.patience.is_zero(), terms.busy) {

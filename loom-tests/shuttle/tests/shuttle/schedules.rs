@@ -352,7 +352,7 @@ fn leases_end_on_other_threads() {
         "a thread learnt of a release",
         "a thread's end gave a lease back",
         "stale ticket",
-        "WouldDeadlock behind owned leases",
+        "Exhausted behind owned leases",
         "closed",
     ];
     check(TICKETS, 1_400, &expected);
