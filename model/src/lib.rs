@@ -54,8 +54,8 @@
 //!   *keep*, or to its cap, for leases that are nested or out of time. Past that, it grows only when
 //!   leases may be unable to end otherwise: for a thread that holds all of its handles, or by one
 //!   handle in 32 ms once none has come back for 64 ms. It never grows past its cap. If the cap is lowered,
-//!   leases in progress go on, and no other is granted beyond it. `per_thread` holds one handle for each
-//!   live thread. A handle stops counting once it is chosen to be destroyed, so its successor may be
+//!   leases that are in progress or promised go on, and no other is granted beyond it. `per_thread` holds one
+//!   handle for each live thread. A handle stops counting once it is chosen to be destroyed, so its successor may be
 //!   created while that destroy runs. Threads, streams, keys and contexts that are gone leave no host
 //!   memory behind, but for at most 64 small entries in each live thread's cache.
 //! - **Progress.** Each call for a lease returns, and so does each close, each drop of a pool and the exit
