@@ -8,7 +8,7 @@
 
 (sort Thread 2)
 (sort Context 1)
-(sort Depth 2)                                ; which of a thread's nested admissions
+(sort Depth 1)                                ; which of a thread's nested admissions
 (sort Work 1)
 
 ; What the table's lock guards.
