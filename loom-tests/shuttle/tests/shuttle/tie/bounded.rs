@@ -1,7 +1,7 @@
 //! `bounded.spec`, followed in each pool.
 
 use super::pools::{Story, calls, stories};
-use super::trace::{find, lock_before, misreport, unlock_after};
+use super::trace::{find, has_tickets, lock_before, misreport, unlock_after};
 use super::{Bug, Follower, Tie, Trial, Verdict};
 use crate::record::{Call, Entry, Fact, OWNED, Word};
 use crate::scenarios::*;
@@ -166,10 +166,6 @@ impl Pool<'_> {
     }
 }
 
-fn has_tickets(entries: &[Entry]) -> bool {
-    find(entries, |it| matches!(it, Fact::Kept(_))).is_some()
-}
-
 /// Has a handle come back just before a plain lease adds another, to a pool that `suits`.
 fn grow_beside_an_idle_handle(
     entries: &mut Vec<Entry>,
@@ -234,6 +230,7 @@ const BUGS: &[Bug] = &[
             (!has_tickets(entries)).then_some(())?;
             misreport(&mut entries[..before], |guarded, _| {
                 let pool = guarded.pools.iter_mut().find(|pool| !pool.aside.is_empty())?;
+                (pool.slots.len() >= pool.cap?).then_some(())?;
                 let word = pool.aside.pop()?;
                 pool.slots.push(control::Slot { word, lane: None, promised: None });
                 Some(())

@@ -120,6 +120,10 @@ pub(super) fn find(entries: &[Entry], wanted: impl Fn(&Fact) -> bool) -> Option<
     entries.iter().position(|entry| wanted(&entry.fact))
 }
 
+pub(super) fn has_tickets(entries: &[Entry]) -> bool {
+    find(entries, |it| matches!(it, Fact::Kept(_))).is_some()
+}
+
 /// Puts a fact just after the entry `at`, about the same context.
 pub(super) fn insert_after(entries: &mut Vec<Entry>, at: usize, thread: usize, fact: Fact) {
     entries.insert(at + 1, Entry { thread, fact, ..entries[at].clone() });

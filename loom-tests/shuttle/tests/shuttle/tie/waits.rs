@@ -2,7 +2,8 @@
 
 use super::ops::ADMISSIONS;
 use super::trace::{
-    Words, find, insert_after, misreport, never_notify, notified, notifies, size, sleep,
+    Words, find, has_tickets, insert_after, misreport, never_notify, notified, notifies, size,
+    sleep,
 };
 use super::{Bug, Follower, Tie, Trial, Verdict};
 use crate::record::{Entry, Fact, OWNED, Use, Word};
@@ -204,6 +205,7 @@ const BUGS: &[Bug] = &[
     Bug {
         name: "a nested lease in the queue of other leases",
         doctor: |entries| {
+            (!has_tickets(entries)).then_some(())?;
             let mut words = Words::default();
             let at = (0..entries.len()).find(|&at| {
                 let entry = &entries[at];
