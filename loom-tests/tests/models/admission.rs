@@ -1,6 +1,6 @@
-//! `Table::admit`, alone and nested, against each exit gate, a shutdown and a fork.
+//! `Table::admit`, alone, nested and with work that outlasts it, against each exit gate, a shutdown and a fork.
 
-use leasehold_loom_tests::{Checker, Model, Outcome, spawn};
+use leasehold_loom_tests::{Checker, Model, Outcome, note_if_waited, spawn};
 use leasehold_model::control::{AtomicU64, after_next_lock, keep_looking, note};
 use leasehold_model::{Error, ExitLimits, Table};
 use std::rc::Rc;
@@ -98,6 +98,34 @@ macro_rules! admission_models {
 }
 
 admission_models!(alone: Nothing, nested: Admits, nested_panic: AdmitsAndPanics);
+
+/// A driver's own thread goes on with a command after the call that queued it has returned. A gate must wait
+/// for that, and be woken by its end.
+fn pending_work_against(gate: fn(&Table<Checker>)) {
+    Model::exhaustive().reaches("main", "has waited").check(move || {
+        // Relaxed, each time: it must order nothing for the core.
+        let (table, ended) = (Table::<Checker>::new(), Rc::new(AtomicU64::new(0)));
+        let (pending, has_ended) = (table.admit(|| table.pending()).unwrap(), Rc::clone(&ended));
+        spawn("driver", move || {
+            let late = has_ended.fetch_add(0, Relaxed) > 0;
+            assert!(!late, "broke Ordered: pending work followed the exit gate");
+            drop(pending);
+        });
+        gate(&table);
+        note_if_waited();
+        ended.fetch_add(1, Relaxed);
+    });
+}
+
+#[test]
+fn pending_work_against_exit() {
+    pending_work_against(exit);
+}
+
+#[test]
+fn pending_work_against_exit_by_itself() {
+    pending_work_against(exit_by_itself);
+}
 
 /// Plays the child of a fork, in which the other threads stay for ever where they were. A wait for
 /// one of them, or for a lock that it has, is a deadlock.

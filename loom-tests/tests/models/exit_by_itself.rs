@@ -381,18 +381,3 @@ fn against_a_sleeper_that_is_admitted() {
         process.gpu.table.admit(calls).unwrap();
     });
 }
-
-/// A driver's own thread goes on with a command after the call that queued it has returned.
-#[test]
-fn against_pending_work() {
-    Model::exhaustive().reaches("driver", "calls the vendor").check(|| {
-        let process = Process::start(SLEEP);
-        let (table, driver) = (&process.gpu.table, process.clone());
-        let pending = table.admit(|| table.pending()).unwrap();
-        spawn("driver", move || {
-            driver.routine();
-            drop(pending);
-        });
-        process.exit();
-    });
-}

@@ -168,3 +168,25 @@ fn goes_to_the_earlier_of_two_first_waiters() {
         gpu.close();
     });
 }
+
+/// The second handle comes back while the earlier waiter has a promise and has not yet woken.
+#[test]
+fn two_releases_against_two_first_waiters() {
+    Model::bounded(2, 4).reaches("main", "gets it back").check(|| {
+        let gpu = Gpu::open(Policy::pooled().cap(2));
+        let leases = [1, 0].map(|stream| gpu.lease(stream).unwrap());
+        let waiters_handle = leases[1].handle().serial();
+        let nested = gpu.spawn_queued("nested", |gpu| {
+            let _leases = (gpu.lease_key(1, 0).unwrap(), gpu.lease(1).unwrap());
+        });
+        let (waiter, served) = Served::queue_up(&gpu);
+        advance_clock(BRIEF);
+        drop(leases);
+        if gpu.try_lease(0).is_ok_and(|lease| lease.handle().serial() == waiters_handle) {
+            note("gets it back");
+            served.require();
+        }
+        [nested, waiter].into_iter().for_each(JoinHandle::join);
+        gpu.close();
+    });
+}

@@ -1,4 +1,4 @@
-//! The loom models, each named for its race. `docs/models.md` explains how they work.
+//! The loom models, each named for its race. `docs/verification.md` explains how they work.
 
 mod admission;
 mod aside;

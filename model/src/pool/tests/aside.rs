@@ -46,6 +46,15 @@ fn a_handle_that_is_no_longer_needed_takes_the_place_of_a_create() {
 }
 
 #[test]
+fn from_then_on_it_counts_towards_the_cap() {
+    let mut sim = Sim::new(Policy::shared());
+    drop(capture(&mut sim, 0, ForNobody));
+    let leases = [0; 2].map(|stream| sim.ask(on(stream)));
+    sim.pass(seconds(1));
+    assert_eq!(sim.statuses(leases), [Has(0), Waits]);
+}
+
+#[test]
 fn it_does_not_rejoin_a_pool_that_is_at_its_cap() {
     let mut sim = Sim::new(Policy::shared());
     let graph = capture(&mut sim, 0, ForItsStream);
@@ -98,8 +107,9 @@ fn on_a_full_device_that_waiter_goes_on_waiting_for_its_streams_handle() {
 
 #[test]
 fn while_its_stream_leases_it_again_it_pushes_no_other_handle_out_of_the_cap() {
-    let mut sim = Sim::new(Policy::shared());
+    let mut sim = Sim::pooled();
     let _graph = capture(&mut sim, 0, ForItsStream);
+    sim.change_policy(Policy::shared());
     let [ordinary, _] = [1, 0].map(|stream| sim.hold(on(stream)));
     sim.end(ordinary);
     assert_eq!(sim.outcome(on(1).at_once()), Has(1));

@@ -158,6 +158,7 @@ impl Sim {
                 pool.count_leases(index, slot.leases.take());
                 pool.give_back(index, now);
                 slot.is_frozen.set(pool.is_watched(index));
+                self.check_hand_off(slot.library, index);
             }
             self.unlock(slot.library);
         }
@@ -240,7 +241,7 @@ impl Sim {
 
     /// Warms a stream up to `count` handles.
     pub(super) fn warm_up(&mut self, stream: usize, count: usize) {
-        loop {
+        for _ in 0..=count {
             let (id, now) = (self.begin(on(stream)), self.instant());
             let ask = &mut self.leases[id.0].ask;
             ask.is_warm_up = true;
@@ -251,6 +252,7 @@ impl Sim {
             }
             self.end(id);
         }
+        panic!("broke Progress: a warm-up does not end");
     }
 
     pub(super) fn change_policy(&mut self, policy: Policy) {
@@ -455,6 +457,23 @@ impl Sim {
         (lease.status, lease.slot) = (Status::Has(slot.number), Some(slot));
         self.threads[lease.thread].leases += 1;
         self.longest_wait = self.longest_wait.max(self.now - lease.began);
+    }
+
+    /// Checks that a handle which has come back has passed no first waiter that is overdue and has no promise,
+    /// unless it has gone to an older one.
+    fn check_hand_off(&self, library: usize, index: usize) {
+        let Pool { lanes, handles, .. } = &self.pools[library];
+        let handle = &handles[index];
+        for lane in lanes.iter().filter(|it| it.may_take(handle.lane)) {
+            let Some(first) = lane.queue.front() else { continue };
+            let is_served = handles.iter().any(|it| it.promised == Some(first.number));
+            let is_younger = handle.promised.is_some_and(|heir| heir < first.number);
+            let is_overdue = lane.hand_off_at <= self.instant();
+            assert!(
+                is_served || is_younger || !is_overdue,
+                "broke Progress: a waiter was passed over"
+            );
+        }
     }
 
     /// Wakes those whom the pool has named, and checks that it has left no other asleep in vain.

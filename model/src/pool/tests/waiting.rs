@@ -122,6 +122,19 @@ fn of_the_first_waiters_of_two_queues_the_older_is_handed_the_handle() {
 }
 
 #[test]
+fn the_younger_is_handed_the_next_handle_although_the_older_has_not_yet_woken() {
+    let mut sim = Sim::new(Policy::pooled().cap(2));
+    let [first, second, older, younger] =
+        [on(0), on(1), on(0).nested(), on(1)].map(|request| sim.ask(request));
+    sim.pass(HAND_OFF);
+    sim.end(first);
+    sim.end(second);
+    let runner = sim.ask(on(1).by_thread_of(second));
+    sim.pass(WAKE_UP);
+    assert_eq!(sim.statuses([older, younger, runner]), [Has(0), Has(1), Waits]);
+}
+
+#[test]
 fn two_handles_that_come_back_together_serve_two_waiters() {
     for wait in [Duration::ZERO, HAND_OFF] {
         let mut sim = Sim::new(Policy::pooled().cap(2));
