@@ -31,6 +31,7 @@ impl Binding {
 pub(crate) struct KnownStream {
     pub(crate) binding: Binding,
     watch: Option<Weak<dyn Any + Send + Sync>>,
+    is_forgotten: bool,
 }
 
 impl KnownStream {
@@ -40,13 +41,13 @@ impl KnownStream {
             Binding::Thread(_) => Some(watch_thread()),
             _ => stream.watch(),
         };
-        Self { binding, watch }
+        Self { binding, watch, is_forgotten: false }
     }
 
     /// The checkers do not see this read, and need not: either answer is safe, since it only
     /// ranks slots that the caller must still take.
     pub(crate) fn is_gone(&self) -> bool {
-        self.watch.as_ref().is_some_and(|watch| watch.strong_count() == 0)
+        self.is_forgotten || self.watch.as_ref().is_some_and(|watch| watch.strong_count() == 0)
     }
 
     /// The stream's name on its own thread, and what its watch refers to if that is alive.
@@ -56,11 +57,12 @@ impl KnownStream {
             Binding::Unpinned(number) => StreamId::Unpinned(number),
             Binding::Thread(_) => StreamId::PerThread,
         };
-        (id, self.watch.as_ref().and_then(Weak::upgrade))
+        (id, self.watch.as_ref().filter(|_| !self.is_forgotten).and_then(Weak::upgrade))
     }
 
-    /// Has the stream count as gone.
+    /// Has the stream count as gone. The watch stays, or another stream could take its address and
+    /// get a handle that is still bound to this one (guarantee Clean).
     pub(crate) fn forget(&mut self) {
-        self.watch = Some(Weak::<()>::new());
+        self.is_forgotten = true;
     }
 }

@@ -2,6 +2,7 @@
 //! subject, it only asserts what stays true however late a thread runs. The rules of a pool are tested
 //! one by one, with a given clock, in `src/pool/tests`.
 
+mod addresses;
 mod aside;
 mod callbacks;
 mod checker;
