@@ -1,7 +1,7 @@
 //! A user's own library, which has exit handlers too.
 
 use super::assert_clean;
-use crate::harness::cases;
+use crate::harness::{cases, ignore_if_sanitized};
 use crate::support::children::{assert_all_clean, ever_prints, runs_of, seed};
 use crate::support::{Folder, device, jitter, on_thread};
 use leasehold::Result;
@@ -98,6 +98,9 @@ fn share_library() -> Folder {
 
 /// Fault: the guard knows only CUDA's own files.
 fn any_thread_may_exit_wherever_its_code_is() {
+    ignore_if_sanitized(
+        "its runtime defines `atexit` in the program, which so has no import to redirect",
+    );
     let _folder = share_library();
     assert_clean("exit::own::exits", 12);
     for place in 0..3 {
