@@ -5,6 +5,8 @@ DRIVER := impl/test-driver/build.sh
 PACKAGE := impl/c/package
 PREFIX ?= /usr/local
 MUTANTS := cargo run --quiet -p leasehold-mutants --
+# cargo would warn that it cannot share the jobs of a parallel make.
+unexport MAKEFLAGS
 
 .PHONY: help demo test deep tools loom shuttle proptest prove mutants explain sanitize races \
 	test-cuda test-opencl test-c test-install test-cross test-driver lint interface bench plot gpu-bundle \
