@@ -15,7 +15,7 @@ pub(crate) use gate::admit;
 pub(crate) use gate::{SHUT_GATES, arm};
 
 /// Where a library's code is, for the exit guard.
-#[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Code {
     /// In the file that has this address, if any does.
