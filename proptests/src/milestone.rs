@@ -31,6 +31,8 @@ impl Milestone {
             Self::CutShort => false,
             Self::DropNoticed => P::WATCHED.is_some(),
             Self::KeptShare => P::DECLARED.is_none(),
+            // It comes up some four times for each seed, and the rule is the core's alone.
+            Self::RetiredReused => P::DECLARED.is_none(),
             Self::OwnedPastKeep
             | Self::OwnedUnderPerThread
             | Self::OwnedFilledCap
