@@ -6,7 +6,7 @@ PACKAGE := impl/c/package
 PREFIX ?= /usr/local
 MUTANTS := cargo run --quiet -p leasehold-mutants --
 # cargo would warn that it cannot share the jobs of a parallel make.
-unexport MAKEFLAGS
+unexport MAKEFLAGS MFLAGS
 
 .PHONY: help demo test deep tools loom shuttle proptest prove mutants explain sanitize races \
 	test-cuda test-opencl test-c test-install test-cross test-driver lint interface bench plot gpu-bundle \
