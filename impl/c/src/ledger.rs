@@ -4,7 +4,7 @@ use crate::kind::{Backend, Described};
 use crate::lease::Lease;
 use crate::visit::{self, Visit};
 use leasehold::raw::contexts::TABLE;
-use leasehold::raw::{lease as raw, pin_owner};
+use leasehold::raw::{lease as raw, pin_leasehold};
 use leasehold_model::{Book, Ledger};
 use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
@@ -139,7 +139,8 @@ impl Caller {
 /// Restores the calling thread, and keeps `lease` until the ticket that this returns comes back.
 #[cold]
 pub(crate) fn keep_owned(lease: Lease) -> leasehold::Result<Ticket> {
-    pin_this_copy();
+    // The ticket's seal relies on this copy of the library staying loaded.
+    pin_leasehold();
     let (handle, Lease { core, visit }) = (lease.handle(), lease);
     core.leave_stream().inspect_err(|_| visit::if_legal(|| visit.leave_no_trace()))?;
     // The lease is still this thread's, so the exit gate waits for these driver calls.
@@ -153,20 +154,10 @@ fn release_from_elsewhere(ticket: leasehold_model::Ticket) -> bool {
     TABLE.is_forked() || LEDGER.take(ticket).map(raw::Lease::<Described>::end_elsewhere).is_some()
 }
 
-/// Keeps this copy of the library loaded, for its tickets and for `thread_ends`.
-fn pin_this_copy() {
-    // The pin is made outside the cell, for which a thread that has the loader's lock could wait.
-    static PINNED: OnceLock<()> = OnceLock::new();
-    if PINNED.get().is_none() {
-        pin_owner(thread_ends as extern "C" fn(_) as usize);
-        let _ = PINNED.set(());
-    }
-}
-
 /// The key whose destructor is `thread_ends`, or `None` if the process has run out of keys.
 fn key() -> Option<libc::pthread_key_t> {
     static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
-    pin_this_copy();
+    pin_leasehold();
     *KEY.get_or_init(|| {
         let mut key = 0;
         // SAFETY: `key` is writable, and the destructor's code stays loaded.

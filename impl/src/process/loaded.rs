@@ -64,7 +64,7 @@ pub fn pin_owner(address: usize) -> Option<NonNull<c_void>> {
 
 /// Keeps this copy of Leasehold in memory for good, because foreign code will call into it. Once that has
 /// succeeded, it no longer takes the loader's lock.
-pub(crate) fn pin_leasehold() -> bool {
+pub fn pin_leasehold() -> bool {
     // The pin is made outside the cell, for which a thread that has the loader's lock could wait.
     static PINNED: OnceLock<()> = OnceLock::new();
     let pin =

@@ -20,4 +20,4 @@ pub mod thread;
 
 pub use crate::process::guard::cover_new_libraries;
 #[cfg(target_os = "linux")]
-pub use crate::process::loaded::pin_owner;
+pub use crate::process::loaded::{pin_leasehold, pin_owner};
